@@ -1,0 +1,224 @@
+"""Formulas to LLVM instructions, on scalars or on vectors."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from ops_core.dtypes import (
+    BFLOAT16,
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    HALVES,
+    UINT16,
+    DType,
+    is_float,
+)
+from ops_core.kernels.lanes import halves
+from ops_core.kernels.lanes.expr import Expr, cast, select
+from ops_core.kernels.lanes.formula import Formula, parameter
+from ops_core.kernels.target import CONVERTS_FLOAT16, LANES
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+_FLOAT_TYPES = {FLOAT32: ir.FloatType(), FLOAT64: ir.DoubleType()}
+_FLOAT_OPS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "rem": "frem"}
+_BIT_OPS = {"and": "and_", "or": "or_", "xor": "xor", "not": "not_"}
+# On bools, a sum is "or" and a product "and".
+_BOOL_OPS = _BIT_OPS | {"add": "or_", "sub": "xor", "mul": "and_"}
+_INTEGER_OPS = _BIT_OPS | {"add": "add", "sub": "sub", "mul": "mul", "shl": "shl"}
+_COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
+
+
+def scalar_type(dtype: DType) -> Any:
+    """16-bit floats are carried as their bits."""
+    return _FLOAT_TYPES.get(dtype) or ir.IntType(1 if dtype == BOOL else 8 * dtype.itemsize)
+
+
+def call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
+    prototype = ir.FunctionType(returns, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
+
+
+def suffix(kind: Any) -> str:
+    """How LLVM spells a type in the name of an intrinsic."""
+    if isinstance(kind, ir.VectorType):
+        return f"v{kind.count}{kind.element.intrinsic_name}"
+    return str(kind.intrinsic_name)
+
+
+def splat(builder: Any, value: Any) -> Any:
+    undefined = ir.VectorType(value.type, LANES)(ir.Undefined)
+    first = builder.insert_element(undefined, value, I32(0))
+    return builder.shuffle_vector(first, undefined, ir.VectorType(I32, LANES)(None))
+
+
+def lane_numbers(kind: Any = I32) -> Any:
+    return ir.VectorType(kind, LANES)(list(range(LANES)))
+
+
+class Emitter:
+    def __init__(self, builder: Any, vectors: bool) -> None:
+        self.builder, self.vectors = builder, vectors
+
+    def formula(self, formula: Formula, args: Sequence[Any]) -> list[Any]:
+        values, dtypes = list(args), list(formula.parameters)
+        for op, dtype, places, detail in formula.instructions:
+            source = dtypes[places[-1]] if places else dtype
+            operands = [values[place] for place in places]
+            values.append(self._instruction(op, dtype, source, operands, detail))
+            dtypes.append(dtype)
+        return [values[place] for place in formula.results]
+
+    def convert(self, value: Any, source: DType, target: DType) -> Any:
+        builder, kind = self.builder, self._type(target)
+        if source == target:
+            return value
+        if source in HALVES:
+            return self.convert(self._widen(value, source), FLOAT32, target)
+        if target in HALVES:
+            return self._narrow(value, source, target)
+        if target == BOOL:
+            return self._compare("ne", source, value, value.type(None))
+        if is_float(source) and is_float(target):
+            return (builder.fpext if target == FLOAT64 else builder.fptrunc)(value, kind)
+        if is_float(source):
+            return self._rule(_saturating(target), source, value)
+        if is_float(target):
+            return (builder.sitofp if source.kind == "i" else builder.uitofp)(value, kind)
+        if scalar_type(source).width > scalar_type(target).width:
+            return builder.trunc(value, kind)
+        return (builder.sext if source.kind == "i" else builder.zext)(value, kind)
+
+    def _instruction(
+        self, op: str, dtype: DType, source: DType, operands: list[Any], detail: Any
+    ) -> Any:
+        builder = self.builder
+        match op:
+            case "constant":
+                bits = ir.IntType(1 if dtype == BOOL else 8 * dtype.itemsize)(detail)
+                value = builder.bitcast(bits, scalar_type(dtype))
+                return splat(builder, value) if self.vectors else value
+            case "lane_numbers":
+                return lane_numbers()
+            case "shuffle":
+                return builder.shuffle_vector(*operands, ir.VectorType(I32, LANES)(list(detail)))
+            case "where":
+                return builder.select(*operands)
+            case "cast":
+                return self.convert(operands[0], source, dtype)
+            case "bitcast":
+                return builder.bitcast(operands[0], self._type(dtype))
+            case "to_integer":
+                convert = builder.fptosi if dtype.kind == "i" else builder.fptoui
+                return convert(operands[0], self._type(dtype))
+        if source in HALVES:
+            raise TypeError(f"{op} on {source} needs a cast to float32 first.")
+        if op in _COMPARISONS:
+            return self._compare(op, source, *operands)
+        if op == "libm":
+            return self._libm(detail + ("f" if dtype == FLOAT32 else ""), operands)
+        return self._float(op, operands) if is_float(dtype) else self._integer(op, dtype, operands)
+
+    def _float(self, op: str, operands: list[Any]) -> Any:
+        if op in _FLOAT_OPS:
+            return getattr(self.builder, _FLOAT_OPS[op])(*operands)
+        if op == "neg":
+            return self.builder.fneg(operands[0])
+        kind = operands[0].type
+        name = "fmuladd" if op == "fma" else op
+        return call(self.builder, f"llvm.{name}.{suffix(kind)}", kind, *operands)
+
+    def _integer(self, op: str, dtype: DType, operands: list[Any]) -> Any:
+        builder, signed = self.builder, dtype.kind == "i"
+        match op:
+            case "div":
+                return self._rule(_safe_quotient, dtype, *operands)
+            case "rem":
+                return self._rule(_safe_remainder, dtype, *operands)
+            case "unchecked_div":
+                return (builder.sdiv if signed else builder.udiv)(*operands)
+            case "shr":
+                return (builder.ashr if signed else builder.lshr)(*operands)
+            case "neg":
+                return builder.sub(operands[0].type(None), operands[0])
+            case "fma":
+                return builder.add(builder.mul(*operands[:2]), operands[2])
+            case "floor" | "ceil" | "trunc" | "rint":
+                return operands[0]
+        return getattr(builder, (_BOOL_OPS if dtype == BOOL else _INTEGER_OPS)[op])(*operands)
+
+    def _compare(self, op: str, dtype: DType, a: Any, b: Any) -> Any:
+        builder = self.builder
+        if is_float(dtype):
+            compare = builder.fcmp_unordered if op == "ne" else builder.fcmp_ordered
+        else:
+            compare = builder.icmp_signed if dtype.kind == "i" else builder.icmp_unsigned
+        return compare(_COMPARISONS[op], a, b)
+
+    def _libm(self, name: str, operands: list[Any]) -> Any:
+        builder, result = self.builder, operands[0]
+        if not self.vectors:
+            return call(builder, name, result.type, *operands)
+        for lane in map(I32, range(LANES)):
+            scalars = [builder.extract_element(operand, lane) for operand in operands]
+            value = call(builder, name, result.type.element, *scalars)
+            result = builder.insert_element(result, value, lane)
+        return result
+
+    def _widen(self, bits: Any, source: DType) -> Any:
+        if source == BFLOAT16:
+            return self._rule(halves.widen_bfloat16, UINT16, bits)
+        if not CONVERTS_FLOAT16:
+            return self._rule(halves.widen_float16, UINT16, bits)
+        half = self.builder.bitcast(bits, self._shaped(ir.HalfType()))
+        return self.builder.fpext(half, self._type(FLOAT32))
+
+    def _narrow(self, value: Any, source: DType, target: DType) -> Any:
+        if source != FLOAT32:
+            value = self._rule(halves.round_to_odd, FLOAT64, self.convert(value, source, FLOAT64))
+        if target == BFLOAT16:
+            return self._rule(halves.narrow_bfloat16, FLOAT32, value)
+        if not CONVERTS_FLOAT16:
+            return self._rule(halves.narrow_float16, FLOAT32, value)
+        half = self.builder.fptrunc(value, self._shaped(ir.HalfType()))
+        return self.builder.bitcast(half, self._type(FLOAT16))
+
+    def _rule(self, rule: Callable[..., Expr], dtype: DType, *args: Any) -> Any:
+        parameters = [parameter(dtype) for _ in args]
+        return self.formula(Formula.of(parameters, [rule(*parameters)]), args)[0]
+
+    def _type(self, dtype: DType) -> Any:
+        return self._shaped(scalar_type(dtype))
+
+    def _shaped(self, scalar: Any) -> Any:
+        return ir.VectorType(scalar, LANES) if self.vectors else scalar
+
+
+@functools.cache
+def _saturating(target: DType) -> Callable[[Expr], Expr]:
+    """LLVM's own saturating conversion works one lane at a time on x86."""
+    lowest, highest = np.iinfo(target).min, np.iinfo(target).max
+
+    def rule(x: Expr) -> Expr:
+        too_high = x >= float(highest + 1)
+        inside = select(x > float(lowest), x, select(x == x, float(lowest), 0.0))
+        converted = Expr("to_integer", target, (select(too_high, 0.0, inside),))
+        return select(too_high, cast(highest, target), converted)
+
+    return rule
+
+
+def _safe_quotient(a: Expr, b: Expr) -> Expr:
+    """The processor traps on a divisor of 0, and on the lowest integer over -1."""
+    traps = (b == 0) | (b == -1) if a.dtype.kind == "i" else b == 0
+    quotient = Expr("unchecked_div", a.dtype, (a, select(traps, 1, b)))
+    return select(traps, a * b, quotient)
+
+
+def _safe_remainder(a: Expr, b: Expr) -> Expr:
+    return select(b == 0, 0, a - _safe_quotient(a, b) * b)

@@ -1,0 +1,230 @@
+"""The code behind the declarations in `kernels.simd`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from ops_core.dtypes import INT32, INT64, is_float, widened
+from ops_core.kernels import simd
+from ops_core.kernels.compiler.access import Elements, Value, lanes_below
+from ops_core.kernels.compiler.emit import I32, I64, Emitter, call, scalar_type, splat
+from ops_core.kernels.compiler.vectors import (
+    VectorType,
+    array_on,
+    define_global,
+    dtype_of,
+    element_type,
+)
+from ops_core.kernels.target import LANES
+
+_Code = Callable[..., Any]
+_DEFINITIONS: list[tuple[Any, _Code, _Code]] = []
+
+
+def _defines(declaration: Any, returns: _Code) -> Callable[[_Code], _Code]:
+    """`returns` maps argument types to the result type; the code takes a builder and `Value`s."""
+
+    def record(code: _Code) -> _Code:
+        _DEFINITIONS.append((declaration, returns, code))
+        return code
+
+    return record
+
+
+def register() -> None:
+    for declaration, returns, code in _DEFINITIONS:
+
+        def definition(*kinds: Any, returns: _Code = returns, code: _Code = code) -> Any:
+            def generate(context: Any, builder: Any, *values: Any) -> Any:
+                typed = zip(kinds, values, strict=True)
+                return code(builder, *(Value(context, builder, *arg) for arg in typed))
+
+            return returns(*kinds), generate
+
+        define_global(declaration, definition)
+
+
+def _nothing(*_: Any) -> Any:
+    return types.none
+
+
+def _integer(*_: Any) -> Any:
+    return types.int64
+
+
+def _scalar_like_first(model: Any, *_: Any) -> Any:
+    return element_type(widened(dtype_of(model)))
+
+
+def _vector_like_first(model: Any, *_: Any) -> Any:
+    return VectorType(widened(dtype_of(model)))
+
+
+def _widen(elements: Elements, value: Any) -> Any:
+    emitter = Emitter(elements.builder, isinstance(value.type, ir.VectorType))
+    return emitter.convert(value, elements.dtype, widened(elements.dtype))
+
+
+@_defines(simd.get, _scalar_like_first)
+def _get(builder: Any, array: Value, index: Value) -> Any:
+    elements = Elements(array)
+    return _widen(elements, elements.get(index.integer))
+
+
+@_defines(simd.put, _nothing)
+def _put(builder: Any, array: Value, index: Value, value: Value) -> None:
+    elements = Elements(array)
+    elements.put(index.integer, value.to(elements.dtype))
+
+
+@_defines(simd.load, _vector_like_first)
+def _load(
+    builder: Any, array: Value, index: Value, count: Value | None = None, fill: Value | None = None
+) -> Any:
+    elements, mask = Elements(array), count and count.mask()
+    vector = _widen(elements, elements.load(index.integer, mask))
+    return builder.select(mask, vector, fill.vector(widened(elements.dtype))) if fill else vector
+
+
+@_defines(simd.store, _nothing)
+def _store(
+    builder: Any, array: Value, index: Value, value: Value, count: Value | None = None
+) -> None:
+    elements = Elements(array)
+    elements.store(index.integer, value.vector(elements.dtype), count and count.mask())
+
+
+@_defines(simd.stream, _nothing)
+def _stream(builder: Any, array: Value, index: Value, value: Value) -> None:
+    elements = Elements(array)
+    elements.stream(index.integer, value.vector(elements.dtype))
+
+
+@_defines(simd.fence, _nothing)
+def _fence(builder: Any) -> None:
+    builder.fence("seq_cst")
+
+
+@_defines(simd.load_strided, _vector_like_first)
+def _load_strided(builder: Any, array: Value, index: Value, step: Value, count: Value) -> Any:
+    elements = Elements(array)
+    return _widen(elements, elements.load_strided(index.integer, step.integer, count.integer))
+
+
+@_defines(simd.gather, _vector_like_first)
+def _gather(
+    builder: Any, array: Value, base: Value, offsets: Value, count: Value | None = None
+) -> Any:
+    elements = Elements(array)
+    return _widen(elements, elements.gather(base.integer, offsets.integer, count and count.mask()))
+
+
+def _stored_vectors(arrays: Any, *_: Any) -> Any:
+    return types.BaseTuple.from_types([VectorType(dtype_of(array)) for array in arrays])
+
+
+@_defines(simd.load_each, _stored_vectors)
+def _load_each(
+    builder: Any, arrays: Value, origins: Value, steps: Value, index: Value, count: Value
+) -> Any:
+    vectors = []
+    for place, array in enumerate(arrays.items()):
+        step = Elements(steps).get(I64(place))
+        first = builder.add(Elements(origins).get(I64(place)), builder.mul(index.integer, step))
+        vectors.append(Elements(array).load_strided(first, step, count.integer))
+    return arrays.context.make_tuple(builder, _stored_vectors(arrays.kind), vectors)
+
+
+@_defines(simd.store_each, _nothing)
+def _store_each(builder: Any, arrays: Value, index: Value, values: Value, count: Value) -> None:
+    targets = [Elements(array) for array in arrays.items()]
+    vectors = [value.vector(targets[k].dtype) for k, value in enumerate(values.items())]
+    is_whole = builder.icmp_signed(">=", count.integer, I64(LANES))
+    with builder.if_else(is_whole, likely=True) as (whole, partial):
+        for branch, is_masked in ((whole, False), (partial, True)):
+            with branch:
+                mask = lanes_below(builder, count.integer) if is_masked else None
+                for target, vector in zip(targets, vectors, strict=True):
+                    target.store(index.integer, vector, mask)
+
+
+@_defines(simd.prefetch, _nothing)
+def _prefetch(builder: Any, array: Value, index: Value) -> None:
+    pointer = builder.bitcast(Elements(array).pointer(index.integer), cgutils.voidptr_t)
+    for_reading, into_every_level, of_data = I32(0), I32(3), I32(1)
+    call(
+        builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, into_every_level, of_data
+    )
+
+
+@_defines(simd.splat, _vector_like_first)
+def _splat(builder: Any, value: Value) -> Any:
+    return splat(builder, value.llvm)
+
+
+@_defines(simd.lane, _scalar_like_first)
+def _lane(builder: Any, vector: Value, index: Value) -> Any:
+    return builder.extract_element(vector.to(widened(dtype_of(vector.kind))), index.to(INT32))
+
+
+@_defines(simd.mask_bits, _integer)
+def _mask_bits(builder: Any, mask: Value) -> Any:
+    return builder.zext(builder.bitcast(mask.llvm, ir.IntType(LANES)), I64)
+
+
+@_defines(simd.scalar_like, _scalar_like_first)
+def _scalar_like(builder: Any, model: Value, value: Value) -> Any:
+    return value.to(widened(dtype_of(model.kind)))
+
+
+def _stack_array(size: Any, model: Any) -> Any:
+    if not isinstance(size, types.IntegerLiteral):
+        raise TypeError("The size of a stack array must be a constant.")
+    return types.Array(_scalar_like_first(model), 1, "C")
+
+
+@_defines(simd.stack, _stack_array)
+def _stack(builder: Any, size: Value, model: Value) -> Any:
+    kind, length = _stack_array(size.kind, model.kind), size.kind.literal_value
+    element = size.context.get_data_type(kind.dtype)
+    with builder.goto_entry_block():
+        memory = builder.alloca(ir.ArrayType(element, max(length, 1)))
+        memory.align = 64
+    data = builder.bitcast(memory, element.as_pointer())
+    return array_on(size.context, builder, kind, data, [I64(length)])
+
+
+@_defines(simd.address, _integer)
+def _address(builder: Any, array: Value, index: Value) -> Any:
+    return builder.ptrtoint(Elements(array).pointer(index.integer), I64)
+
+
+@_defines(simd.call_native, _integer)
+def _call_native(builder: Any, function: Value, *args: Value) -> Any:
+    dtypes = [dtype_of(arg.kind) if is_float(dtype_of(arg.kind)) else INT64 for arg in args]
+    values = [arg.to(dtype) for arg, dtype in zip(args, dtypes, strict=True)]
+    if isinstance(function.kind, types.StringLiteral):
+        return builder.sext(call(builder, function.kind.literal_value, I32, *values), I64)
+    prototype = ir.FunctionType(I32, [scalar_type(dtype) for dtype in dtypes])
+    pointer = builder.inttoptr(function.integer, prototype.as_pointer())
+    return builder.sext(builder.call(pointer, values), I64)
+
+
+@_defines(simd.atomic_load, _integer)
+def _atomic_load(builder: Any, array: Value, index: Value) -> Any:
+    return builder.load_atomic(Elements(array).pointer(index.integer), "seq_cst", 8)
+
+
+@_defines(simd.atomic_exchange, _integer)
+def _atomic_exchange(builder: Any, array: Value, index: Value, value: Value) -> Any:
+    pointer = Elements(array).pointer(index.integer)
+    return builder.atomic_rmw("xchg", pointer, value.integer, "seq_cst")
+
+
+@_defines(simd.atomic_add, _integer)
+def _atomic_add(builder: Any, array: Value, index: Value, value: Value) -> Any:
+    pointer = Elements(array).pointer(index.integer)
+    return builder.atomic_rmw("add", pointer, value.integer, "seq_cst")

@@ -1,0 +1,1 @@
+"""Branch-free rules on single values, traced once and compiled to whole SIMD registers."""

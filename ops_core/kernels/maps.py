@@ -1,0 +1,48 @@
+"""The one loop behind every elementwise op, and every fused chain of them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ops_core.control import MAX_RANK
+from ops_core.dtypes import Array
+from ops_core.kernels.kernel import kernel_family
+from ops_core.kernels.lanes.formula import Formula
+from ops_core.kernels.simd import load_each, stack, store_each
+from ops_core.kernels.target import LANES
+from ops_core.kernels.walk import advance, seek
+
+# Elements in one item: whole cache lines, so that no two threads write the same one.
+BLOCK = 256
+
+
+@kernel_family
+def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
+    def body(
+        start: int,
+        stop: int,
+        walk: Array,
+        uniforms: tuple[Any, ...],
+        operands: tuple[Array, ...],
+        results: tuple[Array, ...],
+    ) -> None:
+        counters = stack(MAX_RANK, walk)
+        origins = stack(operand_count, walk)
+        steps = stack(operand_count, walk)
+        for operand in range(operand_count):
+            steps[operand] = walk[0, 1 + operand]
+        position, end = start * BLOCK, min(stop * BLOCK, len(results[0]))
+        row_length = walk[0, 0]
+        column = position % row_length
+        seek(walk, position // row_length, counters, origins)
+        while position < end:
+            row_start = position - column
+            row_end = min(row_length, end - row_start)
+            while column < row_end:
+                count = row_end - column
+                values = load_each(operands, origins, steps, column, count)
+                store_each(results, row_start + column, formula(values, uniforms), count)
+                column += LANES
+            position, column = row_start + row_end, 0
+            advance(walk, counters, origins)
+
+    return body

@@ -1,0 +1,131 @@
+"""The threads that large work is split over."""
+
+import contextvars
+import ctypes
+import functools
+import itertools
+import math
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ops_core.control import current
+from ops_core.kernels.runtime import sharing
+from ops_core.kernels.runtime.loader import Code
+from ops_core.kernels.runtime.signature import signature_of
+
+MAX_THREADS = 1024
+# Python's own portable lock, which native code may use without the GIL.
+_allocate_lock = ctypes.CFUNCTYPE(ctypes.c_int64)(("PyThread_allocate_lock", ctypes.pythonapi))
+
+
+def available_cpus(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+    """The CPUs that this process may run on, cut to its cgroup's quota."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cpus = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    return min([cpus, *(math.ceil(quota) for quota in _cpu_quotas(cgroups))])
+
+
+def _cpu_quotas(cgroups: Path) -> list[float]:
+    """Of cgroup v2 and v1, from the root down to this process's own group."""
+    membership = Path("/proc/self/cgroup")
+    lines = membership.read_text().splitlines() if membership.exists() else []
+    groups = [Path(line.split(":", 2)[2].lstrip("/")) for line in lines]
+    quotas = []
+    for group in {Path(), *groups, *(parent for own in groups for parent in own.parents)}:
+        for files in (
+            [cgroups / group / "cpu.max"],
+            [cgroups / "cpu" / group / f"cpu.cfs_{name}_us" for name in ("quota", "period")],
+        ):
+            if files[0].exists():
+                quota, period = " ".join(file.read_text() for file in files).split()
+                if quota not in ("max", "-1"):
+                    quotas.append(int(quota) / int(period))
+    return quotas
+
+
+class _Team:
+    """The board, and the helper threads, which start with the first large loop."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.board = np.zeros(sharing.SEATS + size * sharing.LINE, np.int64)
+        self.board[sharing.THREADS] = size
+        self.python_threads = ThreadPoolExecutor(size, "ndops-split")
+        self._first_use = itertools.count()
+
+    @functools.cached_property
+    def lead(self) -> Code:
+        lead = sharing.lead.code(signature_of((self.board, 0, 0, 0, self.board)))
+        if self.size > 1:
+            assist = sharing.assist.code(signature_of((self.board,)))
+            if next(self._first_use) == 0:
+                for worker in range(1, self.size):
+                    self._start_helper(assist, worker)
+        return lead
+
+    def _start_helper(self, assist: Code, worker: int) -> None:
+        self.board[sharing.SEATS + worker * sharing.LINE + sharing.LOCK] = _allocate_lock()
+        args = ((self.board,), worker, 0, 0)
+        threading.Thread(target=assist.call, args=args, name="ndops-kernel", daemon=True).start()
+
+
+def thread_count() -> int:
+    return _team.size
+
+
+def set_thread_count(count: int) -> None:
+    """Call this only while no op runs."""
+    global _team
+    if not 1 <= count <= MAX_THREADS:
+        raise ValueError(f"The thread count must be from 1 to {MAX_THREADS}, not {count}.")
+    _team = _team_of(count)
+
+
+def share(code: Code, args: tuple[Any, ...], count: int, grain: int) -> int:
+    """Run a kernel over `range(count)` in slices of `grain`, and give its status."""
+    control = current.get()
+    job = (_team.board, code.address, id(args), grain, control.stop_flag)
+    status: int = _team.lead.call(job, 0, count, 0)
+    control.check()
+    return status
+
+
+def split(task: Callable[[int], object], count: int) -> None:
+    """Call `task(0)` to `task(count - 1)` over the threads: for routines that release the GIL.
+
+    The hand-over costs about 50 µs, so a task should take far longer than that.
+    """
+    control, numbers = current.get(), itertools.count()
+
+    def work() -> None:
+        while (number := next(numbers)) < count:
+            control.check()
+            task(number)
+
+    helpers = [
+        _team.python_threads.submit(contextvars.copy_context().run, work)
+        for _ in range(min(count, _team.size) - 1)
+    ]
+    try:
+        work()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+
+def _forget_threads() -> None:
+    _team_of.cache_clear()
+    set_thread_count(_team.size)
+
+
+_team_of = functools.cache(_Team)
+_team: _Team
+set_thread_count(int(os.environ.get("NDOPS_THREADS") or available_cpus()))
+os.register_at_fork(after_in_child=_forget_threads)

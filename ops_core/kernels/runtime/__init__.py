@@ -1,0 +1,1 @@
+"""Loading compiled kernels and running them over threads."""

@@ -1,0 +1,27 @@
+"""`Body`: a Python function that the compiler process can find, with its compiled variants."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ops_core.kernels.runtime.compiler_link import Order
+from ops_core.kernels.runtime.loader import Code, load
+from ops_core.kernels.runtime.signature import Signature
+
+
+class Body:
+    """`function` is the body itself or, with `constants`, makes the body from them."""
+
+    def __init__(
+        self, function: Callable[..., Any], constants: tuple[Any, ...] | None = None
+    ) -> None:
+        self.__wrapped__ = function
+        self._constants = constants
+        self._variants: dict[Signature, Code] = {}
+
+    def code(self, signature: Signature) -> Code:
+        code = self._variants.get(signature)
+        if code is None:
+            function = self.__wrapped__
+            order = Order(function.__module__, function.__name__, self._constants, signature)
+            code = self._variants.setdefault(signature, load(order))
+        return code

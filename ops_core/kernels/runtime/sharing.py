@@ -1,0 +1,119 @@
+"""How threads share one loop, in native code: a hand-over through Python would cost 50 µs.
+
+A caller posts its loop on the board and starts on it. Helper threads join while a core is free.
+Each thread works through its own range first, which keeps data in its cache from one loop to the
+next, and then takes slices from the others.
+"""
+
+from ops_core.dtypes import Array
+from ops_core.kernels.runtime.body import Body
+from ops_core.kernels.simd import atomic_add, atomic_exchange, atomic_load, call_native, device
+
+# The board is an int64 array. Words that different threads write lie on separate cache lines.
+LINE = 16
+THREADS, CALLERS, TAKEN = 0, 1, 2
+OPEN_JOB, LAST_JOB, ENTRY, ARGUMENTS, GRAIN, STATUS = range(LINE, LINE + 6)
+JOINED = 2 * LINE
+SEATS = 3 * LINE
+NEXT, END, ASLEEP, LOCK = range(4)  # within a thread's seat
+
+_YIELDS_BEFORE_SLEEP = 400
+_SPINS_BEFORE_YIELD = 20_000
+
+
+@device
+def _take_slice(board: Array, worker: int) -> bool:
+    """Run one slice, and tell whether there was one."""
+    threads, grain = board[THREADS], board[GRAIN]
+    for turn in range(threads):
+        seat = SEATS + (worker + turn) % threads * LINE
+        end = board[seat + END]
+        if atomic_load(board, seat + NEXT) < end:
+            start = atomic_add(board, seat + NEXT, grain)
+            if start < end:
+                stop = min(start + grain, end)
+                status = call_native(board[ENTRY], board[ARGUMENTS], start, stop, worker)
+                if status:
+                    atomic_exchange(board, STATUS, status)
+                return True
+    return False
+
+
+@device
+def _post(board: Array, start: int, stop: int, entry: int, arguments: int, grain: int) -> None:
+    threads = board[THREADS]
+    board[ENTRY], board[ARGUMENTS], board[GRAIN], board[STATUS] = entry, arguments, grain, 0
+    share = (stop - start + threads - 1) // threads
+    for worker in range(threads):
+        seat = SEATS + worker * LINE
+        board[seat + NEXT] = start + worker * share
+        board[seat + END] = min(start + (worker + 1) * share, stop)
+    board[LAST_JOB] += 1
+    atomic_exchange(board, OPEN_JOB, board[LAST_JOB])
+    for worker in range(1, threads + 1 - atomic_load(board, CALLERS)):
+        seat = SEATS + worker * LINE
+        if atomic_exchange(board, seat + ASLEEP, 0):
+            call_native("PyThread_release_lock", board[seat + LOCK])
+
+
+@device
+def _close(board: Array) -> int:
+    atomic_exchange(board, OPEN_JOB, 0)
+    spins = 0
+    while atomic_load(board, JOINED):
+        spins += 1
+        if spins > _SPINS_BEFORE_YIELD:
+            call_native("sched_yield")
+    status: int = board[STATUS]
+    atomic_exchange(board, TAKEN, 0)
+    return status
+
+
+@Body
+def lead(
+    start: int, stop: int, board: Array, entry: int, arguments: int, grain: int, stop_flag: Array
+) -> int:
+    """Run a loop to its end or until it is cancelled: alone while the board is taken."""
+    atomic_add(board, CALLERS, 1)
+    status = 0
+    while start < stop and status == 0 and atomic_load(stop_flag, 0) == 0:
+        if atomic_load(board, CALLERS) < board[THREADS] and not atomic_exchange(board, TAKEN, 1):
+            _post(board, start, stop, entry, arguments, grain)
+            while atomic_load(stop_flag, 0) == 0 and _take_slice(board, 0):
+                pass
+            status = _close(board)
+            break
+        status = call_native(entry, arguments, start, min(start + grain, stop), 0)
+        start += grain
+    atomic_add(board, CALLERS, -1)
+    return status
+
+
+@Body
+def assist(worker: int, _: int, board: Array) -> None:
+    """A helper thread's whole life. It stays awake briefly, since loops come in runs."""
+    seat = SEATS + worker * LINE
+    finished = idle = 0
+    call_native("PyThread_acquire_lock", board[seat + LOCK], 1)
+    while True:
+        job = atomic_load(board, OPEN_JOB)
+        if job and job != finished:
+            atomic_add(board, JOINED, 1)
+            # The leader may have closed the job since; joining first makes this look final.
+            while atomic_load(board, OPEN_JOB) == job:
+                has_core = worker + atomic_load(board, CALLERS) <= board[THREADS]
+                if not (has_core and _take_slice(board, worker)):
+                    break
+            atomic_add(board, JOINED, -1)
+            finished, idle = job, 0
+        elif idle < _YIELDS_BEFORE_SLEEP:
+            idle += 1
+            call_native("sched_yield")
+        else:
+            atomic_exchange(board, seat + ASLEEP, 1)
+            job = atomic_load(board, OPEN_JOB)
+            is_needed = job != 0 and job != finished
+            # If a leader has cleared the flag it releases the lock, and that must be consumed.
+            if not is_needed or not atomic_exchange(board, seat + ASLEEP, 0):
+                call_native("PyThread_acquire_lock", board[seat + LOCK], 1)
+            idle = 0

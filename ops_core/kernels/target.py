@@ -1,0 +1,28 @@
+"""The processor that kernels are compiled for."""
+
+import os
+import platform
+
+import llvmlite.binding as llvm
+
+# Levels, not models: a cache filled on one x86-64 host serves every host of its level.
+X86_LEVELS = {
+    "x86-64-v4": ("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"),
+    "x86-64-v3": ("avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe"),
+    "x86-64-v2": ("sse4.2", "popcnt"),
+    "x86-64": (),
+}
+
+
+def _host_cpu() -> str:
+    if platform.machine() != "x86_64":
+        return "generic"
+    features = llvm.get_host_cpu_features()
+    return next(level for level, needs in X86_LEVELS.items() if all(map(features.get, needs)))
+
+
+CPU = os.environ.get("NDOPS_CPU") or _host_cpu()
+# Elements in every vector, whatever its dtype: one register of float32, two of float64.
+LANES = {"x86-64-v4": 16, "x86-64-v3": 8}.get(CPU, 4)
+VECTOR_REGISTERS = 32 if CPU in ("x86-64-v4", "generic") else 16
+CONVERTS_FLOAT16 = CPU in ("x86-64-v4", "x86-64-v3") or platform.machine() in ("aarch64", "arm64")
