@@ -40,7 +40,9 @@ class Limits:
 def check_shape(shape: Shape) -> None:
     """Refuse a shape that no array can have, even if an extent of 0 makes it empty."""
     if len(shape) > MAX_RANK:
-        raise InvalidCallError(f"A tensor has rank {len(shape)}, but at most {MAX_RANK} is allowed.")
+        raise InvalidCallError(
+            f"A tensor has rank {len(shape)}, but at most {MAX_RANK} is allowed."
+        )
     if shape and min(shape) < 0:
         raise InvalidCallError(f"The shape {brief(shape)} has a negative extent.")
     if math.prod(filter(None, shape)) > MAX_ELEMENTS:

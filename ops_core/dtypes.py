@@ -80,6 +80,17 @@ def by_name(name: str) -> DType:
     return dtype
 
 
+def native_dtype(item: Array | Spec | DType) -> DType:
+    """In this machine's byte order, refusing any dtype that is not ours."""
+    dtype = item if isinstance(item, np.dtype) else item.dtype
+    native = dtype if dtype.isnative else dtype.newbyteorder("=")
+    if native not in NAMES:
+        raise InvalidCallError(
+            f"The dtype {brief(str(dtype))} is not supported; use one of {listed(ALL)}."
+        )
+    return native
+
+
 def listed(dtypes: tuple[DType, ...]) -> str:
     return ", ".join(NAMES[dtype] for dtype in dtypes)
 

@@ -1,0 +1,1 @@
+"""Benchmarks. Each compares ndops with its peers in one run."""

@@ -1,0 +1,1 @@
+"""`ops_core.execute` beside PyTorch, jitted JAX, ONNX Runtime and NumPy."""

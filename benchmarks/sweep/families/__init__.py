@@ -1,0 +1,1 @@
+"""One module an op family, each with `cases(draw)`."""

@@ -1,0 +1,1 @@
+"""Functions on tensors that several ops share: shape rules, and kernels with their gradients."""

@@ -1,0 +1,1 @@
+"""The declarations, one topic a file. The catalogue imports every module here."""

@@ -1,0 +1,63 @@
+"""From a node to the Python that runs it."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ops_core.dtypes import Array
+from ops_core.kernels.kernel import launch
+from ops_core.kernels.maps import BLOCK, map_loop
+from ops_core.kernels.runtime.loader import Code
+from ops_core.kernels.runtime.signature import FLAT, signature_of
+from ops_core.kernels.walk import coalesced, walk_of
+from ops_core.trace.nodes import Loop, Node, Routine
+
+# Takes the arrays of the operands' buffers, and those of the results.
+Runner = Callable[[tuple[Array, ...], tuple[Array, ...]], object]
+
+
+class Lowered(NamedTuple):
+    run: Runner
+    work: int
+    scratch_bytes: int
+    overwrites: tuple[tuple[int, ...], ...]  # for each result, the operands it may be written over
+
+
+def lower(node: Node) -> Lowered:
+    if node.results and not any(result.spec.size for result in node.results):
+        return Lowered(lambda operands, results: None, 0, 0, ())
+    if isinstance(node, Loop):
+        return _lower_loop(node)
+    assert isinstance(node, Routine)
+    return _lower_routine(node)
+
+
+def _lower_routine(node: Routine) -> Lowered:
+    routine, readers = node.run, [operand.reader() for operand in node.operands]
+
+    def run(operands: tuple[Array, ...], results: tuple[Array, ...]) -> object:
+        return routine(*[read(operands[k]) for k, read in enumerate(readers)], *results)
+
+    return Lowered(run, node.work, node.scratch_bytes, (node.overwrites,))
+
+
+def _lower_loop(node: Loop) -> Lowered:
+    size, uniforms = math.prod(node.shape), node.uniforms
+    axes = coalesced(node.shape, [operand.strides for operand in node.operands])
+    walk = walk_of(axes, [operand.offset for operand in node.operands])
+    kernel = map_loop(node.formula, len(node.operands))
+    signature = (
+        *signature_of((walk, uniforms)),
+        (tuple, *((operand.dtype, FLAT) for operand in node.operands)),
+        (tuple, *((dtype, FLAT) for dtype in node.formula.result_dtypes)),
+    )
+    count, cost = -(-size // BLOCK), BLOCK * node.formula.cost
+    code: Code | None = None  # compiled only once the plan has been admitted
+
+    def run(operands: tuple[Array, ...], results: tuple[Array, ...]) -> None:
+        nonlocal code
+        code = code or kernel.code(signature)
+        launch(code, count, cost, (walk, uniforms, operands, results))
+
+    everything = tuple(range(len(node.operands)))
+    return Lowered(run, size * node.formula.cost, 0, (everything,) * len(node.results))

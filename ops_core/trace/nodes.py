@@ -1,0 +1,132 @@
+"""What a trace is made of: buffers, views of them, and the nodes that fill them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ops_core.control import check_shape
+from ops_core.dtypes import Array, DType, Shape, Spec
+from ops_core.kernels.lanes.formula import Formula
+from ops_core.trace.shapes import dense_strides
+
+serials = itertools.count()
+
+
+class Buffer:
+    """A C-order array: an input, a known `value`, or a result of `node`."""
+
+    __slots__ = ("node", "sources", "spec", "value")
+
+    def __init__(
+        self, spec: Spec, sources: int = 0, node: Node | None = None, value: Array | None = None
+    ) -> None:
+        check_shape(spec.shape)
+        self.spec = spec
+        self.sources = sources  # bit i is set if it depends on input i
+        self.node = node
+        self.value = value
+
+    def whole(self) -> View:
+        return View(self, self.spec.shape, dense_strides(self.spec.shape), 0)
+
+
+class View(NamedTuple):
+    """Strides and offset count elements."""
+
+    buffer: Buffer
+    shape: Shape
+    strides: Shape
+    offset: int
+
+    @property
+    def dtype(self) -> DType:
+        return self.buffer.spec.dtype
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether its elements lie side by side in C order."""
+        axes = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
+        return 0 in self.shape or all(extent == 1 or a == b for extent, a, b in axes)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is all of the buffer, in order, in whatever shape."""
+        return math.prod(self.shape) == self.buffer.spec.size and self.is_dense
+
+    def reader(self) -> Callable[[Array], Array]:
+        """From the buffer's array to NumPy's view of these elements."""
+        shape, dtype = self.shape, self.dtype
+        if self.is_whole:
+            return lambda array: array.reshape(shape)
+        if 0 in shape:
+            return lambda array: np.empty(shape, dtype)
+        offset = self.offset * dtype.itemsize
+        strides = tuple(step * dtype.itemsize for step in self.strides)
+        return lambda array: np.ndarray(shape, dtype, array, offset, strides)
+
+
+class Node:
+    """Nodes run in the order of their serial numbers."""
+
+    __slots__ = ("operands", "results", "serial", "sources")
+
+    def __init__(self, operands: Sequence[View], specs: Iterable[Spec]) -> None:
+        self.operands = tuple(operands)
+        self.sources = 0
+        for operand in operands:
+            self.sources |= operand.buffer.sources
+        self.results = tuple(Buffer(spec, self.sources, self) for spec in specs)
+        self.serial = next(serials)
+
+
+class Loop(Node):
+    """A formula over operands of one shape, then over uniforms: numbers given at run time."""
+
+    __slots__ = ("formula", "shape", "uniforms")
+
+    def __init__(
+        self, formula: Formula, operands: Sequence[View], uniforms: tuple[float, ...], shape: Shape
+    ) -> None:
+        super().__init__(operands, [Spec(dtype, shape) for dtype in formula.result_dtypes])
+        self.formula = formula
+        self.uniforms = uniforms
+        self.shape = shape
+
+
+class Routine(Node):
+    """Python that is given its operands, then its results to fill, as NumPy arrays."""
+
+    __slots__ = ("overwrites", "run", "scratch_bytes", "work")
+
+    def __init__(
+        self,
+        run: Callable[..., object],
+        operands: Sequence[View],
+        specs: Sequence[Spec],
+        work: int,
+        scratch_bytes: int = 0,
+        overwrites: tuple[int, ...] = (),
+    ) -> None:
+        super().__init__(operands, specs)
+        self.run = run
+        self.work = work
+        self.scratch_bytes = scratch_bytes
+        self.overwrites = overwrites  # the operands whose memory the first result may take
+
+
+def needed_nodes(buffers: Iterable[Buffer], checks: Iterable[Node] = ()) -> list[Node]:
+    """The checks, and every node that they or the buffers wait for, in running order."""
+    found = {check.serial: check for check in checks}
+    pending = [*buffers, *(view.buffer for check in found.values() for view in check.operands)]
+    while pending:
+        buffer = pending.pop()
+        node = buffer.node
+        if node and buffer.value is None and node.serial not in found:
+            found[node.serial] = node
+            pending.extend(operand.buffer for operand in node.operands)
+    return [found[serial] for serial in sorted(found)]

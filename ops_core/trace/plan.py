@@ -1,0 +1,77 @@
+"""`Plan`: a trace ready to run, as steps over numbered slots."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ops_core.control import Control
+from ops_core.dtypes import Array, DType, Shape
+from ops_core.kernels.memory import empty
+from ops_core.trace.lowering import Runner
+
+
+class Allocation(NamedTuple):
+    slot: int
+    shape: Shape
+    dtype: DType
+    reused: int | None  # the slot of a spent operand whose memory it takes
+    donors: tuple[int, ...]  # inputs whose memory it takes if the caller has given them up
+
+
+class Step(NamedTuple):
+    run: Runner
+    operands: tuple[int, ...]
+    allocations: tuple[Allocation, ...]
+    released: tuple[int, ...]
+
+
+class Outlet(NamedTuple):
+    slot: int
+    shape: Shape
+    dtype: DType
+    overwritable: frozenset[int]  # inputs whose own memory may be given as this output
+
+
+@dataclass(slots=True)
+class Plan:
+    slots: list[Any]  # inputs first; known values are filled in
+    steps: list[Step]
+    outlets: list[Outlet | None]
+    work: int
+    output_bytes: int
+    working_bytes: int  # the most that is allocated at once, outputs included
+    names: Sequence[str] = ()
+    has_run: bool = field(default=False, init=False)
+    was_used: bool = field(default=False, init=False)
+
+    def run(
+        self,
+        control: Control,
+        inputs: Sequence[Array | None],
+        donated: Collection[int] = (),
+        targets: Sequence[tuple[int, Array]] = (),
+    ) -> list[Any]:
+        """`donated` lists the inputs that may be overwritten; `targets` pairs slots with arrays."""
+        control.limits.check(self.output_bytes, self.working_bytes, self.work)
+        control.reserve(self.working_bytes)
+        slots = self.slots.copy()
+        slots[: len(inputs)] = inputs
+        for slot, target in targets:
+            slots[slot] = target
+        for run, operands, allocations, released in self.steps:
+            results = []
+            for slot, shape, dtype, reused, donors in allocations:
+                if slots[slot] is not None:
+                    reused = slot
+                elif donated and reused is None:
+                    reused = next((donor for donor in donors if donor in donated), None)
+                array = empty(shape, dtype) if reused is None else slots[reused].reshape(shape)
+                slots[slot] = array
+                results.append(array)
+            run(tuple([slots[slot] for slot in operands]), tuple(results))
+            if released:
+                for slot in released:
+                    slots[slot] = None
+                control.check()
+        self.has_run = True
+        return [outlet and slots[outlet.slot].reshape(outlet.shape) for outlet in self.outlets]

@@ -1,0 +1,74 @@
+"""`Trace`: the inputs of the function being traced, and what it has asked of their values."""
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from typing import Self
+
+from ops_core import control
+from ops_core.dtypes import Array, Spec
+from ops_core.trace import planning
+from ops_core.trace.nodes import Buffer, Node, View
+from ops_core.trace.plan import Plan
+from ops_core.trace.tensor import Tensor
+
+# A plan that looked at more of its inputs' data than this is not worth keeping.
+MOST_GUARDED_BYTES = 4096
+
+
+class NeedsValuesError(Exception):
+    """A shape depends on the values of an input that has none."""
+
+
+class Trace:
+    """Tensors are made and used within `with Trace(...)`."""
+
+    def __init__(self, inputs: Sequence[Array | Spec]) -> None:
+        self._arrays = [None if isinstance(given, Spec) else given for given in inputs]
+        self._buffers = [
+            Buffer(Spec(given.dtype, given.shape), sources=1 << place)
+            for place, given in enumerate(inputs)
+        ]
+        self._without_data = sum(1 << k for k, array in enumerate(self._arrays) if array is None)
+        self._read = 0
+        self.inputs = [Tensor(buffer.whole()) for buffer in self._buffers]
+        self.checks: list[Node] = []
+
+    def __enter__(self) -> Self:
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _current.reset(self._token)
+
+    @property
+    def inputs_read(self) -> tuple[int, ...]:
+        """The inputs whose values have shaped the trace."""
+        return tuple(place for place in range(len(self.inputs)) if self._read >> place & 1)
+
+    def plan(self, outputs: Sequence[Tensor | None]) -> Plan:
+        views = [None if output is None else output.view for output in outputs]
+        return planning.make_plan(self._buffers, views, self.checks)
+
+    def evaluate(self, view: View) -> Array:
+        buffer = view.buffer
+        if buffer.sources & self._without_data:
+            raise NeedsValuesError
+        self._read |= buffer.sources
+        if buffer.value is not None:
+            return view.reader()(buffer.value)
+        if buffer.node is None:
+            array = self._arrays[buffer.sources.bit_length() - 1]
+            assert array is not None
+            # A kept plan must not hold the caller's memory.
+            return view.reader()(array.copy() if array.nbytes <= MOST_GUARDED_BYTES else array)
+        due = [check for check in self.checks if not check.sources & ~self._read]
+        self.checks = [check for check in self.checks if check.sources & ~self._read]
+        plan = planning.make_plan(self._buffers, [buffer.whole()], due)
+        plan.output_bytes = 0  # working memory, since nothing of it is sent
+        (value,) = plan.run(control.current.get(), self._arrays)
+        buffer.value = value
+        return view.reader()(value)
+
+
+_current: ContextVar[Trace] = ContextVar("trace")
+current_trace = _current.get
