@@ -53,7 +53,7 @@ def check_shape(shape: Shape) -> None:
 
 
 class Control:
-    """One per request. A server overrides `reserve` and `waiting_for_compiler`."""
+    """One per request. A server overrides `admit`, `reserve` and `waiting_for_compiler`."""
 
     def __init__(self, limits: Limits | None = None) -> None:
         self.limits = limits or Limits()
@@ -67,6 +67,9 @@ class Control:
     def check(self) -> None:
         if self.stop_flag[0]:
             raise CancelledError("The work was cancelled.")
+
+    def admit(self, work: int) -> None:
+        """Told how much work is about to start; may wait for its turn, or raise to refuse."""
 
     def reserve(self, nbytes: int) -> None:
         """Told what a plan will allocate, before it does; may raise to refuse."""

@@ -53,6 +53,7 @@ class Plan:
     ) -> list[Any]:
         """`donated` lists the inputs that may be overwritten; `targets` pairs slots with arrays."""
         control.limits.check(self.output_bytes, self.working_bytes, self.work)
+        control.admit(self.work)
         control.reserve(self.working_bytes)
         slots = self.slots.copy()
         slots[: len(inputs)] = inputs

@@ -1,0 +1,143 @@
+"""Documents as bytes, in msgpack or JSON.
+
+A document is maps, lists and scalars. An array in one stands for a tensor's `data`.
+"""
+
+import codecs
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ndops import windows
+from ndops.windows import Meter
+from ops_core import literals
+from ops_core.dtypes import Array
+
+Buffer = bytes | memoryview
+
+# A body or an array up to this size is handled in one piece.
+SMALL_BYTES = 32768
+
+# Holds a large array's place in the encoded text. It is never sent, so nobody can forge it.
+_PLACEHOLDER = os.urandom(24).hex().encode()
+
+
+def _unmetered(values: int, containers: int) -> None:
+    pass
+
+
+class _LargeArrayError(Exception):
+    pass
+
+
+class Format(ABC):
+    media_type: str
+
+    def __init__(self, encoder: type[msgspec.json.Encoder | msgspec.msgpack.Encoder]) -> None:
+        self._encoder_type = encoder
+        self._encode_small = encoder(enc_hook=self._small_only).encode
+
+    @abstractmethod
+    def decode(self, body: Buffer, meter: Meter = _unmetered) -> Any:
+        """`meter` hears of a large body's values as they are built."""
+
+    def encode(self, document: object, meter: Meter = _unmetered) -> list[Buffer]:
+        """The encoding in parts, of which some may be the arrays' own memory."""
+        try:
+            return [self._encode_small(document)]
+        except _LargeArrayError:
+            pass
+        arrays: list[Array] = []
+
+        def set_aside(array: Array) -> msgspec.Raw:
+            arrays.append(array)
+            return msgspec.Raw(_PLACEHOLDER)
+
+        first, *rest = self._encoder_type(enc_hook=set_aside).encode(document).split(_PLACEHOLDER)
+        parts: list[Buffer] = [first]
+        for array, text in zip(arrays, rest, strict=True):
+            parts += self._array_parts(array, meter)
+            parts.append(text)
+        return parts
+
+    def _small_only(self, array: Array) -> object:
+        if array.nbytes > SMALL_BYTES:
+            raise _LargeArrayError
+        return self._small_array(array)
+
+    @abstractmethod
+    def _small_array(self, array: Array) -> object: ...
+
+    @abstractmethod
+    def _array_parts(self, array: Array, meter: Meter) -> Iterator[Buffer]: ...
+
+
+class _Msgpack(Format):
+    media_type = "application/msgpack"
+
+    def decode(self, body: Buffer, meter: Meter = _unmetered) -> Any:
+        if len(body) > SMALL_BYTES:
+            return windows.MsgpackReader(memoryview(body), meter).read()
+        try:
+            return msgspec.msgpack.decode(body)
+        except RecursionError:
+            raise windows.too_deep() from None
+        except (msgspec.DecodeError, TypeError, ValueError, OverflowError) as error:
+            raise windows.bad_msgpack(error) from None
+
+    def _small_array(self, array: Array) -> object:
+        return array.tobytes()
+
+    def _array_parts(self, array: Array, meter: Meter) -> Iterator[Buffer]:
+        yield b"\xc6" + array.nbytes.to_bytes(4, "big")
+        yield bytes_of(array)
+
+
+class _Json(Format):
+    media_type = "application/json"
+
+    def decode(self, body: Buffer, meter: Meter = _unmetered) -> Any:
+        if body[:3] == codecs.BOM_UTF8:
+            body = body[3:]
+        try:
+            if len(body) > SMALL_BYTES:
+                return windows.JsonReader(memoryview(body), meter).read()
+            return msgspec.json.decode(body)
+        except RecursionError:
+            raise windows.too_deep() from None
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise windows.bad_json(error) from None
+
+    def _small_array(self, array: Array) -> object:
+        return literals.to_list(array)
+
+    def _array_parts(self, array: Array, meter: Meter) -> Iterator[Buffer]:
+        flat = array.reshape(-1)
+        yield b"["
+        for start in range(0, flat.size, literals.CHUNK):
+            chunk = flat[start : start + literals.CHUNK]
+            meter(chunk.size, 0)
+            if start:
+                yield b","
+            yield memoryview(msgspec.json.encode(literals.to_list(chunk)))[1:-1]
+        yield b"]"
+
+
+def bytes_of(array: Array) -> memoryview:
+    """An array's bytes in C order, without a copy if they already lie so."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+MSGPACK: Format = _Msgpack(msgspec.msgpack.Encoder)
+JSON: Format = _Json(msgspec.json.Encoder)
+
+BY_MEDIA_TYPE = {
+    "application/msgpack": MSGPACK,
+    "application/x-msgpack": MSGPACK,
+    "application/vnd.msgpack": MSGPACK,
+    "application/json": JSON,
+}

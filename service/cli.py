@@ -1,0 +1,86 @@
+"""The `ndops` command. Each command imports what it needs, so that the others start quickly."""
+
+import inspect
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+from pydantic import ByteSize, ValidationError
+
+from service.settings import Settings
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+USAGE_ERROR = 2
+
+
+@app.callback()
+def ndops() -> None:
+    """ND4J's tensor ops, with their gradients, as an HTTP service."""
+
+
+def fail(message: str, code: int = 1) -> NoReturn:
+    typer.echo(f"ndops: {message}", err=True)
+    raise typer.Exit(code)
+
+
+def serve(**flags: Any) -> None:
+    """Serve the ops over HTTP. Every flag is also a variable: --max-queue is NDOPS_MAX_QUEUE."""
+    from service import supervisor
+
+    try:
+        settings = Settings(**{name: flag for name, flag in flags.items() if flag is not None})
+    except ValidationError as error:
+        fail("; ".join(map(_explain, error.errors())), USAGE_ERROR)
+    try:
+        code = supervisor.run(settings)
+    except OSError as error:
+        fail(f"cannot serve on {settings.uds or f'{settings.host}:{settings.port}'}: {error}")
+    raise typer.Exit(code)
+
+
+def _explain(error: Any) -> str:
+    message = str(error["msg"]).removeprefix("Value error, ")
+    if not error["loc"]:
+        return message
+    name = error["loc"][0]
+    return f"{_flag(name)} (NDOPS_{name.upper()}) is {error['input']!r}: {message}"
+
+
+def _flag(setting: str) -> str:
+    return "--" + setting.replace("_", "-")
+
+
+def _option(setting: str) -> inspect.Parameter:
+    """A flag that is handed to `Settings` as text, so it is read exactly as its variable is."""
+    field = Settings.model_fields[setting]
+    default = field.get_default(call_default_factory=True)
+    shown = default.human_readable() if isinstance(default, ByteSize) else str(default)
+    is_switch = field.annotation is bool
+    option = typer.Option(
+        _flag(setting),
+        help=field.description,
+        show_default=shown if default else False,
+        metavar=None if is_switch else "VALUE",
+    )
+    kind = bool | None if is_switch else str | None
+    return inspect.Parameter(
+        setting, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]
+    )
+
+
+serve.__signature__ = inspect.Signature([*map(_option, Settings.model_fields)])  # type: ignore[attr-defined]
+app.command()(serve)
+
+
+@app.command()
+def openapi(path: Annotated[Path, typer.Argument()] = Path("openapi/openapi.json")) -> None:
+    """Write the OpenAPI document of this version's routes and ops."""
+    from service.openapi import render
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(render())
+
+
+def main() -> None:
+    app(prog_name="ndops")

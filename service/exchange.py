@@ -1,0 +1,288 @@
+"""One request on its way through: decode, validate, admit, run, encode.
+
+A route is a coroutine that takes an `Exchange` and returns a `Reply`:
+
+    call = await exchange.read(parse)
+    outputs = await exchange.run(call)
+    return await exchange.reply(document, outputs)
+
+Each step stays on the event loop if it is tiny and otherwise goes to the pool, under the
+request's limits, memory budget and deadline.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from time import perf_counter
+from typing import Any, Protocol, TypeVar
+
+from starlette.types import Receive, Scope
+
+from ndops import formats
+from ndops.errors import StatusError
+from ndops.formats import JSON, MSGPACK, SMALL_BYTES, Buffer, Format
+from ops_core.control import Control
+from ops_core.dtypes import Array
+from ops_core.errors import LimitError, brief
+from service import bodies
+from service.connection import EXTENSION, Cycle
+from service.metrics import Metrics
+from service.pool import Pool, Ticket
+from service.problems import Reply
+from service.settings import MIB, Settings
+
+Result = TypeVar("Result")
+Result_co = TypeVar("Result_co", covariant=True)
+
+# Below these, a step takes about as long as handing it to a thread would.
+_INLINE_WORK = 2**19
+_INLINE_BYTES = 2 * MIB
+_INLINE_VALUES = 4096
+
+# What a value outside binary data costs, as a Python object and in elementary operations.
+_VALUE_BYTES = 48
+_CONTAINER_BYTES = 96
+_VALUE_WORK = 256
+_JSON_NUMBER_BYTES = 25
+
+_CONTENT_TYPES = {form: (b"content-type", form.media_type.encode()) for form in (JSON, MSGPACK)}
+
+
+class Cost(Protocol):
+    @property
+    def work(self) -> int: ...
+
+    @property
+    def output_bytes(self) -> int: ...
+
+
+class Runnable(Protocol[Result_co]):
+    """A bound call of an op or a graph."""
+
+    def ready_plan(self) -> Cost | None: ...
+
+    def run(self, control: Control, donate: bool) -> Result_co: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    """What the requests of one worker share."""
+
+    settings: Settings
+    pool: Pool
+    metrics: Metrics
+
+
+class _NotTinyError(Exception):
+    pass
+
+
+class Exchange:
+    op = ""  # The label in metrics and logs. A route sets it, never to a caller's own text.
+    body: Buffer = b""
+    compute_seconds: float | None = None
+    used_pool = False
+    _values = 0
+    _deadline: float | None = None
+    _job: asyncio.Future[Any] | None = None
+    _watcher: asyncio.Task[None] | None = None
+
+    def __init__(
+        self, service: Service, scope: Scope, receive: Receive, params: Mapping[str, str]
+    ) -> None:
+        self.started = perf_counter()
+        self.service = service
+        self.scope = scope
+        self.params = params
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.cycle: Cycle | None = (scope.get("extensions") or {}).get(EXTENSION)
+        self.ticket = Ticket(service.pool)
+        self._receive = receive
+
+    async def read_body(self) -> Buffer:
+        """The raw body. Read it before any other step, since those listen for a disconnect."""
+        cycle, settings = self.cycle, self.service.settings
+        if b"x-request-timeout" in self.headers:
+            self._seconds_allowed()
+        if cycle is not None and cycle.complete:
+            self.body = cycle.take_body()
+            bodies.check_length(len(self.body), settings)
+        else:
+            length = self.headers.get(b"content-length", b"")
+            reader = bodies.BodyReader(self._receive, cycle, self.ticket, settings)
+            self.body = await reader.read(int(length) if length.isdigit() else None)
+        return self.body
+
+    async def read(self, parse: Callable[[Any], Result]) -> Result:
+        """Decode the body and give the document to `parse`, whose cost must follow its size."""
+        form = _request_format(
+            self.headers.get(b"content-type"), self.headers.get(b"content-encoding")
+        )
+        body = await self.read_body()
+        if len(body) <= SMALL_BYTES:
+            return parse(form.decode(body))
+        if form is MSGPACK and len(body) <= _INLINE_BYTES:
+            try:
+                document = form.decode(body, self._meter_inline)
+            except _NotTinyError:
+                self._values = 0
+            else:
+                return parse(document)
+
+        def decode_and_parse() -> Result:
+            self.ticket.admit(len(body) // 8)
+            return parse(form.decode(body, self.meter))
+
+        return await self.offload(decode_and_parse)
+
+    async def run(self, call: Runnable[Result]) -> Result:
+        """Run `call`, which may overwrite those of its inputs that are writable."""
+        plan = call.ready_plan()
+        if (
+            plan is None
+            or plan.work > _INLINE_WORK
+            or plan.output_bytes > _INLINE_BYTES
+            or len(self.body) > _INLINE_BYTES
+        ):
+            return await self.compute(partial(call.run, self.ticket, True))
+        start = perf_counter()
+        result = call.run(self.ticket, True)
+        self.compute_seconds = perf_counter() - start
+        return result
+
+    async def compute(self, job: Callable[[], Result]) -> Result:
+        """As `offload`, and the time counts as compute time."""
+        start, queued = perf_counter(), self.ticket.queue_seconds
+        result = await self.offload(job)
+        self.compute_seconds = perf_counter() - start - (self.ticket.queue_seconds - queued)
+        return result
+
+    async def offload(self, job: Callable[[], Result]) -> Result:
+        """Run `job` in the pool, with the ticket as `control.current`.
+
+        It starts in the light lane; it calls `ticket.admit` before doing much.
+        """
+        if self._deadline is None or self._watcher is None:
+            self._deadline = perf_counter() + self._seconds_allowed()
+            self._watcher = asyncio.create_task(self._wait_for_disconnect())
+        self.used_pool = True
+        self._job = future = self.service.pool.submit(self.ticket, job)
+        remaining = self._deadline - perf_counter()
+        await asyncio.wait(
+            (future, self._watcher), timeout=remaining, return_when="FIRST_COMPLETED"
+        )
+        if future.done():
+            self._job = None
+            try:
+                return future.result()
+            finally:
+                del future  # Or an exception's traceback would hold the body in a cycle.
+        if self._watcher.done():
+            raise bodies.caller_left()
+        raise StatusError(
+            504,
+            f"The call did not finish within its deadline of {self._seconds_allowed():g} seconds "
+            "(NDOPS_TIMEOUT, or the X-Request-Timeout header).",
+        )
+
+    async def reply(self, document: object, arrays: Iterable[Array | None] = ()) -> Reply:
+        """Encode `document`, which holds `arrays`, in the format that the caller wants."""
+        form = _reply_format(self.headers.get(b"accept"), self.headers.get(b"content-type"))
+        if form is JSON:
+            values = sum([array.size for array in arrays if array is not None])
+            if values > _INLINE_VALUES:
+                parts = await self.offload(partial(self._encode_long_json, document, values))
+                return Reply(parts, [_CONTENT_TYPES[form]])
+        return Reply(form.encode(document), [_CONTENT_TYPES[form]])
+
+    def meter(self, values: int, containers: int) -> None:
+        """Account for Python objects as a pool thread builds them from the body."""
+        self._values += values
+        limit = self.service.settings.max_list_values
+        if self._values > limit:
+            raise LimitError(
+                f"The body's lists hold more than {limit} values (NDOPS_MAX_LIST_VALUES); send "
+                "large tensors as binary data in msgpack."
+            )
+        self.ticket.check()
+        self.ticket.admit(values * _VALUE_WORK)
+        self.ticket.reserve(values * _VALUE_BYTES + containers * _CONTAINER_BYTES)
+
+    def stop_work(self) -> None:
+        if self._watcher is not None:
+            self._watcher.cancel()
+            self._watcher = None
+        if self._job is not None:
+            self.ticket.cancel()
+
+    def close(self) -> None:
+        """Give the memory back, as soon as no thread uses it."""
+        self.stop_work()
+        if self._job is None:
+            self.ticket.release()
+        else:
+            self._job.add_done_callback(self.ticket.release)
+            self._job = None
+
+    def _meter_inline(self, values: int, containers: int) -> None:
+        self._values += values + containers
+        if self._values > _INLINE_VALUES:
+            raise _NotTinyError
+
+    def _encode_long_json(self, document: object, values: int) -> list[Buffer]:
+        self.ticket.admit(values * _VALUE_WORK)
+        self.ticket.reserve(values * _JSON_NUMBER_BYTES)
+        return JSON.encode(document, lambda *counts: self.ticket.check())
+
+    def _seconds_allowed(self) -> float:
+        asked = self.headers.get(b"x-request-timeout", b"inf").decode("latin-1")
+        try:
+            seconds = float(asked)
+        except ValueError:
+            seconds = math.nan
+        if not seconds > 0:
+            raise StatusError(
+                422,
+                f"X-Request-Timeout is {brief(asked)}, but must be a positive number of seconds.",
+            )
+        return min(seconds, self.service.settings.timeout)
+
+    async def _wait_for_disconnect(self) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+
+
+def media_type(header: bytes | None) -> str:
+    return (header or b"").decode("latin-1").partition(";")[0].strip().lower()
+
+
+@lru_cache(maxsize=32)
+def _request_format(content_type: bytes | None, content_encoding: bytes | None) -> Format:
+    if media_type(content_encoding) not in ("", "identity"):
+        encoding = brief(media_type(content_encoding))
+        raise StatusError(415, f"The Content-Encoding is {encoding}; send the body uncompressed.")
+    name = media_type(content_type)
+    if name not in formats.BY_MEDIA_TYPE:
+        raise StatusError(
+            415,
+            f"The Content-Type is {brief(name) if name else 'missing'}, but must be one of "
+            f"{', '.join(formats.BY_MEDIA_TYPE)}.",
+        )
+    return formats.BY_MEDIA_TYPE[name]
+
+
+@lru_cache(maxsize=32)
+def _reply_format(accept: bytes | None, content_type: bytes | None) -> Format:
+    """The request's format, unless `Accept` prefers the other."""
+    own = formats.BY_MEDIA_TYPE.get(media_type(content_type), JSON)
+    weights: dict[Format | None, float] = {}
+    for entry in (accept or b"").split(b","):
+        try:
+            weight = float(entry.partition(b"q=")[2] or 1)
+        except ValueError:
+            continue
+        weights[formats.BY_MEDIA_TYPE.get(media_type(entry))] = weight
+    other = MSGPACK if own is JSON else JSON
+    return other if weights.get(other, 0) > weights.get(own, 0) else own

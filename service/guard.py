@@ -1,0 +1,55 @@
+"""Who may call: the Host and Origin checks, and the bearer token."""
+
+import hmac
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from ndops.errors import StatusError
+from ops_core.errors import brief
+from service.settings import Settings, is_loopback
+
+
+class Guard:
+    def __init__(self, settings: Settings) -> None:
+        if settings.lacks_token:
+            raise ValueError(f"Serving on {settings.host} needs NDOPS_TOKEN or NDOPS_NO_AUTH.")
+        self._token = settings.token.get_secret_value().strip().encode() if settings.token else None
+        self._hosts = {host.lower() for host in settings.allowed_hosts}
+        self._checks_host = (settings.on_loopback or bool(self._hosts)) and "*" not in self._hosts
+        self._origins = settings.cors_origins
+        self._allows_host = lru_cache(maxsize=16)(self._is_our_host)
+
+    def check_sender(self, headers: dict[bytes, bytes]) -> None:
+        """Keep out web pages, which can reach a local server by DNS rebinding or a plain form."""
+        host = headers.get(b"host", b"localhost")
+        if self._checks_host and not self._allows_host(host):
+            raise StatusError(
+                403,
+                f"The Host header {brief(host.decode('latin-1'))} is not this server's; use "
+                "localhost, or add the name to NDOPS_ALLOWED_HOSTS.",
+            )
+        # A page cannot attach a token without a preflight, so with one its origin is no matter.
+        if b"origin" in headers and self._token is None:
+            origin = headers[b"origin"].decode("latin-1")
+            is_our_page = origin.partition("://")[2] == host.decode("latin-1")
+            if not (is_our_page or origin in self._origins or "*" in self._origins):
+                raise StatusError(
+                    403,
+                    f"Pages from {brief(origin)} may not call this server (NDOPS_CORS_ORIGINS).",
+                )
+
+    def check_token(self, headers: dict[bytes, bytes]) -> None:
+        if self._token is None:
+            return
+        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() != b"bearer":
+            raise StatusError(401, "This server needs the header 'Authorization: Bearer TOKEN'.")
+        if not hmac.compare_digest(token.strip(), self._token):
+            raise StatusError(401, "The bearer token is not this server's (NDOPS_TOKEN).")
+
+    def _is_our_host(self, header: bytes) -> bool:
+        try:
+            host = urlsplit("//" + header.decode("ascii")).hostname or ""
+        except ValueError:
+            return False
+        return host in self._hosts or is_loopback(host)

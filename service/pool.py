@@ -1,0 +1,226 @@
+"""Threads and memory, and each request's share of them.
+
+Work that leaves the event loop starts in the light lane. Once it proves large it queues for the
+heavy lane, which has one slot per compute thread. So a small call never waits behind large ones,
+and a call that waits for the compiler holds no slot at all.
+"""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from time import perf_counter
+from typing import TypeVar
+
+from ops_core.kernels import memory
+from ops_core.kernels import pool as kernel_pool
+
+from ndops.errors import StatusError
+from ndops.formats import SMALL_BYTES
+from ops_core import control
+from ops_core.control import Control, Limits
+from ops_core.errors import LimitError
+from service.metrics import Metrics
+from service.settings import Settings
+
+Result = TypeVar("Result")
+
+# Work, in elementary operations, from which a call belongs in the heavy lane: about 2 ms.
+HEAVY_WORK = 2**22
+_LIGHT_SLOTS = 2
+_MAX_LIGHT_CALLS = 256
+_IDLE_SECONDS_BEFORE_TRIM = 2
+
+
+class Lane:
+    """A first-come, first-served semaphore whose waiters can be cancelled."""
+
+    def __init__(self, slots: int) -> None:
+        self._free = slots
+        self._lock = threading.Lock()
+        self._waiting: deque[threading.Event] = deque()
+
+    def enter(self, ticket: "Ticket") -> None:
+        with self._lock:
+            if self._free:
+                self._free -= 1
+                return
+            ticket.turn = turn = threading.Event()
+            self._waiting.append(turn)
+        if not ticket.stop_flag[0]:
+            turn.wait()
+        with self._lock:
+            if turn not in self._waiting:
+                return
+            self._waiting.remove(turn)
+        ticket.check()
+
+    def leave(self) -> None:
+        with self._lock:
+            if self._waiting:
+                self._waiting.popleft().set()
+            else:
+                self._free += 1
+
+
+class Pool:
+    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+        self.budget = settings.memory_budget()
+        self.limits = Limits(settings.max_output_bytes, max_work=settings.max_work)
+        threads = kernel_pool.thread_count()
+        self.light, self.heavy = Lane(_LIGHT_SLOTS), Lane(threads)
+        self._metrics = metrics
+        self._max_queue = settings.max_queue
+        self._max_large_calls = threads + settings.max_queue
+        self._max_jobs = self._max_large_calls + _MAX_LIGHT_CALLS
+        self._executor = ThreadPoolExecutor(self._max_jobs, "ndops")
+        self._lock = threading.Lock()
+        self._bytes = self._large_calls = self._jobs = 0
+        self._trim_timer: asyncio.TimerHandle | None = None
+        self._used_since_trim_check = False
+
+    @property
+    def is_full(self) -> bool:
+        return self._large_calls >= self._max_large_calls or self._jobs >= self._max_jobs
+
+    def submit(self, ticket: "Ticket", job: Callable[[], Result]) -> "asyncio.Future[Result]":
+        if self._jobs >= self._max_jobs:
+            raise self._queue_is_full()
+        loop = asyncio.get_running_loop()
+        future = loop.run_in_executor(self._executor, ticket.run, job, perf_counter())
+        self._jobs += 1
+        future.add_done_callback(self._job_done)
+        return future
+
+    def take_bytes(self, nbytes: int, held: int, share: float) -> None:
+        """For a request that holds `held` already, using at most `share` of the whole budget."""
+        if held + nbytes > self.budget:
+            raise LimitError(
+                f"The call needs at least {held + nbytes} bytes of memory, above the limit of "
+                f"{self.budget} (NDOPS_MAX_BYTES_IN_FLIGHT)."
+            )
+        with self._lock:
+            if self._bytes > held and self._bytes + nbytes > self.budget * share:
+                raise StatusError(
+                    503,
+                    f"Other calls hold {self._bytes - held} of the server's {self.budget} bytes "
+                    f"(NDOPS_MAX_BYTES_IN_FLIGHT), too many for {nbytes} more; try again shortly.",
+                )
+            self._bytes += nbytes
+            self._metrics.bytes_in_flight.set(self._bytes)
+
+    def take_place(self) -> None:
+        with self._lock:
+            if self._large_calls >= self._max_large_calls:
+                raise self._queue_is_full()
+            self._large_calls += 1
+            self._metrics.large_calls.set(self._large_calls)
+
+    def give_back(self, nbytes: int, place: bool) -> None:
+        """Called on the event loop."""
+        with self._lock:
+            self._bytes -= nbytes
+            self._metrics.bytes_in_flight.set(self._bytes)
+            if place:
+                self._large_calls -= 1
+                self._metrics.large_calls.set(self._large_calls)
+        self._used_since_trim_check = True
+        if self._trim_timer is None:
+            self._trim_when_idle()
+
+    def _trim_when_idle(self) -> None:
+        loop = asyncio.get_running_loop()
+        if self._used_since_trim_check:
+            self._used_since_trim_check = False
+            self._trim_timer = loop.call_later(_IDLE_SECONDS_BEFORE_TRIM, self._trim_when_idle)
+        else:
+            self._trim_timer = None
+            self._executor.submit(memory.trim)
+
+    def _job_done(self, future: "asyncio.Future[Result]") -> None:
+        self._jobs -= 1
+        if not future.cancelled():
+            future.exception()  # Nobody else looks if the caller has left.
+
+    def _queue_is_full(self) -> StatusError:
+        return StatusError(
+            503,
+            f"The queue of {self._max_queue} calls is full (NDOPS_MAX_QUEUE); try again shortly.",
+        )
+
+
+class Ticket(Control):
+    """One request's hold on the pool. Only one thread at a time works under it."""
+
+    turn: threading.Event | None = None
+    queue_seconds = 0.0
+    _lane: Lane | None = None
+    _work = 0
+    _bytes = 0
+    _unbilled = 0
+    _has_place = False
+
+    def __init__(self, pool: Pool) -> None:
+        super().__init__(pool.limits)
+        self._pool = pool
+
+    def cancel(self) -> None:
+        super().cancel()
+        if self.turn is not None:
+            self.turn.set()
+
+    def reserve(self, nbytes: int, share: float = 1) -> None:
+        # A connection may hold a little unbilled, so that small calls work when memory is short.
+        unbilled = self._unbilled + nbytes
+        if unbilled > SMALL_BYTES:
+            self._pool.take_bytes(unbilled, self._bytes, share)
+            self._bytes += unbilled
+            unbilled = 0
+        self._unbilled = unbilled
+
+    def admit(self, work: int) -> None:
+        self._work += work
+        if self._work >= HEAVY_WORK and self._lane is self._pool.light:
+            if not self._has_place:
+                self._pool.take_place()
+                self._has_place = True
+            self._move_to(self._pool.heavy)
+
+    @contextmanager
+    def waiting_for_compiler(self) -> Iterator[None]:
+        lane = self._lane
+        self._move_to(None)
+        yield
+        self._move_to(lane)
+
+    def run(self, job: Callable[[], Result], submitted: float) -> Result:
+        """The whole of a pool thread's turn."""
+        self.queue_seconds += perf_counter() - submitted
+        self._work = 0
+        outer = control.current.set(self)
+        try:
+            self._move_to(self._pool.light)
+            self.check()
+            return job()
+        finally:
+            self._move_to(None)
+            control.current.reset(outer)
+
+    def release(self, _: object = None) -> None:
+        if self._bytes or self._has_place:
+            self._pool.give_back(self._bytes, self._has_place)
+            self._bytes, self._has_place = 0, False
+
+    def _move_to(self, lane: Lane | None) -> None:
+        if self._lane is not None:
+            self._lane.leave()
+            self._lane = None
+        if lane is not None:
+            start = perf_counter()
+            try:
+                lane.enter(self)
+            finally:
+                self.queue_seconds += perf_counter() - start
+            self._lane = lane

@@ -1,0 +1,158 @@
+"""Every setting, said once. Each is an `NDOPS_*` variable and a flag of `ndops serve`."""
+
+import ipaddress
+import os
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal, Self
+
+import platformdirs
+from pydantic import BeforeValidator, ByteSize, Field, FilePath, SecretStr, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+MIB = 2**20
+GIB = 2**30
+# What a worker and its compiler process need before any request.
+_WORKER_OVERHEAD = 400 * MIB
+
+
+def _split(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+Bytes = Annotated[ByteSize, Field(gt=0)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="NDOPS_", env_ignore_empty=True, frozen=True)
+
+    host: str = Field(default="127.0.0.1", description="Address to listen on.")
+    port: int = Field(
+        default=8000, ge=0, le=65535, description="Port to listen on; 0 picks a free one."
+    )
+    uds: Path | None = Field(default=None, description="Listen on this Unix socket instead.")
+    workers: int = Field(default=1, ge=1, description="Server processes.")
+    threads: int | None = Field(
+        default=None,
+        ge=1,
+        description="Compute threads of each worker; by default its share of the CPUs.",
+    )
+    data_dir: Path = Field(
+        default_factory=lambda: platformdirs.user_data_path("ndops"),
+        description="Where stored graphs and tensors are kept.",
+    )
+    cache_dir: Path | None = Field(default=None, description="Where compiled kernels are kept.")
+
+    token: SecretStr | None = Field(
+        default=None, description="Bearer token that callers must send."
+    )
+    no_auth: bool = Field(default=False, description="Need no token, even on a public address.")
+    allowed_hosts: Names = Field(
+        default=(), description="More names for the Host header; * allows all."
+    )
+    cors_origins: Names = Field(
+        default=(), description="Origins whose web pages may call the server."
+    )
+    ssl_certfile: FilePath | None = Field(
+        default=None, description="TLS certificate chain, in PEM."
+    )
+    ssl_keyfile: FilePath | None = Field(default=None, description="TLS private key, in PEM.")
+
+    max_body_bytes: Bytes = Field(default=ByteSize(2 * GIB), description="Largest request body.")
+    max_list_values: int = Field(
+        default=2**26, ge=2**15, description="Most values in a body outside binary data."
+    )
+    # msgpack has no longer binary data.
+    max_output_bytes: Bytes = Field(
+        default=ByteSize(2 * GIB), lt=4 * GIB, description="Most bytes of one call's outputs."
+    )
+    max_work: int = Field(
+        default=10**13, gt=0, description="Most elementary operations of one call."
+    )
+    max_bytes_in_flight: Bytes | None = Field(
+        default=None,
+        description="Memory for all of a worker's requests; by default from what there is.",
+    )
+    max_queue: int = Field(
+        default=128, ge=0, description="Most large calls that wait for a thread."
+    )
+    max_connections: int = Field(
+        default=4096, ge=1, description="Most open connections of a worker."
+    )
+    timeout: Seconds = Field(
+        default=300, description="Seconds a call may take once its body is in."
+    )
+    body_timeout: Seconds = Field(
+        default=20, description="Seconds for the headers, and for each MiB of a body or a reply."
+    )
+    keep_alive: Seconds = Field(default=75, description="Seconds an idle connection stays open.")
+    drain_delay: float = Field(
+        default=0,
+        ge=0,
+        description="Seconds to go on listening after SIGTERM, with /readyz failing.",
+    )
+    drain_timeout: int = Field(
+        default=300, ge=0, description="Seconds that accepted requests get to finish after that."
+    )
+
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        default="info", description="debug, info, warning or error."
+    )
+    access_log: bool = Field(
+        default=False, description="Log every request, not only failed or slow ones."
+    )
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.token is not None and self.no_auth:
+            raise ValueError("a token and --no-auth were both given; choose one")
+        if self.token is not None and not self.token.get_secret_value().strip():
+            raise ValueError("the token is empty")
+        if self.ssl_keyfile and not self.ssl_certfile:
+            raise ValueError("--ssl-keyfile needs --ssl-certfile")
+        return self
+
+    @property
+    def on_loopback(self) -> bool:
+        return self.uds is None and is_loopback(self.host)
+
+    @property
+    def lacks_token(self) -> bool:
+        """Whether other machines could reach the server, though nobody chose to leave it open."""
+        return self.token is None and not (self.no_auth or self.on_loopback or self.uds)
+
+    def memory_budget(self) -> int:
+        if self.max_bytes_in_flight is not None:
+            return self.max_bytes_in_flight
+        share = available_memory() // self.workers
+        return max(32 * MIB, (share - _WORKER_OVERHEAD) // 2)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def available_memory(root: Path = Path("/")) -> int:
+    """The machine's memory, or the lowest limit of this process's cgroup and those above it."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    mount = root / "sys/fs/cgroup"
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        group = PurePosixPath(line.split(":", 2)[2].lstrip("/"))
+        for level in (group, *group.parents):
+            files = (
+                mount / level / "memory.max",
+                mount / "memory" / level / "memory.limit_in_bytes",
+            )
+            limits += [int(text) for text in map(_read, files) if text.isdigit()]
+    return min(limits)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""

@@ -1,0 +1,95 @@
+"""One server process: uvicorn around the app, with our own connections and a lossless drain."""
+
+import asyncio
+import gc
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+import threading
+from contextlib import suppress
+from functools import partial
+from typing import Any, cast
+
+import uvicorn
+from ops_core.kernels import pool
+
+from service import logs
+from service.app import create_app
+from service.connection import Connection
+from service.settings import Settings
+from service.supervisor import BACKLOG, STOP_SIGNALS
+
+# How long the event loop waits for the GIL while a pool thread runs Python; the default is 5 ms.
+_SWITCH_INTERVAL = 0.001
+
+
+class Worker(uvicorn.Server):
+    def __init__(self, settings: Settings, listener: socket.socket) -> None:
+        if settings.threads or settings.workers > 1:
+            share = max(1, pool.thread_count() // settings.workers)
+            pool.set_thread_count(settings.threads or share)
+        config = uvicorn.Config(
+            create_app(settings),
+            http=cast(Any, partial(Connection, settings)),
+            ws="none",
+            lifespan="on",
+            log_config=None,
+            proxy_headers=False,
+            server_header=False,
+            backlog=BACKLOG,
+            timeout_graceful_shutdown=settings.drain_timeout,
+            ssl_certfile=settings.ssl_certfile,
+            ssl_keyfile=settings.ssl_keyfile,
+        )
+        config.load()
+        super().__init__(config)
+        self._settings = settings
+        self._listener = listener
+
+    def work(self) -> None:
+        # What is loaded by now lives for ever, so collections need not walk it.
+        gc.freeze()
+        sys.setswitchinterval(_SWITCH_INTERVAL)
+        threading.Thread(target=_end_with_parent, daemon=True).start()
+        with logs.written_in_background():
+            self.run([self._listener.dup()])
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        await super().startup(sockets)
+
+    def handle_exit(self, sig: int, frame: object) -> None:
+        # Ctrl-C reaches us twice, from the terminal and the supervisor, and must still drain.
+        self.should_exit = True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self.server_state.lame_duck = True
+        await asyncio.sleep(self._settings.drain_delay)
+        for server in self.servers:
+            server.close()
+        connect = asyncio.get_running_loop().connect_accepted_socket
+        protocol = partial(
+            Connection, self._settings, self.config, self.server_state, self.lifespan.state
+        )
+        waiting = [connect(protocol, sock, ssl=self.config.ssl) for sock in self._close_listener()]
+        await asyncio.gather(*waiting, return_exceptions=True)
+        await super().shutdown(sockets)
+
+    def _close_listener(self) -> list[socket.socket]:
+        """Take the connections that the kernel has accepted for us, which closing would reset."""
+        accepted = []
+        self._listener.setblocking(False)
+        with self._listener, suppress(OSError):
+            while True:
+                accepted.append(self._listener.accept()[0])
+        return accepted
+
+
+def _end_with_parent() -> None:
+    """A killed supervisor must not leave workers behind that hold its port."""
+    parent = multiprocessing.parent_process()
+    if parent is not None:
+        parent.join()
+        os._exit(1)
