@@ -10,12 +10,11 @@ from time import perf_counter
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Match
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ndops.errors import StatusError
 from ops_core.errors import NdopsError
 from service import problems
-from service.connection import in_batches
 from service.exchange import Exchange, Service
 from service.guard import Guard
 from service.metrics import Metrics
@@ -24,9 +23,11 @@ from service.problems import Reply
 from service.routes import ROUTES
 from service.routing import NOT_FOUND, Route, Router
 from service.settings import MIB, Settings
+from service.transport.messages import in_batches
 
 _SLOW_SECONDS = 1
 _MAX_LOGGED_PATH = 200
+_TIMING = b"queue;dur=%b, compute;dur=%.3f, total;dur=%.3f"
 _REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 
 logger = logging.getLogger("ndops")
@@ -45,7 +46,8 @@ class App(FastAPI):
         self._guard = Guard(settings)
         self._router = Router(routes)
         self._id_format = secrets.token_hex(6).encode() + b"-%x"
-        self._id_numbers = itertools.count(1)
+        self._ids = itertools.count(1)
+        self._logs_all = settings.access_log
         self._http: ASGIApp = self._answer
         if settings.cors_origins:
             self._http = CORSMiddleware(
@@ -57,61 +59,73 @@ class App(FastAPI):
             )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
-            await self._http(scope, receive, send)
-        else:
-            await super().__call__(scope, receive, send)
+        app = self._http if scope["type"] == "http" else super().__call__
+        await app(scope, receive, send)
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        found, params = self._router.find(scope["method"], path)
-        route = found or NOT_FOUND
+        route, params = self._router.find(scope["method"], path)
         exchange = Exchange(self.service, scope, receive, params)
-        request_id = exchange.headers.get(b"x-request-id")
-        if request_id is None or not _REQUEST_ID.fullmatch(request_id):
-            request_id = self._id_format % next(self._id_numbers)
-        detail = None
         try:
             try:
-                self._guard.check_sender(exchange.headers)
-                if not route.public:
-                    self._guard.check_token(exchange.headers)
-                if found is None and self._is_for_fastapi(scope):
+                self._guard.check(exchange.headers, route.public)
+                if route is NOT_FOUND and self._is_for_fastapi(scope):
                     return await super().__call__(scope, receive, send)
                 reply = await route.handler(exchange)
+                detail = None
             except Exception as error:
-                reply, detail = _failure(error, route, request_id)
-            exchange.stop_work()
-            self._record(exchange, route, reply.status, request_id, detail)
-            await _send(exchange, reply, request_id, send)
+                reply, detail = _failure(error, route, self._request_id(exchange))
+            start = self._finish(exchange, route, reply, detail)
+            if exchange.cycle is None:
+                await _send_in_pieces(start, send)
+            else:
+                await send(start)
         finally:
             exchange.close()
 
     def _is_for_fastapi(self, scope: Scope) -> bool:
         return any(route.matches(scope)[0] is Match.FULL for route in self.routes)
 
-    def _record(
-        self, exchange: Exchange, route: Route, status: int, request_id: bytes, detail: str | None
-    ) -> None:
-        metrics, op = self.service.metrics, exchange.op
-        metrics.requests(route.path, op, status).inc()
-        if status >= 400:
-            metrics.errors(route.path, op, status).inc()
-        if exchange.compute_seconds is not None:
-            metrics.compute_seconds(op).observe(exchange.compute_seconds)
-        if exchange.used_pool and op:
-            metrics.queue_seconds(op).observe(exchange.ticket.queue_seconds)
-        seconds = perf_counter() - exchange.started
-        if status >= 400 or seconds > _SLOW_SECONDS or self.service.settings.access_log:
-            fields = {
-                "request_id": request_id.decode(),
-                "method": exchange.scope["method"],
-                "path": exchange.scope["path"][:_MAX_LOGGED_PATH],
-                "op": op or None,
-                "status": status,
-                "seconds": round(seconds, 6),
-            }
-            logger.info("%s", detail or "Answered", extra={"fields": fields})
+    def _request_id(self, exchange: Exchange) -> bytes:
+        """The caller's own, if it is plain enough to repeat."""
+        request_id = exchange.headers.get(b"x-request-id")
+        if request_id is None or not _REQUEST_ID.fullmatch(request_id):
+            request_id = exchange.headers[b"x-request-id"] = self._id_format % next(self._ids)
+        return request_id
+
+    def _finish(
+        self, exchange: Exchange, route: Route, reply: Reply, detail: str | None
+    ) -> Message:
+        """Count and log the request, and give the message that holds its whole reply."""
+        parts, headers, status = reply
+        metrics, compute_seconds = self.service.metrics, exchange.compute_seconds
+        seconds, request_id = perf_counter() - exchange.started, self._request_id(exchange)
+        metrics.count(route.path, exchange.op, status, compute_seconds)
+        queue = b"0"
+        if exchange.used_pool:
+            exchange.stop_work()
+            queue = b"%.3f" % (exchange.ticket.queue_seconds * 1000)
+            if exchange.op:
+                metrics.queue_seconds(exchange.op).observe(exchange.ticket.queue_seconds)
+        if status >= 400 or seconds > _SLOW_SECONDS or self._logs_all:
+            _log(exchange, request_id, status, seconds, detail or "Answered")
+        timing = _TIMING % (queue, (compute_seconds or 0) * 1000, seconds * 1000)
+        headers = [*headers, (b"x-request-id", request_id), (b"server-timing", timing)]
+        if status != 204:
+            headers.append((b"content-length", b"%d" % sum(map(len, parts))))
+        return {"type": "http.response.start", "status": status, "headers": headers, "parts": parts}
+
+
+def _log(exchange: Exchange, request_id: bytes, status: int, seconds: float, message: str) -> None:
+    fields = {
+        "request_id": request_id.decode(),
+        "method": exchange.scope["method"],
+        "path": exchange.scope["path"][:_MAX_LOGGED_PATH],
+        "op": exchange.op or None,
+        "status": status,
+        "seconds": round(seconds, 6),
+    }
+    logger.info("%s", message, extra={"fields": fields})
 
 
 def _failure(error: Exception, route: Route, request_id: bytes) -> tuple[Reply, str]:
@@ -130,25 +144,13 @@ def _failure(error: Exception, route: Route, request_id: bytes) -> tuple[Reply, 
     return route.on_error(refusal), refusal.detail
 
 
-async def _send(exchange: Exchange, reply: Reply, request_id: bytes, send: Send) -> None:
-    parts, own_headers, status = reply
-    timing = b"queue;dur=%.3f, compute;dur=%.3f, total;dur=%.3f" % (
-        exchange.ticket.queue_seconds * 1000,
-        (exchange.compute_seconds or 0) * 1000,
-        (perf_counter() - exchange.started) * 1000,
-    )
-    headers = [*own_headers, (b"x-request-id", request_id), (b"server-timing", timing)]
-    if status != 204:
-        headers.append((b"content-length", b"%d" % sum(map(len, parts))))
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    if len(parts) == 1 and type(parts[0]) is bytes:
-        await send({"type": "http.response.body", "body": parts[0]})
-    elif exchange.cycle is not None:
-        await send({"type": "http.response.body", "parts": parts})
-    else:
-        for batch in in_batches(parts, MIB):
-            await send({"type": "http.response.body", "body": b"".join(batch), "more_body": True})
-        await send({"type": "http.response.body"})
+async def _send_in_pieces(start: Message, send: Send) -> None:
+    """For a server that does not know `parts`."""
+    parts = start.pop("parts")
+    await send(start)
+    for batch in in_batches(parts, MIB):
+        await send({"type": "http.response.body", "body": b"".join(batch), "more_body": True})
+    await send({"type": "http.response.body", "body": b""})
 
 
 def create_app(settings: Settings | None = None) -> App:

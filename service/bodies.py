@@ -2,16 +2,16 @@
 
 import asyncio
 
-from ops_core.kernels import memory
 from starlette.types import Receive
 
 from ndops.errors import StatusError
 from ndops.formats import SMALL_BYTES, Buffer
 from ops_core.dtypes import UINT8
 from ops_core.errors import LimitError
-from service.connection import Cycle
+from ops_core.kernels import memory
 from service.pool import Ticket
 from service.settings import MIB, Settings
+from service.transport.cycle import Cycle
 
 _ALIGNMENT = 64
 # The field name "data" and the tag of long binary data, in msgpack. Four bytes of length follow.
@@ -24,12 +24,11 @@ def caller_left() -> StatusError:
     return StatusError(499, "The caller closed the connection.")
 
 
-def check_length(length: int, settings: Settings) -> None:
-    if length > settings.max_body_bytes:
-        raise LimitError(
-            f"The body takes at least {length} bytes, above the limit of "
-            f"{settings.max_body_bytes} (NDOPS_MAX_BODY_BYTES)."
-        )
+def too_long(length: int, settings: Settings) -> LimitError:
+    return LimitError(
+        f"The body takes at least {length} bytes, above the limit of {settings.max_body_bytes} "
+        "(NDOPS_MAX_BODY_BYTES)."
+    )
 
 
 class BodyReader:
@@ -47,7 +46,7 @@ class BodyReader:
     async def read(self, length: int | None) -> Buffer:
         if length is None or length <= SMALL_BYTES:
             return await self._read_growing()
-        check_length(length, self._settings)
+        self._check_length(length)
         self._ticket.reserve(length, _BUDGET_SHARE)
         first = await self._next_chunk()
         body = _buffer_for(first, length)
@@ -65,7 +64,7 @@ class BodyReader:
         body = bytearray()
         while self._more:
             chunk = await self._next_chunk()
-            check_length(len(body) + len(chunk), self._settings)
+            self._check_length(len(body) + len(chunk))
             self._ticket.reserve(len(chunk))
             body += chunk
         return memoryview(body)
@@ -97,6 +96,10 @@ class BodyReader:
         chunk: bytes = message.get("body", b"")
         self._bytes_in_period += len(chunk)
         return chunk
+
+    def _check_length(self, length: int) -> None:
+        if length > self._settings.max_body_bytes:
+            raise too_long(length, self._settings)
 
     def _too_slow(self) -> StatusError:
         return StatusError(

@@ -27,11 +27,11 @@ from ops_core.control import Control
 from ops_core.dtypes import Array
 from ops_core.errors import LimitError, brief
 from service import bodies
-from service.connection import EXTENSION, Cycle
 from service.metrics import Metrics
 from service.pool import Pool, Ticket
 from service.problems import Reply
 from service.settings import MIB, Settings
+from service.transport.cycle import EXTENSION, Cycle
 
 Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
@@ -80,15 +80,6 @@ class _NotTinyError(Exception):
 
 
 class Exchange:
-    op = ""  # The label in metrics and logs. A route sets it, never to a caller's own text.
-    body: Buffer = b""
-    compute_seconds: float | None = None
-    used_pool = False
-    _values = 0
-    _deadline: float | None = None
-    _job: asyncio.Future[Any] | None = None
-    _watcher: asyncio.Task[None] | None = None
-
     def __init__(
         self, service: Service, scope: Scope, receive: Receive, params: Mapping[str, str]
     ) -> None:
@@ -100,6 +91,14 @@ class Exchange:
         self.cycle: Cycle | None = (scope.get("extensions") or {}).get(EXTENSION)
         self.ticket = Ticket(service.pool)
         self._receive = receive
+        self.op = ""  # The label in metrics and logs. A route sets it, never to a caller's text.
+        self.body: Buffer = b""
+        self.compute_seconds: float | None = None
+        self.used_pool = False
+        self._values = 0
+        self._deadline = math.inf
+        self._job: asyncio.Future[Any] | None = None
+        self._watcher: asyncio.Task[None] | None = None
 
     async def read_body(self) -> Buffer:
         """The raw body. Read it before any other step, since those listen for a disconnect."""
@@ -108,7 +107,8 @@ class Exchange:
             self._seconds_allowed()
         if cycle is not None and cycle.complete:
             self.body = cycle.take_body()
-            bodies.check_length(len(self.body), settings)
+            if len(self.body) > settings.max_body_bytes:
+                raise bodies.too_long(len(self.body), settings)
         else:
             length = self.headers.get(b"content-length", b"")
             reader = bodies.BodyReader(self._receive, cycle, self.ticket, settings)
@@ -164,7 +164,7 @@ class Exchange:
 
         It starts in the light lane; it calls `ticket.admit` before doing much.
         """
-        if self._deadline is None or self._watcher is None:
+        if self._watcher is None:
             self._deadline = perf_counter() + self._seconds_allowed()
             self._watcher = asyncio.create_task(self._wait_for_disconnect())
         self.used_pool = True
@@ -219,7 +219,8 @@ class Exchange:
 
     def close(self) -> None:
         """Give the memory back, as soon as no thread uses it."""
-        self.stop_work()
+        if self.used_pool:
+            self.stop_work()
         if self._job is None:
             self.ticket.release()
         else:

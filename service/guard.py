@@ -19,8 +19,8 @@ class Guard:
         self._origins = settings.cors_origins
         self._allows_host = lru_cache(maxsize=16)(self._is_our_host)
 
-    def check_sender(self, headers: dict[bytes, bytes]) -> None:
-        """Keep out web pages, which can reach a local server by DNS rebinding or a plain form."""
+    def check(self, headers: dict[bytes, bytes], public: bool) -> None:
+        """Web pages can reach a local server by DNS rebinding, or with a plain form."""
         host = headers.get(b"host", b"localhost")
         if self._checks_host and not self._allows_host(host):
             raise StatusError(
@@ -28,24 +28,17 @@ class Guard:
                 f"The Host header {brief(host.decode('latin-1'))} is not this server's; use "
                 "localhost, or add the name to NDOPS_ALLOWED_HOSTS.",
             )
-        # A page cannot attach a token without a preflight, so with one its origin is no matter.
-        if b"origin" in headers and self._token is None:
-            origin = headers[b"origin"].decode("latin-1")
-            is_our_page = origin.partition("://")[2] == host.decode("latin-1")
-            if not (is_our_page or origin in self._origins or "*" in self._origins):
-                raise StatusError(
-                    403,
-                    f"Pages from {brief(origin)} may not call this server (NDOPS_CORS_ORIGINS).",
-                )
+        if self._token is not None:
+            if not public:
+                _check_token(headers.get(b"authorization", b""), self._token)
+        elif b"origin" in headers:
+            self._check_origin(headers[b"origin"].decode("latin-1"), host.decode("latin-1"))
 
-    def check_token(self, headers: dict[bytes, bytes]) -> None:
-        if self._token is None:
-            return
-        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() != b"bearer":
-            raise StatusError(401, "This server needs the header 'Authorization: Bearer TOKEN'.")
-        if not hmac.compare_digest(token.strip(), self._token):
-            raise StatusError(401, "The bearer token is not this server's (NDOPS_TOKEN).")
+    def _check_origin(self, origin: str, host: str) -> None:
+        is_our_page = origin.partition("://")[2] == host
+        if not (is_our_page or origin in self._origins or "*" in self._origins):
+            detail = f"Pages from {brief(origin)} may not call this server (NDOPS_CORS_ORIGINS)."
+            raise StatusError(403, detail)
 
     def _is_our_host(self, header: bytes) -> bool:
         try:
@@ -53,3 +46,11 @@ class Guard:
         except ValueError:
             return False
         return host in self._hosts or is_loopback(host)
+
+
+def _check_token(authorization: bytes, expected: bytes) -> None:
+    scheme, _, token = authorization.partition(b" ")
+    if scheme.lower() != b"bearer":
+        raise StatusError(401, "This server needs the header 'Authorization: Bearer TOKEN'.")
+    if not hmac.compare_digest(token.strip(), expected):
+        raise StatusError(401, "The bearer token is not this server's (NDOPS_TOKEN).")

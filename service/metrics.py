@@ -1,6 +1,8 @@
 """Prometheus metrics. Labels come from our own routes and ops, never from a caller's text."""
 
+import asyncio
 import os
+from bisect import bisect_right
 from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
@@ -9,35 +11,60 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from service.supervisor import METRICS_DIR_VARIABLE
 
 _SECONDS = (0.0001, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60)
+_FLUSH_SECONDS = 0.005
+
+
+class _BatchHistogram(Histogram):
+    def observe_all(self, amounts: list[float]) -> None:
+        amounts.sort()
+        self._sum.inc(sum(amounts))
+        counted = 0
+        for bound, bucket in zip(self._upper_bounds, self._buckets, strict=True):
+            if count := bisect_right(amounts, bound) - counted:
+                bucket.inc(count)
+                counted += count
 
 
 class Metrics:
+    """Updating each metric for each request would cost a small call a tenth of its time.
+
+    So under load requests are added in batches, a few milliseconds late at most.
+    """
+
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         labels = ("route", "op", "status")
         requests = Counter("ndops_requests", "Requests answered.", labels, registry=registry)
         errors = Counter("ndops_errors", "Requests refused or failed.", labels, registry=registry)
-        queue = Histogram(
-            "ndops_queue_seconds",
-            "Time that a call sent to the pool waited for a thread.",
-            ["op"],
-            buckets=_SECONDS,
-            registry=registry,
-        )
-        compute = Histogram(
-            "ndops_compute_seconds",
-            "Time that a call ran.",
-            ["op"],
-            buckets=_SECONDS,
-            registry=registry,
-        )
-        # `labels` takes a lock and checks its arguments on every call.
-        self.requests = cache(requests.labels)
-        self.errors = cache(errors.labels)
+        queue = self._histogram("ndops_queue_seconds", "Time a pooled call waited for a thread.")
+        compute = self._histogram("ndops_compute_seconds", "Time a call ran.")
+        self._requests, self._errors = cache(requests.labels), cache(errors.labels)
+        self._compute_seconds = cache(compute.labels)
         self.queue_seconds = cache(queue.labels)
-        self.compute_seconds = cache(compute.labels)
         self.bytes_in_flight = self._gauge("ndops_bytes_in_flight", "Memory held by requests.")
         self.large_calls = self._gauge("ndops_large_calls", "Large calls running or waiting.")
+        self._batch: dict[tuple[str, str, int], list[float | None]] = {}
+
+    def count(self, route: str, op: str, status: int, compute_seconds: float | None) -> None:
+        """Called on the event loop, as `flush` is."""
+        if not self._batch:
+            asyncio.get_running_loop().call_later(_FLUSH_SECONDS, self.flush)
+        self._batch.setdefault((route, op, status), []).append(compute_seconds)
+
+    def flush(self) -> None:
+        batch, self._batch = self._batch, {}
+        for (route, op, status), requests in batch.items():
+            self._requests(route, op, status).inc(len(requests))
+            if status >= 400:
+                self._errors(route, op, status).inc(len(requests))
+            if times := [seconds for seconds in requests if seconds is not None]:
+                self._compute_seconds(op).observe_all(times)
+
+    async def settle(self) -> None:
+        """Wait until every request answered so far, by any worker, is counted."""
+        self.flush()
+        if METRICS_DIR_VARIABLE in os.environ:
+            await asyncio.sleep(4 * _FLUSH_SECONDS)
 
     def render(self) -> bytes:
         if METRICS_DIR_VARIABLE not in os.environ:
@@ -45,6 +72,9 @@ class Metrics:
         of_all_workers = CollectorRegistry()
         MultiProcessCollector(of_all_workers)  # type: ignore[no-untyped-call]
         return generate_latest(of_all_workers)
+
+    def _histogram(self, name: str, doc: str) -> _BatchHistogram:
+        return _BatchHistogram(name, doc, ["op"], buckets=_SECONDS, registry=self._registry)
 
     def _gauge(self, name: str, doc: str) -> Gauge:
         return Gauge(name, doc, registry=self._registry, multiprocess_mode="livesum")

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Sequence
 
-from ops_core.declare.descriptor import describe
 from starlette.routing import compile_path
 
 from ops_core import catalogue
+from ops_core.declare.descriptor import describe
 from service import problems
 from service.routes import ROUTES
 from service.routing import Route

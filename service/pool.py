@@ -14,14 +14,13 @@ from contextlib import contextmanager
 from time import perf_counter
 from typing import TypeVar
 
-from ops_core.kernels import memory
-from ops_core.kernels import pool as kernel_pool
-
 from ndops.errors import StatusError
 from ndops.formats import SMALL_BYTES
 from ops_core import control
 from ops_core.control import Control, Limits
 from ops_core.errors import LimitError
+from ops_core.kernels import memory
+from ops_core.kernels import pool as kernel_pool
 from service.metrics import Metrics
 from service.settings import Settings
 
@@ -154,17 +153,14 @@ class Pool:
 class Ticket(Control):
     """One request's hold on the pool. Only one thread at a time works under it."""
 
-    turn: threading.Event | None = None
-    queue_seconds = 0.0
-    _lane: Lane | None = None
-    _work = 0
-    _bytes = 0
-    _unbilled = 0
-    _has_place = False
-
     def __init__(self, pool: Pool) -> None:
         super().__init__(pool.limits)
         self._pool = pool
+        self.turn: threading.Event | None = None
+        self.queue_seconds = 0.0
+        self._lane: Lane | None = None
+        self._work = self._bytes = self._unbilled = 0
+        self._has_place = False
 
     def cancel(self) -> None:
         super().cancel()

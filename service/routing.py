@@ -34,11 +34,11 @@ class Router:
         self._patterns = [(compile_path(route.path)[0], route) for route in routes]
         self._cached_match = lru_cache(maxsize=2048)(self._match)
 
-    def find(self, method: str, path: str) -> tuple[Route | None, Mapping[str, str]]:
+    def find(self, method: str, path: str) -> tuple[Route, Mapping[str, str]]:
         match = self._cached_match if len(path) <= _MAX_CACHED_PATH else self._match
         return match(method, path)
 
-    def _match(self, method: str, path: str) -> tuple[Route | None, Mapping[str, str]]:
+    def _match(self, method: str, path: str) -> tuple[Route, Mapping[str, str]]:
         path = path.removesuffix("/") or "/"
         others = []
         for pattern, route in self._patterns:
@@ -46,7 +46,7 @@ class Router:
                 if route.method == method or (route.method, method) == ("GET", "HEAD"):
                     return route, match.groupdict()
                 others.append(route)
-        return (_wrong_method(others) if others else None), {}
+        return (_wrong_method(others) if others else NOT_FOUND), {}
 
 
 def _wrong_method(routes: list[Route]) -> Route:

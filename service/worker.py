@@ -13,13 +13,13 @@ from functools import partial
 from typing import Any, cast
 
 import uvicorn
-from ops_core.kernels import pool
 
+from ops_core.kernels import pool
 from service import logs
 from service.app import create_app
-from service.connection import Connection
 from service.settings import Settings
 from service.supervisor import BACKLOG, STOP_SIGNALS
+from service.transport.connection import Connection
 
 # How long the event loop waits for the GIL while a pool thread runs Python; the default is 5 ms.
 _SWITCH_INTERVAL = 0.001

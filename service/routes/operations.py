@@ -38,6 +38,7 @@ async def readyz(exchange: Exchange) -> Reply:
 
 async def metrics(exchange: Exchange) -> Reply:
     """Metrics of all workers, for Prometheus."""
+    await exchange.service.metrics.settle()
     text = await exchange.offload(exchange.service.metrics.render)
     return Reply([text], [(b"content-type", CONTENT_TYPE_LATEST.encode())])
 

@@ -3,11 +3,10 @@
 from functools import cache, partial
 from typing import Any
 
-from ops_core.declare.descriptor import describe
-from ops_core.declare.op import Op
-
 from ndops import wire
 from ops_core import calls, catalogue
+from ops_core.declare.descriptor import describe
+from ops_core.declare.op import Op
 from ops_core.dtypes import NAMES
 from service.exchange import Exchange
 from service.problems import Reply

@@ -14,11 +14,11 @@ from contextlib import contextmanager
 import httpx
 import msgpack
 import numpy as np
-from ops_core.declare.descriptor import describe
 
 from ndops import wire
 from ndops.formats import JSON, MSGPACK
 from ops_core import catalogue, dtypes
+from ops_core.declare.descriptor import describe
 from service.launch import running_server
 
 SMALL = [0, 1, 1, 2, 2, 3, 4, 5, 7, 17, -1, -1, -2, -3]

@@ -4,9 +4,9 @@ from pathlib import Path
 import jsonschema
 import pytest
 from openapi_spec_validator import validate
-from ops_core.declare.descriptor import describe
 
 from ops_core import catalogue
+from ops_core.declare.descriptor import describe
 from service import openapi
 
 CHECKED_IN = Path(__file__).parents[2] / "openapi/openapi.json"

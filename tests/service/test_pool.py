@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager
 import httpx
 import numpy as np
 import pytest
-from ops_core.kernels.pool import thread_count
 
 from ndops import wire
 from ndops.formats import MSGPACK
+from ops_core.kernels.pool import thread_count
 from service.app import App
 from service.pool import HEAVY_WORK
 from service.routes import ROUTES

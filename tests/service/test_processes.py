@@ -39,6 +39,7 @@ def test_metrics_add_up_over_workers_and_outlive_them():
     with running_server("--workers=2") as server:
         with ThreadPoolExecutor(4) as threads:
             list(threads.map(call, [server] * 20))
+        httpx.get(f"{server.url}/metrics", timeout=60, trust_env=False)
         dead = workers(server)
         for worker in dead:
             worker.kill()
