@@ -6,6 +6,7 @@ Needs wrk. The servers take turns in each round, and the figures are medians ove
 """
 
 import argparse
+import os
 import socket
 import statistics
 import subprocess
@@ -19,6 +20,7 @@ import numpy as np
 
 from benchmarks.http_load import Call, connect, normal, pooling_gradient, wrk
 from ndops.formats import JSON, MSGPACK, Format
+from ops_core.machine import available_cpus
 from service.launch import running_server
 
 # Each case's call, and its number of connections.
@@ -27,6 +29,7 @@ CASES: dict[str, tuple[Callable[[Format], Call], int]] = {
     "relu6-0.8MB": (lambda form: Call.of("relu6", [normal((1, 64, 56, 56))], form), 4),
     "maxpool2d_bp-8MB": (lambda form: pooling_gradient(8, form), 4),
 }
+OURS = {"ndops": [], "ndops-1": ["--workers=1"]}
 _UVICORN = ["-m", "uvicorn", "--host=127.0.0.1", "--no-access-log", "--log-level=error"]
 PEERS = {
     "torch-1": [*_UVICORN, "benchmarks.http_torch:app"],
@@ -43,13 +46,16 @@ PEERS = {
 
 @contextmanager
 def serving(name: str) -> Iterator[str]:
-    if name == "ndops":
-        with running_server() as server:
+    if name in OURS:
+        with running_server(*OURS[name]) as server:
             yield server.url
         return
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    with subprocess.Popen([sys.executable, "-Wignore", *PEERS[name], f"--port={port}"]) as peer:
+    command = [sys.executable, "-Wignore", *PEERS[name], f"--port={port}"]
+    # Two PyTorch processes that each spin on every core run several times slower.
+    threads = {} if name == "torch-1" else {"OMP_NUM_THREADS": str(max(1, available_cpus() // 2))}
+    with subprocess.Popen(command, env=os.environ | threads) as peer:
         try:
             yield f"http://127.0.0.1:{port}"
         finally:
@@ -97,9 +103,7 @@ def measure(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--servers", nargs="+", choices=["ndops", *PEERS], default=["ndops", *PEERS]
-    )
+    parser.add_argument("--servers", nargs="+", choices=[*OURS, *PEERS], default=[*OURS, *PEERS])
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--json", action="store_true", help="send JSON; leaves mosec out")
     parser.add_argument("--seconds", type=int, default=3)

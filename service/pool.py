@@ -88,7 +88,11 @@ class Pool:
         if self._jobs >= self._max_jobs:
             raise self._queue_is_full()
         loop = asyncio.get_running_loop()
-        future = loop.run_in_executor(self._executor, ticket.run, job, perf_counter())
+        try:
+            future = loop.run_in_executor(self._executor, ticket.run, job, perf_counter())
+        except RuntimeError as error:  # No thread could be started, but the job is queued.
+            ticket.cancel()
+            raise MemoryError from error
         self._jobs += 1
         future.add_done_callback(self._job_done)
         return future

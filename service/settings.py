@@ -1,18 +1,25 @@
 """Every setting, said once. Each is an `NDOPS_*` variable and a flag of `ndops serve`."""
 
 import ipaddress
-import os
-from pathlib import Path, PurePosixPath
+import math
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import platformdirs
 from pydantic import BeforeValidator, ByteSize, Field, FilePath, SecretStr, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from ops_core.machine import available_cpus, available_memory
+
 MIB = 2**20
 GIB = 2**30
 # What a worker and its compiler process need before any request.
 _WORKER_OVERHEAD = 400 * MIB
+
+
+def _default_workers() -> int:
+    """One event loop cannot keep two CPUs busy with small calls; a second needs its own memory."""
+    return 2 if available_cpus() > 1 and available_memory() >= 6 * GIB else 1
 
 
 def _split(value: object) -> object:
@@ -32,11 +39,12 @@ class Settings(BaseSettings):
         default=8000, ge=0, le=65535, description="Port to listen on; 0 picks a free one."
     )
     uds: Path | None = Field(default=None, description="Listen on this Unix socket instead.")
-    workers: int = Field(default=1, ge=1, description="Server processes.")
+    workers: int = Field(default_factory=_default_workers, ge=1, description="Server processes.")
     threads: int | None = Field(
         default=None,
         ge=1,
-        description="Compute threads of each worker; by default its share of the CPUs.",
+        le=1024,
+        description="Compute threads of each worker; by default from the CPUs.",
     )
     data_dir: Path = Field(
         default_factory=lambda: platformdirs.user_data_path("ndops"),
@@ -122,6 +130,11 @@ class Settings(BaseSettings):
         """Whether other machines could reach the server, though nobody chose to leave it open."""
         return self.token is None and not (self.no_auth or self.on_loopback or self.uds)
 
+    def thread_count(self) -> int:
+        """Twice a worker's share, so that with two workers a lone call still has every CPU."""
+        cpus = available_cpus()
+        return self.threads or min(cpus, math.ceil(2 * cpus / self.workers))
+
     def memory_budget(self) -> int:
         if self.max_bytes_in_flight is not None:
             return self.max_bytes_in_flight
@@ -134,25 +147,3 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
-
-
-def available_memory(root: Path = Path("/")) -> int:
-    """The machine's memory, or the lowest limit of this process's cgroup and those above it."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    mount = root / "sys/fs/cgroup"
-    for line in _read(root / "proc/self/cgroup").splitlines():
-        group = PurePosixPath(line.split(":", 2)[2].lstrip("/"))
-        for level in (group, *group.parents):
-            files = (
-                mount / level / "memory.max",
-                mount / "memory" / level / "memory.limit_in_bytes",
-            )
-            limits += [int(text) for text in map(_read, files) if text.isdigit()]
-    return min(limits)
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return ""

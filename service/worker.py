@@ -27,9 +27,7 @@ _SWITCH_INTERVAL = 0.001
 
 class Worker(uvicorn.Server):
     def __init__(self, settings: Settings, listener: socket.socket) -> None:
-        if settings.threads or settings.workers > 1:
-            share = max(1, pool.thread_count() // settings.workers)
-            pool.set_thread_count(settings.threads or share)
+        pool.set_thread_count(settings.thread_count())
         config = uvicorn.Config(
             create_app(settings),
             http=cast(Any, partial(Connection, settings)),

@@ -4,12 +4,10 @@ import contextvars
 import ctypes
 import functools
 import itertools
-import math
 import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,35 +16,11 @@ from ops_core.control import current
 from ops_core.kernels.runtime import sharing
 from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import signature_of
+from ops_core.machine import available_cpus
 
 MAX_THREADS = 1024
 # Python's own portable lock, which native code may use without the GIL.
 _allocate_lock = ctypes.CFUNCTYPE(ctypes.c_int64)(("PyThread_allocate_lock", ctypes.pythonapi))
-
-
-def available_cpus(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
-    """The CPUs that this process may run on, cut to its cgroup's quota."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cpus = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    return min([cpus, *(math.ceil(quota) for quota in _cpu_quotas(cgroups))])
-
-
-def _cpu_quotas(cgroups: Path) -> list[float]:
-    """Of cgroup v2 and v1, from the root down to this process's own group."""
-    membership = Path("/proc/self/cgroup")
-    lines = membership.read_text().splitlines() if membership.exists() else []
-    groups = [Path(line.split(":", 2)[2].lstrip("/")) for line in lines]
-    quotas = []
-    for group in {Path(), *groups, *(parent for own in groups for parent in own.parents)}:
-        for files in (
-            [cgroups / group / "cpu.max"],
-            [cgroups / "cpu" / group / f"cpu.cfs_{name}_us" for name in ("quota", "period")],
-        ):
-            if files[0].exists():
-                quota, period = " ".join(file.read_text() for file in files).split()
-                if quota not in ("max", "-1"):
-                    quotas.append(int(quota) / int(period))
-    return quotas
 
 
 class _Team:
