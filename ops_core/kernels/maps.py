@@ -7,7 +7,7 @@ from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.formula import Formula
-from ops_core.kernels.simd import load_each, stack, store_each
+from ops_core.kernels.simd import fence, load_each, stack, store_each
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import advance, seek
 
@@ -24,6 +24,7 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
         uniforms: tuple[Any, ...],
         operands: tuple[Array, ...],
         results: tuple[Array, ...],
+        streams: bool,
     ) -> None:
         counters = stack(MAX_RANK, walk)
         origins = stack(operand_count, walk)
@@ -40,9 +41,11 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
             while column < row_end:
                 count = row_end - column
                 values = load_each(operands, origins, steps, column, count)
-                store_each(results, row_start + column, formula(values, uniforms), count)
+                store_each(results, row_start + column, formula(values, uniforms), count, streams)
                 column += LANES
             position, column = row_start + row_end, 0
             advance(walk, counters, origins)
+        if streams:
+            fence()
 
     return body

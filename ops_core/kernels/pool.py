@@ -44,9 +44,12 @@ class _Team:
         return lead
 
     def _start_helper(self, assist: Code, worker: int) -> None:
-        self.board[sharing.SEATS + worker * sharing.LINE + sharing.LOCK] = _allocate_lock()
+        seat = self.board[sharing.SEATS + worker * sharing.LINE :]
+        seat[sharing.LOCK], seat[sharing.AVOIDED_CPU] = _allocate_lock(), -1
         args = ((self.board,), worker, 0, 0)
-        threading.Thread(target=assist.call, args=args, name="ndops-kernel", daemon=True).start()
+        helper = threading.Thread(target=assist.call, args=args, name="ndops-kernel", daemon=True)
+        helper.start()
+        seat[sharing.THREAD_ID] = helper.native_id
 
 
 def thread_count() -> int:

@@ -73,8 +73,10 @@ def load_each(
     """`load_strided` of each array k at `origins[k] + index * steps[k]`, in its stored dtype."""
 
 
-def store_each(arrays: tuple[Array, ...], index: int, values: Any, count: int) -> None:
-    """`store` of each value in its array."""
+def store_each(
+    arrays: tuple[Array, ...], index: int, values: Any, count: int, streams: bool
+) -> None:
+    """`store` of each value in its array, or with `streams`, `stream` of whole vectors."""
 
 
 def prefetch(array: Array, index: int) -> None:

@@ -139,16 +139,23 @@ def _load_each(
 
 
 @_defines(simd.store_each, _nothing)
-def _store_each(builder: Any, arrays: Value, index: Value, values: Value, count: Value) -> None:
+def _store_each(
+    builder: Any, arrays: Value, index: Value, values: Value, count: Value, streams: Value
+) -> None:
     targets = [Elements(array) for array in arrays.items()]
-    vectors = [value.vector(targets[k].dtype) for k, value in enumerate(values.items())]
+    pairs = [(targets[k], value.vector(targets[k].dtype)) for k, value in enumerate(values.items())]
     is_whole = builder.icmp_signed(">=", count.integer, I64(LANES))
     with builder.if_else(is_whole, likely=True) as (whole, partial):
-        for branch, is_masked in ((whole, False), (partial, True)):
-            with branch:
-                mask = lanes_below(builder, count.integer) if is_masked else None
-                for target, vector in zip(targets, vectors, strict=True):
-                    target.store(index.integer, vector, mask)
+        with whole, builder.if_else(streams.llvm) as (streamed, cached):
+            with streamed:
+                for target, vector in pairs:
+                    target.stream(index.integer, vector)
+            with cached:
+                for target, vector in pairs:
+                    target.store(index.integer, vector)
+        with partial:
+            for target, vector in pairs:
+                target.store(index.integer, vector, lanes_below(builder, count.integer))
 
 
 @_defines(simd.prefetch, _nothing)

@@ -5,9 +5,19 @@ Each thread works through its own range first, which keeps data in its cache fro
 next, and then takes slices from the others.
 """
 
+import sys
+
 from ops_core.dtypes import Array
 from ops_core.kernels.runtime.body import Body
-from ops_core.kernels.simd import atomic_add, atomic_exchange, atomic_load, call_native, device
+from ops_core.kernels.simd import (
+    address,
+    atomic_add,
+    atomic_exchange,
+    atomic_load,
+    call_native,
+    device,
+    stack,
+)
 
 # The board is an int64 array. Words that different threads write lie on separate cache lines.
 LINE = 16
@@ -15,8 +25,9 @@ THREADS, CALLERS, TAKEN = 0, 1, 2
 OPEN_JOB, LAST_JOB, ENTRY, ARGUMENTS, GRAIN, STATUS = range(LINE, LINE + 6)
 JOINED = 2 * LINE
 SEATS = 3 * LINE
-NEXT, END, ASLEEP, LOCK = range(4)  # within a thread's seat
+NEXT, END, ASLEEP, LOCK, THREAD_ID, AVOIDED_CPU = range(6)  # within a thread's seat
 
+_CPU_SET_WORDS = 16
 _YIELDS_BEFORE_SLEEP = 400
 _SPINS_BEFORE_YIELD = 20_000
 
@@ -40,6 +51,27 @@ def _take_slice(board: Array, worker: int) -> bool:
 
 
 @device
+def _keep_off_this_cpu(board: Array, seat: int) -> None:
+    """Linux tends to wake a thread on its waker's CPU, where it could only take turns with it."""
+    cpu = call_native("sched_getcpu")
+    if board[seat + AVOIDED_CPU] != cpu and 0 <= cpu < 64 * _CPU_SET_WORDS:
+        board[seat + AVOIDED_CPU] = cpu
+        cpus = stack(_CPU_SET_WORDS, board)
+        if call_native("sched_getaffinity", 0, 8 * _CPU_SET_WORDS, address(cpus, 0)) == 0:
+            cpus[cpu // 64] &= ~(1 << cpu % 64)
+            thread = board[seat + THREAD_ID]
+            call_native("sched_setaffinity", thread, 8 * _CPU_SET_WORDS, address(cpus, 0))
+
+
+@device
+def _leave_anywhere(board: Array, seat: int) -> None:
+    """Other systems have no affinity to set."""
+
+
+_place_helper = _keep_off_this_cpu if sys.platform == "linux" else _leave_anywhere
+
+
+@device
 def _post(board: Array, start: int, stop: int, entry: int, arguments: int, grain: int) -> None:
     threads = board[THREADS]
     board[ENTRY], board[ARGUMENTS], board[GRAIN], board[STATUS] = entry, arguments, grain, 0
@@ -52,7 +84,9 @@ def _post(board: Array, start: int, stop: int, entry: int, arguments: int, grain
     atomic_exchange(board, OPEN_JOB, board[LAST_JOB])
     for worker in range(1, threads + 1 - atomic_load(board, CALLERS)):
         seat = SEATS + worker * LINE
-        if atomic_exchange(board, seat + ASLEEP, 0):
+        if board[seat + THREAD_ID]:
+            _place_helper(board, seat)
+        if atomic_load(board, seat + ASLEEP) and atomic_exchange(board, seat + ASLEEP, 0):
             call_native("PyThread_release_lock", board[seat + LOCK])
 
 
