@@ -1,6 +1,7 @@
 """Rules applied element by element, with gradients derived from the rules themselves."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -26,6 +27,7 @@ from ops_core.trace.shapes import broadcast_shape
 from ops_core.trace.tensor import Tensor
 
 Rule = Callable[..., Expr]
+_WORTH_TRANSPOSING = 4096
 
 
 class _Uniform(NamedTuple):
@@ -56,13 +58,39 @@ def where(condition: Tensor, chosen: Tensor | float, otherwise: Tensor | float) 
     return apply(select, condition, chosen, otherwise)
 
 
-def copy(x: Tensor, dtype: DType) -> Tensor:
-    """A dense tensor of the same values in `dtype`."""
-    return differentiable(Tensor(copied(x.view, dtype)), [x], lambda grad: [grad])
+def convert(x: Tensor, dtype: DType) -> Tensor:
+    result = _loop(_conversion(x.dtype, dtype), [x.view], ())
+    return differentiable(Tensor(result), [x], lambda grad: [grad])
 
 
-def copied(view: View, dtype: DType) -> View:
-    return Loop(_conversion(view.dtype, dtype), [view], (), view.shape).results[0].whole()
+def copy(x: Tensor) -> Tensor:
+    """The same values, dense."""
+    return differentiable(Tensor(copied(x.view)), [x], lambda grad: [grad])
+
+
+def copied(view: View) -> View:
+    return Loop(_conversion(view.dtype, view.dtype), [view], (), view.shape).results[0].whole()
+
+
+def _loop(formula: Formula, views: list[View], uniforms: tuple[float, ...]) -> View:
+    """The result is laid out as the first full operand is, so that chains never transpose."""
+    full = next((view for view in views if not view.is_broadcast), None)
+    if len(views) == 1 and (full is None or full.is_dense):
+        return Loop(formula, views, uniforms, views[0].shape).results[0].whole()
+    order = list(range(len(views[0].shape)))
+    if full:
+        moving = [axis for axis in order if full.shape[axis] > 1]
+        by_stride = sorted(moving, key=lambda axis: -abs(full.strides[axis]))
+        for axis, source in zip(moving, by_stride, strict=True):
+            order[axis] = source
+    operands = [_quick_to_read(view.permuted(order)) for view in views]
+    result = Loop(formula, operands, uniforms, operands[0].shape).results[0].whole()
+    return result.permuted(sorted(order, key=order.__getitem__))
+
+
+def _quick_to_read(view: View) -> View:
+    is_slow = view.is_transposed and not view.is_broadcast
+    return copied(view) if is_slow and math.prod(view.shape) > _WORTH_TRANSPOSING else view
 
 
 @functools.cache
@@ -89,7 +117,7 @@ def _apply(rule: Rule, operands: list[Tensor | _Uniform], dtype: DType | None) -
     uniforms = tuple(operand.value for operand in operands if isinstance(operand, _Uniform))
     kinds = tuple((operand.dtype, isinstance(operand, Tensor)) for operand in operands)
     views = [tensor.view for tensor in tensors]
-    node = Loop(_formula(rule, kinds, dtype), views, uniforms, tensors[0].shape)
+    result = _loop(_formula(rule, kinds, dtype), views, uniforms)
 
     def pullback(grad: Tensor) -> list[Tensor | None]:
         return [
@@ -98,7 +126,7 @@ def _apply(rule: Rule, operands: list[Tensor | _Uniform], dtype: DType | None) -
             if isinstance(x, Tensor)
         ]
 
-    return differentiable(Tensor(node.results[0].whole()), tensors, pullback)
+    return differentiable(Tensor(result), tensors, pullback)
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,15 @@ from ops_core.kernels.kernel import launch
 from ops_core.kernels.maps import BLOCK, map_loop
 from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import FLAT, signature_of
+from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import coalesced, walk_of
 from ops_core.trace.nodes import Loop, Node, Routine
 
 # Takes the arrays of the operands' buffers, and those of the results.
 Runner = Callable[[tuple[Array, ...], tuple[Array, ...]], object]
+
+
+_PAST_THE_CACHES = 24 * 1024 * 1024
 
 
 class Lowered(NamedTuple):
@@ -41,6 +45,12 @@ def _lower_routine(node: Routine) -> Lowered:
     return Lowered(run, node.work, node.scratch_bytes, (node.overwrites,))
 
 
+def _are_fresh_and_aligned(results: tuple[Array, ...], operands: tuple[Array, ...]) -> bool:
+    """Streaming saves reading a result's old contents, which work in place reads anyway."""
+    read = {operand.ctypes.data for operand in operands}
+    return all(y.ctypes.data % 64 == 0 and y.ctypes.data not in read for y in results)
+
+
 def _lower_loop(node: Loop) -> Lowered:
     size, uniforms = math.prod(node.shape), node.uniforms
     axes = coalesced(node.shape, [operand.strides for operand in node.operands])
@@ -50,14 +60,18 @@ def _lower_loop(node: Loop) -> Lowered:
         *signature_of((walk, uniforms)),
         (tuple, *((operand.dtype, FLAT) for operand in node.operands)),
         (tuple, *((dtype, FLAT) for dtype in node.formula.result_dtypes)),
+        bool,
     )
     count, cost = -(-size // BLOCK), BLOCK * node.formula.cost
+    is_large = sum(result.spec.nbytes for result in node.results) > _PAST_THE_CACHES
+    can_stream = is_large and (len(axes) == 1 or axes[-1][0] % LANES == 0)
     code: Code | None = None  # compiled only once the plan has been admitted
 
     def run(operands: tuple[Array, ...], results: tuple[Array, ...]) -> None:
         nonlocal code
         code = code or kernel.code(signature)
-        launch(code, count, cost, (walk, uniforms, operands, results))
+        streams = can_stream and _are_fresh_and_aligned(results, operands)
+        launch(code, count, cost, (walk, uniforms, operands, results, streams))
 
     everything = tuple(range(len(node.operands)))
     return Lowered(run, size * node.formula.cost, 0, (everything,) * len(node.results))

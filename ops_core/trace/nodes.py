@@ -58,6 +58,30 @@ class View(NamedTuple):
         """Whether it is all of the buffer, in order, in whatever shape."""
         return math.prod(self.shape) == self.buffer.spec.size and self.is_dense
 
+    @property
+    def is_broadcast(self) -> bool:
+        return 0 in self._steps()
+
+    @property
+    def is_transposed(self) -> bool:
+        """Whether its neighbours in memory lie along another axis than the last."""
+        steps = self._steps()
+        return 1 in steps and steps[-1] > 1
+
+    def permuted(self, order: Sequence[int]) -> View:
+        shape = tuple([self.shape[axis] for axis in order])
+        return View(self.buffer, shape, tuple([self.strides[axis] for axis in order]), self.offset)
+
+    def normal(self) -> View:
+        """Equal to any other view of the same elements in the same shape."""
+        if 1 not in self.shape:
+            return self
+        axes = zip(self.shape, self.strides, strict=True)
+        return self._replace(strides=tuple(0 if extent == 1 else step for extent, step in axes))
+
+    def _steps(self) -> list[int]:
+        return [abs(step) for axis, step in enumerate(self.strides) if self.shape[axis] > 1]
+
     def reader(self) -> Callable[[Array], Array]:
         """From the buffer's array to NumPy's view of these elements."""
         shape, dtype = self.shape, self.dtype
@@ -97,11 +121,16 @@ class Loop(Node):
         self.uniforms = uniforms
         self.shape = shape
 
+    @property
+    def is_copy(self) -> bool:
+        is_identity = not self.formula.instructions and self.formula.results == (0,)
+        return type(self) is Loop and is_identity
+
 
 class Routine(Node):
     """Python that is given its operands, then its results to fill, as NumPy arrays."""
 
-    __slots__ = ("overwrites", "run", "scratch_bytes", "work")
+    __slots__ = ("bias_length", "overwrites", "run", "scratch_bytes", "work")
 
     def __init__(
         self,
@@ -117,6 +146,7 @@ class Routine(Node):
         self.work = work
         self.scratch_bytes = scratch_bytes
         self.overwrites = overwrites  # the operands whose memory the first result may take
+        self.bias_length: int | None = None  # set for those that take an epilogue
 
 
 def needed_nodes(buffers: Iterable[Buffer], checks: Iterable[Node] = ()) -> list[Node]:

@@ -3,16 +3,24 @@
 from collections.abc import Sequence
 
 from ops_core.trace import elementwise
+from ops_core.trace.epilogues import absorbed
+from ops_core.trace.fusion import Scope, fused
 from ops_core.trace.lowering import Lowered, lower
 from ops_core.trace.nodes import Buffer, Node, View, needed_nodes
 from ops_core.trace.plan import Allocation, Outlet, Plan, Step
 
 
 def make_plan(
-    inputs: Sequence[Buffer], outputs: Sequence[View | None], checks: Sequence[Node]
+    inputs: Sequence[Buffer],
+    outputs: Sequence[View | None],
+    checks: Sequence[Node],
+    scope: Scope | None = None,
 ) -> Plan:
     owned = _with_own_buffers(outputs)
-    nodes = needed_nodes([view.buffer for view in owned if view], checks)
+    buffers = dict.fromkeys(view.buffer for view in owned if view)
+    nodes = needed_nodes(buffers, checks)
+    if len(nodes) > 1:
+        nodes = fused(absorbed(nodes, buffers), buffers, scope)
     return _Planner(inputs, owned, nodes).plan()
 
 
@@ -24,7 +32,7 @@ def _with_own_buffers(outputs: Sequence[View | None]) -> list[View | None]:
         if view:
             buffer = view.buffer
             if not (buffer.node and buffer.value is None and view.is_whole) or buffer in taken:
-                view = elementwise.copied(view, view.dtype)
+                view = elementwise.copied(view)
             taken.add(view.buffer)
         owned.append(view)
     return owned

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from ops_core.dtypes import Shape
 from ops_core.errors import InvalidCallError, brief
+from ops_core.kernels.walk import coalesced
 
 
 def dense_strides(shape: Shape) -> Shape:
@@ -65,6 +66,30 @@ def restrided(shape: Shape, strides: Shape, target: Shape) -> Shape | None:
         result.append(step)
         left, step = left // extent, step * extent
     return tuple(reversed(result))
+
+
+def composed(
+    shape: Shape, strides: Shape, offset: int, inner_shape: Shape, inner_strides: Shape
+) -> tuple[Shape, int] | None:
+    """A view of a view as one, if strides can say it.
+
+    The outer view counts the inner one's elements as if they lay in C order.
+    """
+    result, start, unit = [0] * len(shape), 0, 1
+    for run_length, step in reversed(coalesced(inner_shape, [inner_strides])):
+        lowest = highest = offset // unit % run_length
+        start += lowest * step
+        for axis, (extent, stride) in enumerate(zip(shape, strides, strict=True)):
+            if extent > 1 and unit <= abs(stride) < unit * run_length:
+                if stride % unit:
+                    return None
+                reach = stride // unit * (extent - 1)
+                lowest, highest = lowest + min(reach, 0), highest + max(reach, 0)
+                result[axis] = stride // unit * step
+        if lowest < 0 or highest >= run_length:
+            return None
+        unit *= run_length
+    return tuple(result), start
 
 
 def without(shape: Shape, axes: Sequence[int], keep_dims: bool) -> Shape:

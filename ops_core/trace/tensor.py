@@ -60,6 +60,11 @@ class Tensor:
     def spec(self) -> Spec:
         return Spec(self.dtype, self.shape)
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether it depends on no input, so that a graph computes what follows from it once."""
+        return not self.view.buffer.sources
+
     def value(self) -> Array:
         """The data, computed now, for a shape that depends on it. Never write to it.
 
@@ -77,10 +82,10 @@ class Tensor:
         return tuple(self.value().reshape(-1).tolist())
 
     def astype(self, dtype: DType) -> Tensor:
-        return self if dtype == self.dtype else elementwise.copy(self, dtype)
+        return self if dtype == self.dtype else elementwise.convert(self, dtype)
 
     def dense(self) -> Tensor:
-        return self if self.view.is_dense else elementwise.copy(self, self.dtype)
+        return self if self.view.is_dense else elementwise.copy(self)
 
     def reshape(self, shape: Sequence[int]) -> Tensor:
         return views.reshape(self, tuple(shape))

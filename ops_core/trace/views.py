@@ -30,10 +30,7 @@ def reshape(x: Tensor, shape: Shape) -> Tensor:
 def transpose(x: Tensor, order: Shape) -> Tensor:
     order = tuple(axis % x.ndim for axis in order)
     assert sorted(order) == list(range(x.ndim)), order
-    view = x.view._replace(
-        shape=tuple(x.shape[axis] for axis in order),
-        strides=tuple(x.view.strides[axis] for axis in order),
-    )
+    view = x.view.permuted(order)
     inverse = sorted(range(x.ndim), key=order.__getitem__)
     return differentiable(Tensor(view), [x], lambda grad: [grad.transpose(inverse)])
 
