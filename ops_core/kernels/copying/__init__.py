@@ -1,0 +1,1 @@
+"""Copying between strided views. Elements are only moved, so kernels differ by their width."""

@@ -1,0 +1,88 @@
+"""Loops that read the elements, or rows of them, that indices name."""
+
+from typing import NamedTuple
+
+from ops_core.dtypes import Array
+from ops_core.kernels.copying.rows import copy_run
+from ops_core.kernels.kernel import kernel
+from ops_core.kernels.simd import device, get, prefetch, put
+
+# Elements of the result in one item.
+BLOCK = 1024
+_ROWS_AHEAD = 8
+
+
+class Lookup(NamedTuple):
+    """A table of [outer, extent, inner], against values of [outer, count, inner].
+
+    The indices are [outer / sharing, count, width], where `width` is `inner` or 1.
+    """
+
+    outer: int
+    extent: int
+    inner: int
+    count: int
+    sharing: int
+    width: int
+    wrap: int  # added to a negative index
+
+
+@device
+def index_at(indices: Array, place: int, lookup: Lookup) -> int:
+    """The index counted from the start, or -1 if it is out of range."""
+    index: int = get(indices, place)
+    index += lookup.wrap & (index >> 63)
+    return index if 0 <= index < lookup.extent else -1
+
+
+@kernel
+def gather_rows(
+    start: int, stop: int, lookup: Lookup, table: Array, indices: Array, out: Array, fault: Array
+) -> None:
+    inner, count = lookup.inner, lookup.count
+    position, end = start * BLOCK, min(stop * BLOCK, len(out))
+    row, column = position // inner, position % inner
+    while position < end:
+        slab, first = row // count, row % count
+        listed, origin = slab // lookup.sharing * count, slab * lookup.extent
+        for place in range(listed + first, listed + count):
+            index = index_at(indices, place, lookup)
+            if index < 0:
+                fault[0] = 1
+                return
+            coming = get(indices, min(place + _ROWS_AHEAD, len(indices) - 1))
+            prefetch(table, (origin + coming) * inner)
+            prefetch(table, (origin + coming) * inner + inner - 1)
+            length = min(inner - column, end - position)
+            copy_run(table, (origin + index) * inner + column, out, position, length)
+            position, column = position + length, 0
+            if position == end:
+                break
+        row += count - first
+
+
+@kernel
+def gather_elements(
+    start: int, stop: int, lookup: Lookup, table: Array, indices: Array, out: Array, fault: Array
+) -> None:
+    inner, slab_size = lookup.inner, lookup.count * lookup.inner
+    position, end = start * BLOCK, min(stop * BLOCK, len(out))
+    slab, first = position // slab_size, position % slab_size
+    group, turn = slab // lookup.sharing, slab % lookup.sharing
+    column = first % inner
+    while position < end:
+        length = min(slab_size - first, end - position)
+        listed, origin = group * slab_size + first, slab * lookup.extent * inner
+        for step in range(length):
+            index = index_at(indices, listed + step, lookup)
+            if index < 0:
+                fault[0] = 1
+                return
+            if inner == 1:
+                put(out, position + step, get(table, origin + index))
+            else:
+                put(out, position + step, get(table, origin + index * inner + column))
+                column = column + 1 if column + 1 < inner else 0
+        position, slab, first, turn = position + length, slab + 1, 0, turn + 1
+        if turn == lookup.sharing:
+            group, turn = group + 1, 0
