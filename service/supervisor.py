@@ -4,6 +4,7 @@ It loads neither the ops nor the web framework, so it is small, and safe to fork
 """
 
 import logging
+import mmap
 import multiprocessing
 import os
 import resource
@@ -30,6 +31,8 @@ BACKLOG = 2048
 # A worker exits with this when a replacement would fail in the same way.
 CANNOT_START = 3
 _RESTART_PAUSE = 0.1
+# A worker's load until it is up, so that the others leave no connection to it.
+_NOT_ACCEPTING = 2**24
 
 logger = logging.getLogger("ndops")
 
@@ -62,50 +65,54 @@ class _Supervisor:
     def __init__(self, settings: Settings, listener: socket.socket) -> None:
         self._settings = settings
         self._listener = listener
-        self._workers: list[BaseProcess] = []
+        self._workers: dict[int, BaseProcess] = {}
+        self._loads = memoryview(mmap.mmap(-1, 4 * settings.workers)).cast("i")
         self._stopping = False
 
     def run(self) -> int:
         for number in STOP_SIGNALS:
             signal.signal(number, self._stop)
-        for _ in range(self._settings.workers):
-            self._start_worker()
+        for place in range(self._settings.workers):
+            self._start_worker(place)
         code = 0
         while self._workers:
             # A dead worker's children may hold its sentinel open, so look again now and then.
-            wait([worker.sentinel for worker in self._workers], timeout=0.5)
-            for worker in [worker for worker in self._workers if not worker.is_alive()]:
-                self._workers.remove(worker)
+            wait([worker.sentinel for worker in self._workers.values()], timeout=0.5)
+            for place, worker in list(self._workers.items()):
+                if worker.is_alive():
+                    continue
+                del self._workers[place]
                 if worker.exitcode == CANNOT_START:
                     code = 1
                     self._stop()
                 elif not self._stopping:
-                    self._replace(worker)
+                    self._replace(worker, place)
         return code
 
-    def _start_worker(self) -> None:
+    def _start_worker(self, place: int) -> None:
         # Until the worker is listed a signal would miss it, and it would inherit our handler.
         signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         if not self._stopping:
-            arguments = (self._settings, self._listener)
+            self._loads[place] = _NOT_ACCEPTING
+            arguments = (self._settings, self._listener, self._loads, place)
             worker = multiprocessing.get_context("fork").Process(target=_work, args=arguments)
             worker.start()
-            self._workers.append(worker)
+            self._workers[place] = worker
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
-    def _replace(self, worker: BaseProcess) -> None:
+    def _replace(self, worker: BaseProcess, place: int) -> None:
         logger.error("Worker %s ended with code %s; starting another", worker.pid, worker.exitcode)
         if METRICS_DIR_VARIABLE in os.environ:
             _forget_gauges(worker.pid)
         time.sleep(_RESTART_PAUSE)
-        self._start_worker()
+        self._start_worker(place)
 
     def _stop(self, number: int = signal.SIGTERM, frame: object = None) -> None:
         impatient = self._stopping and number == signal.SIGINT
         self._stopping = True
         # While this copy is open, the kernel accepts connections that nobody will answer.
         self._listener.close()
-        for worker in self._workers:
+        for worker in self._workers.values():
             if impatient:
                 worker.kill()
             else:
@@ -117,13 +124,13 @@ def _forget_gauges(pid: int | None) -> None:
         path.unlink()
 
 
-def _work(settings: Settings, listener: socket.socket) -> None:
+def _work(settings: Settings, listener: socket.socket, loads: memoryview, place: int) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     try:
         from service.worker import Worker
 
-        worker = Worker(settings, listener)
+        worker = Worker(settings, listener, loads, place)
     except Exception:
         logger.exception("The worker cannot start")
         sys.exit(CANNOT_START)

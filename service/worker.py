@@ -8,9 +8,7 @@ import signal
 import socket
 import sys
 import threading
-from contextlib import suppress
 from functools import partial
-from typing import Any, cast
 
 import uvicorn
 
@@ -18,7 +16,8 @@ from ops_core.kernels import pool
 from service import logs
 from service.app import create_app
 from service.settings import Settings
-from service.supervisor import BACKLOG, STOP_SIGNALS
+from service.supervisor import STOP_SIGNALS
+from service.transport.acceptor import Acceptor
 from service.transport.connection import Connection
 
 # How long the event loop waits for the GIL while a pool thread runs Python; the default is 5 ms.
@@ -26,17 +25,17 @@ _SWITCH_INTERVAL = 0.001
 
 
 class Worker(uvicorn.Server):
-    def __init__(self, settings: Settings, listener: socket.socket) -> None:
+    def __init__(
+        self, settings: Settings, listener: socket.socket, loads: memoryview, place: int
+    ) -> None:
         pool.set_thread_count(settings.thread_count())
         config = uvicorn.Config(
             create_app(settings),
-            http=cast(Any, partial(Connection, settings)),
             ws="none",
             lifespan="on",
             log_config=None,
             proxy_headers=False,
             server_header=False,
-            backlog=BACKLOG,
             timeout_graceful_shutdown=settings.drain_timeout,
             ssl_certfile=settings.ssl_certfile,
             ssl_keyfile=settings.ssl_keyfile,
@@ -44,7 +43,7 @@ class Worker(uvicorn.Server):
         config.load()
         super().__init__(config)
         self._settings = settings
-        self._listener = listener
+        self._make_acceptor = partial(Acceptor, listener, loads, place)
 
     def work(self) -> None:
         # What is loaded by now lives for ever, so collections need not walk it.
@@ -52,11 +51,13 @@ class Worker(uvicorn.Server):
         sys.setswitchinterval(_SWITCH_INTERVAL)
         threading.Thread(target=_end_with_parent, daemon=True).start()
         with logs.written_in_background():
-            self.run([self._listener.dup()])
+            self.run(sockets=[])
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         await super().startup(sockets)
+        shared = (self._settings, self.config, self.server_state, self.lifespan.state)
+        self._acceptor = self._make_acceptor(partial(Connection, *shared), self.config.ssl)
 
     def handle_exit(self, sig: int, frame: object) -> None:
         # Ctrl-C reaches us twice, from the terminal and the supervisor, and must still drain.
@@ -65,24 +66,8 @@ class Worker(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self.server_state.lame_duck = True
         await asyncio.sleep(self._settings.drain_delay)
-        for server in self.servers:
-            server.close()
-        connect = asyncio.get_running_loop().connect_accepted_socket
-        protocol = partial(
-            Connection, self._settings, self.config, self.server_state, self.lifespan.state
-        )
-        waiting = [connect(protocol, sock, ssl=self.config.ssl) for sock in self._close_listener()]
-        await asyncio.gather(*waiting, return_exceptions=True)
+        await self._acceptor.close()
         await super().shutdown(sockets)
-
-    def _close_listener(self) -> list[socket.socket]:
-        """Take the connections that the kernel has accepted for us, which closing would reset."""
-        accepted = []
-        self._listener.setblocking(False)
-        with self._listener, suppress(OSError):
-            while True:
-                accepted.append(self._listener.accept()[0])
-        return accepted
 
 
 def _end_with_parent() -> None:

@@ -34,9 +34,9 @@ class Connection(asyncio.BufferedProtocol):
         config: Config,
         server_state: ServerState,
         app_state: dict[str, Any],
-        _loop: asyncio.AbstractEventLoop | None = None,
     ) -> None:
-        self.loop = _loop or asyncio.get_running_loop()
+        self.loop = asyncio.get_running_loop()
+        self.closed: asyncio.Future[None] = self.loop.create_future()
         self.state = server_state
         self.lost = False
         self.target: memoryview | None = None  # Where the app wants the rest of the body.
@@ -71,6 +71,7 @@ class Connection(asyncio.BufferedProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.lost = True
+        self.closed.set_result(None)
         self.state.connections.discard(cast(Any, self))
         self._timer.cancel()
         self.resume_writing()
