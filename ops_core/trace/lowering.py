@@ -11,7 +11,8 @@ from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import FLAT, signature_of
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import coalesced, walk_of
-from ops_core.trace.nodes import Loop, Node, Routine
+from ops_core.trace.nodes import Loop, Node, Reduction, Routine
+from ops_core.trace.reduction_lowering import lower_reduction
 
 # Takes the arrays of the operands' buffers, and those of the results.
 Runner = Callable[[tuple[Array, ...], tuple[Array, ...]], object]
@@ -30,6 +31,8 @@ class Lowered(NamedTuple):
 def lower(node: Node) -> Lowered:
     if node.results and not any(result.spec.size for result in node.results):
         return Lowered(lambda operands, results: None, 0, 0, ())
+    if isinstance(node, Reduction):
+        return Lowered(*lower_reduction(node), overwrites=())
     if isinstance(node, Loop):
         return _lower_loop(node)
     assert isinstance(node, Routine)

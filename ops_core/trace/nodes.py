@@ -12,7 +12,8 @@ import numpy as np
 from ops_core.control import check_shape
 from ops_core.dtypes import Array, DType, Shape, Spec
 from ops_core.kernels.lanes.formula import Formula
-from ops_core.trace.shapes import dense_strides
+from ops_core.kernels.reduce.reducers import Reducer
+from ops_core.trace.shapes import dense_strides, without
 
 serials = itertools.count()
 
@@ -125,6 +126,26 @@ class Loop(Node):
     def is_copy(self) -> bool:
         is_identity = not self.formula.instructions and self.formula.results == (0,)
         return type(self) is Loop and is_identity
+
+
+class Reduction(Loop):
+    """A loop whose formula feeds a reducer. Its results keep the sorted `axes`, with extent 1."""
+
+    __slots__ = ("axes", "reducer")
+
+    def __init__(
+        self,
+        formula: Formula,
+        operands: Sequence[View],
+        uniforms: tuple[float, ...],
+        shape: Shape,
+        axes: Shape,
+        reducer: Reducer,
+    ) -> None:
+        kept = without(shape, axes, keep_dims=True)
+        Node.__init__(self, operands, [Spec(dtype, kept) for dtype in reducer.finish.result_dtypes])
+        self.formula, self.uniforms, self.shape = formula, uniforms, shape
+        self.axes, self.reducer = axes, reducer
 
 
 class Routine(Node):

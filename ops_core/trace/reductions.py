@@ -1,39 +1,140 @@
-"""Reductions over axes, and their gradients."""
+"""Reductions over axes, and their gradients. `axes=None` is all axes, and `()` is none."""
 
+import functools
 import math
+from collections.abc import Callable
 
-import numpy as np
-
-from ops_core.dtypes import BOOL, FLOAT64, Array, Spec, is_float
+from ops_core.dtypes import BOOL, FLOAT64, INT32, INT64, DType, Shape
+from ops_core.errors import InvalidCallError, brief
+from ops_core.kernels.lanes.expr import Expr, select
+from ops_core.kernels.lanes.formula import Formula, parameter
+from ops_core.kernels.reduce import reducers
+from ops_core.kernels.reduce.reducers import Reducer, is_finite
 from ops_core.trace import elementwise
-from ops_core.trace.autodiff import differentiable
-from ops_core.trace.routines import compute
+from ops_core.trace.autodiff import detached, differentiable, differentiable_many, no_derivative
+from ops_core.trace.nodes import Reduction
 from ops_core.trace.shapes import axes_of, without
-from ops_core.trace.tensor import Axes, Tensor
+from ops_core.trace.tensor import Axes, Tensor, full
+
+_REDUCERS = {
+    "sum": reducers.total,
+    "mean": reducers.mean,
+    "prod": reducers.product,
+    "max": reducers.largest,
+    "min": reducers.smallest,
+    "any": reducers.largest,
+    "all": reducers.smallest,
+    "norm": reducers.norm,
+}
 
 
-def reduce(kind: str, x: Tensor, axes: Axes, keep_dims: bool) -> Tensor:
-    listed = range(x.ndim) if axes is None else [axes] if isinstance(axes, int) else axes
-    over = tuple(sorted(axes_of(listed, x.ndim)))
-    dtype = BOOL if kind in ("any", "all") else x.dtype
-    if not over:
-        return x.astype(dtype)
+def sorted_axes(axes: Axes, rank: int) -> Shape:
+    listed = range(rank) if axes is None else [axes] if isinstance(axes, int) else axes
+    return tuple(sorted(axes_of(listed, rank)))
 
-    def run(array: Array, result: Array) -> None:
-        with np.errstate(all="ignore"):
-            wide = array.astype(FLOAT64) if is_float(array.dtype) else array
-            result[...] = getattr(np, kind)(wide, over, keepdims=True)
 
-    kept = compute(run, [x], Spec(dtype, without(x.shape, over, True)), work=x.size)
+def slice_length(x: Tensor, over: Shape) -> int:
+    return math.prod(x.shape[axis] for axis in over)
 
-    def pullback(grad: Tensor) -> list[Tensor]:
-        if kind == "sum":
-            return [grad.broadcast_to(x.shape)]
-        if kind == "mean":
-            return [(grad / math.prod(x.shape[axis] for axis in over)).broadcast_to(x.shape)]
-        if kind == "prod":
-            return [grad * kept / x]
-        wins = x == kept
-        return [elementwise.where(wins, grad / wins.astype(x.dtype).sum(over, True), 0)]
 
-    return differentiable(kept, [x], pullback).reshape(without(x.shape, over, keep_dims))
+def fold(reducer: Reducer, x: Tensor, over: Shape) -> list[Tensor]:
+    """The reducer's results, with the axes kept, and as constants to differentiation."""
+    node = Reduction(_identity(x.dtype), [x.view], (), x.shape, over, reducer)
+    return [Tensor(buffer.whole()) for buffer in node.results]
+
+
+@functools.cache
+def _identity(dtype: DType) -> Formula:
+    x = parameter(dtype)
+    return Formula.of([x], [x])
+
+
+def reduce(
+    kind: str, x: Tensor, axes: Axes, keep_dims: bool = False, dtype: DType | None = None
+) -> Tensor:
+    """A sum, mean, prod, max, min, any, all or (Euclidean) norm, as `dtype` if that is given.
+
+    An empty slice gives the identity, or NaN for a mean. Tied extremes share the gradient.
+    """
+    over = sorted_axes(axes, x.ndim)
+    if kind in ("any", "all"):
+        x = x.astype(BOOL)
+    dtype = dtype or x.dtype
+    if slice_length(x, over) == 1 and kind != "norm":
+        kept = x.astype(dtype)
+    else:
+        (result,) = fold(_REDUCERS[kind](x.dtype, dtype), x, over)
+        kept = differentiable(result, [x], lambda grad: [_pullback(kind, x, over, kept, grad)])
+    return kept.reshape(without(x.shape, over, keep_dims))
+
+
+def _pullback(kind: str, x: Tensor, over: Shape, result: Tensor, grad: Tensor) -> Tensor:
+    if not x.size:
+        return full(x.shape, 0, x.dtype)
+    if kind == "sum":
+        return grad.astype(x.dtype).broadcast_to(x.shape)
+    if kind == "mean":
+        return (grad / slice_length(x, over)).astype(x.dtype).broadcast_to(x.shape)
+    if kind == "prod":
+        return grad * _product_of_others(x, over)
+    if kind == "norm":
+        return elementwise.apply(_along_direction, x, result, grad, dtype=x.dtype)
+    wins = elementwise.apply(is_extreme, x, result)
+    return elementwise.where(wins, grad / wins.sum(over, True, INT64), 0)
+
+
+def is_extreme(x: Expr, extreme: Expr) -> Expr:
+    return (x == extreme) | (x != x)
+
+
+def _along_direction(x: Expr, norm: Expr, grad: Expr) -> Expr:
+    return select(norm == 0, 0.0, x / norm * grad)
+
+
+def _product_of_others(x: Tensor, over: Shape) -> Tensor:
+    rest, odd = fold(reducers.product_apart(x.dtype), x, over)
+    wide = elementwise.apply(_leave_out, x, rest, odd, dtype=x.dtype)
+    return differentiable(wide, [x], no_derivative)
+
+
+def _leave_out(x: Expr, rest: Expr, odd: Expr) -> Expr:
+    return select(is_extreme(x, odd), rest, rest / x * odd)
+
+
+def first_best(rank: Callable[[Expr], Expr], x: Tensor, over: Shape) -> Tensor:
+    """Where in each slice, counted in row-major order, a rule of `ordering` is first highest."""
+    length = slice_length(x, over)
+    if length == 0:
+        raise InvalidCallError(
+            f"The shape {brief(x.shape)} is empty along the axes {brief(over)}, so there is no "
+            "position to give; each of them needs an extent of at least 1."
+        )
+    ranks = elementwise.apply(rank, x)
+    counted_in = INT32 if length < 2**31 else INT64
+    return fold(reducers.first_largest(ranks.dtype, counted_in), ranks, over)[0]
+
+
+def moments(x: Tensor, axes: Axes, keep_dims: bool = False) -> list[Tensor]:
+    """The mean and the biased variance of floats, both as float64."""
+    over = sorted_axes(axes, x.ndim)
+    length = slice_length(x, over)
+    if x.dtype == FLOAT64 or not length:
+        mean = reduce("mean", x, over, True, FLOAT64)
+        deviations = x - mean
+        kept = [mean, reduce("mean", deviations * deviations, over, True)]
+    else:
+        # In float64 any one value of the slice is near enough to the mean, so one pass will do.
+        first = x[tuple(slice(1 if axis in over else None) for axis in range(x.ndim))]
+        pivot = elementwise.apply(finite_or_zero, detached(first), dtype=FLOAT64)
+        offset, variance = fold(reducers.spread(), x - pivot, over)
+
+        def pullback(mean_grad: Tensor, variance_grad: Tensor) -> list[Tensor]:
+            slope = variance_grad * (2 / length)
+            return [(x - kept[0]) * slope + mean_grad / length]
+
+        kept = differentiable_many([pivot + offset, variance], [x], pullback)
+    return [moment.reshape(without(x.shape, over, keep_dims)) for moment in kept]
+
+
+def finite_or_zero(x: Expr) -> Expr:
+    return select(is_finite(x), x, 0.0)

@@ -104,11 +104,13 @@ class Tensor:
     def __getitem__(self, key: Key) -> Tensor:
         return views.subscript(self, key)
 
-    def sum(self, axes: Axes = None, keep_dims: bool = False) -> Tensor:
-        return reductions.reduce("sum", self, axes, keep_dims)
+    def sum(self, axes: Axes = None, keep_dims: bool = False, dtype: DType | None = None) -> Tensor:
+        return reductions.reduce("sum", self, axes, keep_dims, dtype)
 
-    def mean(self, axes: Axes = None, keep_dims: bool = False) -> Tensor:
-        return reductions.reduce("mean", self, axes, keep_dims)
+    def mean(
+        self, axes: Axes = None, keep_dims: bool = False, dtype: DType | None = None
+    ) -> Tensor:
+        return reductions.reduce("mean", self, axes, keep_dims, dtype)
 
     def prod(self, axes: Axes = None, keep_dims: bool = False) -> Tensor:
         return reductions.reduce("prod", self, axes, keep_dims)

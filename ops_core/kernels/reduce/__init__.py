@@ -1,0 +1,1 @@
+"""Folding many values into few: over axes, cumulatively, and by segment."""
