@@ -1,0 +1,126 @@
+"""Which kernel computes a convolution or a gradient. Nothing here is empty or differentiable."""
+
+import math
+from collections.abc import Sequence
+
+from ops_core.families.convolution import sweeps
+from ops_core.families.convolution.patches import is_sparse, padded, patches
+from ops_core.families.convolution.products import contract
+from ops_core.families.convolution.winograd import by_winograd, suits_winograd
+from ops_core.families.windows import Axis
+from ops_core.kernels.target import LANES
+from ops_core.trace import Tensor
+from ops_core.trace.shapes import dense_strides
+
+_FEW_CHANNELS = 4
+_PLANE_PIXELS = 8 * LANES
+
+
+def forward(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
+    *_, inputs, groups, outputs = weights.shape
+    if suits_winograd(x, weights, axes):
+        return by_winograd(x, weights, axes)
+    if _suits_planes(x, weights, axes):
+        return _along_planes(x, weights, axes)
+    if inputs == 1 and groups > 1:
+        return sweeps.depthwise(_repeated(x, outputs), weights, axes)
+    windows = _grouped_patches(x, groups, axes)
+    y = contract(windows, weights.moveaxis(-2, 0), 1, pack=True, batch_last=True)
+    return y.reshape([*y.shape[:-2], groups * outputs])
+
+
+def transposed(y: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
+    *taps, inputs, groups, outputs = weights.shape
+    if inputs == outputs == 1 and groups > 1 and not _suits_planes(y, weights, axes):
+        return sweeps.depthwise(y, weights, axes, transposed=True)
+    is_narrow = inputs * groups <= _FEW_CHANNELS < outputs
+    if all(axis.stride == 1 for axis in axes) and not is_narrow:
+        flipped = weights[(slice(None, None, -1),) * len(axes)]
+        swapped = flipped.transpose([*range(len(axes)), -1, -2, -3])
+        return forward(y, swapped, [_reversed(axis) for axis in axes])
+    # Each cell of y gives a whole window, and the windows are summed where they overlap.
+    cells = _split(y.dense(), groups).moveaxis(-2, 0)
+    if groups == 1:
+        matrix = weights.moveaxis(-1, 0).reshape([1, outputs, math.prod(taps) * inputs])
+        columns = contract(cells, matrix, 1, pack=True)
+    else:
+        by_tap = weights.moveaxis(-3, -1)
+        cells = cells.broadcast_to([*taps, *cells.shape])
+        columns = contract(cells, by_tap, len(taps) + 1, pack=True, batch_last=True)
+    return sweeps.folded(columns.reshape([*y.shape[:-1], *taps, groups * inputs]), axes)
+
+
+def weight_gradient(x: Tensor, grad: Tensor, groups: int, axes: Sequence[Axis]) -> Tensor:
+    rank, inputs, outputs = len(axes), x.shape[-1] // groups, grad.shape[-1] // groups
+    if inputs == 1 and groups > 1:
+        flat = sweeps.depthwise_weight_gradient(_repeated(x, outputs), grad, axes)
+        return flat.reshape([*(axis.kernel for axis in axes), 1, groups, outputs])
+    windows = _grouped_patches(x, groups, axes)
+    by_weight = windows.transpose([0, *range(rank + 2, windows.ndim), *range(1, rank + 2)])
+    upstream = _split(grad, groups).moveaxis(-2, 0)
+    return contract(by_weight, upstream, 1, pack=grad.shape[-1] > 4 * LANES, batch_last=True)
+
+
+def _reversed(axis: Axis) -> Axis:
+    """The windows that lead back from the output to the input, at a stride of 1."""
+    return axis._replace(size=axis.output, output=axis.size, before=axis.span - 1 - axis.before)
+
+
+def _split(x: Tensor, groups: int) -> Tensor:
+    return x.reshape([*x.shape[:-1], groups, x.shape[-1] // groups])
+
+
+def _repeated(x: Tensor, times: int) -> Tensor:
+    return (
+        x[..., None].broadcast_to([*x.shape, times]).reshape([*x.shape[:-1], x.shape[-1] * times])
+    )
+
+
+def _is_planar(x: Tensor) -> bool:
+    """Whether each channel lies in a plane of its own."""
+    return x.shape[-1] == 1 or (x.view.strides[-1] != 1 and x.view.strides[-2] == 1)
+
+
+def _grouped_patches(x: Tensor, groups: int, axes: Sequence[Axis]) -> Tensor:
+    """[groups, batch, *windows, *taps, inputs of a group]"""
+    if _is_planar(x) and x.shape[-1] <= _FEW_CHANNELS:
+        windows = patches(x.moveaxis(-1, 1), axes, 2).moveaxis(1, -1)
+    else:
+        is_padded = any(axis.before > 0 for axis in axes)
+        windows = patches(x if is_padded else x.dense(), axes, 1)
+    return _split(windows, groups).moveaxis(-2, 0)
+
+
+def _suits_planes(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> bool:
+    """Whether vectors should run along the pixels, and not along the output channels."""
+    *_, inputs, groups, outputs = weights.shape
+    pixels = math.prod(axis.output for axis in axes)
+    swept = axes[0].output * math.prod(axis.output + axis.span - 1 for axis in axes[1:])
+    if any(axis.stride > 1 or is_sparse(axis) for axis in axes) or pixels < _PLANE_PIXELS:
+        return False
+    channel_lanes = groups * outputs if inputs == 1 else outputs
+    if 2 * channel_lanes * swept <= LANES * pixels:
+        return True
+    # Constant weights mean a network, whose next layer is quicker with the channels last.
+    return _is_planar(x) and x.shape[-1] > 1 and not weights.is_constant and swept < 1.3 * pixels
+
+
+def _along_planes(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
+    """Each padded plane is swept as one long row, and the sums that straddle its edges dropped."""
+    *taps, inputs, groups, outputs = weights.shape
+    planes = padded(x.moveaxis(-1, 1), axes, 2).dense()
+    images = x.shape[0]
+    image_step, plane_step, *steps = dense_strides(planes.shape)
+    length = 1 + sum((axis.output - 1) * step for axis, step in zip(axes, steps, strict=True))
+    tap_steps = [axis.dilation * step for axis, step in zip(axes, steps, strict=True)]
+    shifted = planes.view._replace(
+        shape=(images, groups, inputs, *taps, length),
+        strides=(image_step, inputs * plane_step, plane_step, *tap_steps, 1),
+    )
+    filters = weights.transpose([-2, -1, -3, *range(len(axes))])
+    sums = contract(filters.broadcast_to([images, *filters.shape]), Tensor(shifted), 2, pack=False)
+    kept = sums.view._replace(
+        shape=(images, *(axis.output for axis in axes), groups * outputs),
+        strides=(groups * outputs * length, *steps, length),
+    )
+    return Tensor(kept)

@@ -1,0 +1,138 @@
+"""Matrix products of strided views: the choice of tile and blocks, and the packing of panels."""
+
+import math
+from typing import NamedTuple
+
+from ops_core.dtypes import Array, DType, Shape, Spec
+from ops_core.families.convolution.steps import finished, memory_of
+from ops_core.kernels.contraction import MOST_DEPTH, Blocking, contraction
+from ops_core.kernels.pool import thread_count
+from ops_core.kernels.target import LANES, VECTOR_REGISTERS
+from ops_core.kernels.tiles import Finish
+from ops_core.kernels.walk import coalesced, walk_of
+from ops_core.trace import Tensor, assemble
+from ops_core.trace.shapes import dense_strides
+from ops_core.trace.tensor import Key
+
+# Rows and vectors, by how many vectors the registers hold. The first are the quickest when full.
+_TILES = {
+    32: ((6, 4), (8, 3), (7, 2), (10, 1), (4, 4), (1, 8)),
+    16: ((6, 2), (10, 1), (1, 6)),
+    8: ((6, 1), (1, 4)),
+}
+_BLOCK_ROWS = 200
+_ITEMS_A_THREAD = 8
+# A long sum with a small result is cut into parts, which also keeps it from drifting.
+_PART_DEPTH = 2048
+_PARTS_SIZE = 2**18
+PRODUCTS_A_COST = 6
+
+
+class Tile(NamedTuple):
+    rows: int
+    vectors: int
+
+    @property
+    def width(self) -> int:
+        return self.vectors * LANES
+
+
+def rounded_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
+def best_tile(rows: int, columns: int, dtype: DType) -> Tile:
+    def time(tile: Tile) -> float:
+        sums, loads = tile.rows * tile.vectors, tile.rows + tile.vectors
+        tiles = -(-rows // tile.rows) * -(-columns // tile.width)
+        return tiles * (max(sums, loads + 2) + loads / 2)
+
+    return min(map(Tile._make, _TILES[VECTOR_REGISTERS * 4 // dtype.itemsize]), key=time)
+
+
+def even_block(rows: int, tile: Tile, most: int, items_a_block: int) -> int:
+    """Rows in each of a few equal blocks, which give every thread several items if they can."""
+    wanted = -(-_ITEMS_A_THREAD * thread_count() // items_a_block)
+    blocks = max(-(-rows // most), min(wanted, rows // (4 * tile.rows)))
+    return rounded_up(-(-rows // blocks), tile.rows)
+
+
+def packed(b: Tensor, batch_rank: int, width: int) -> Tensor:
+    """From [*batch, *depth, columns] to dense [*batch, panels, *depth, width], ending in zeros."""
+    *outer, columns = b.shape
+    whole, left = divmod(columns, width)
+    panels = b[..., : whole * width].reshape([*outer, whole, width]).moveaxis(-2, batch_rank)
+    if not left:
+        return panels.dense()
+    batch = (slice(None),) * batch_rank
+    shape = (*outer[:batch_rank], whole + 1, *outer[batch_rank:], width)
+    pieces: list[tuple[Key, Tensor]] = [
+        ((*batch, slice(whole)), panels),
+        ((*batch, whole, ..., slice(left)), b[..., whole * width :]),
+    ]
+    return assemble(Spec(b.dtype, shape), pieces, fill=0)
+
+
+def contract(
+    a: Tensor,
+    b: Tensor,
+    batch_rank: int,
+    *,
+    pack: bool,
+    batch_last: bool = False,
+) -> Tensor:
+    """[*batch, *rows, *depth] times [*batch, *depth, columns], as [*batch, *rows, columns].
+
+    With `batch_last` the result is [*rows, *batch, columns].
+    Without `pack`, b is read where it lies if its columns are side by side. Nothing is empty.
+    """
+    batch, depths, columns = b.shape[:batch_rank], b.shape[batch_rank:-1], b.shape[-1]
+    row_axes = slice(batch_rank, a.ndim - len(depths))
+    rows, depth = math.prod(a.shape[row_axes]), math.prod(depths)
+    tile = best_tile(rows, columns, a.dtype)
+    if pack or b.view.strides[-1] != 1:
+        b = packed(b, batch_rank, tile.width)
+        panel_step = b.view.strides[batch_rank]
+    else:
+        panel_step = tile.width
+    if batch_last:
+        shape = (*a.shape[row_axes], *batch, columns)
+        steps = dense_strides(shape)
+        batch_steps, row_steps = steps[-1 - batch_rank : -1], steps[: -1 - batch_rank]
+    else:
+        shape = (*batch, *a.shape[row_axes], columns)
+        steps = dense_strides(shape)
+        batch_steps, row_steps = steps[:batch_rank], steps[row_axes]
+    a_steps, b_steps = a.view.strides, b.view.strides
+    batch_axes = coalesced(
+        batch,
+        [a_steps, b_steps, batch_steps, dense_strides((*batch, columns))],
+    )
+    walks = (
+        walk_of([*batch_axes, [1] * 5], [a.view.offset, b.view.offset, 0, 0]),
+        _walk(a.shape[row_axes], a_steps[row_axes], row_steps),
+        _walk(depths, a_steps[row_axes.stop :], b_steps[-1 - len(depths) : -1]),
+    )
+    size = math.prod(shape)
+    parts = max(1, min(depth // _PART_DEPTH, _PARTS_SIZE // size)) if rows < depth // 16 else 1
+    part = -(-depth // parts)
+    parts = -(-depth // part)
+    items_a_block = math.prod(batch) * parts * -(-columns // tile.width)
+    block = even_block(rows, tile, _BLOCK_ROWS, items_a_block)
+    chunk = -(-part // -(-part // MOST_DEPTH))
+    blocking = Blocking(rows, depth, columns, block, chunk, part, size, panel_step)
+    items = items_a_block * -(-rows // block)
+    cost = block * tile.width * (part // PRODUCTS_A_COST + 2)
+    multiply = contraction(*tile)
+
+    def run(a: Array, b: Array, finish: Finish, out: Array) -> None:
+        multiply(items, cost, blocking, *walks, a, b, finish, out)
+
+    spec = Spec(a.dtype, (parts * size,))
+    channels = math.prod(batch) * columns if batch_last else None
+    sums = finished(run, [memory_of(a), memory_of(b)], spec, channels, work=size * depth)
+    return sums.reshape(shape) if parts == 1 else sums.reshape((parts, *shape)).sum(0)
+
+
+def _walk(extents: Shape, steps: Shape, other_steps: Shape) -> Array:
+    return walk_of(coalesced(extents, [steps, other_steps]), [0, 0])

@@ -1,0 +1,81 @@
+"""When a 3x3 convolution is worth Winograd's transform, and the step that runs it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ops_core.dtypes import Array, Spec
+from ops_core.families.convolution.products import (
+    PRODUCTS_A_COST,
+    best_tile,
+    even_block,
+    packed,
+    rounded_up,
+)
+from ops_core.families.convolution.steps import finished
+from ops_core.families.windows import Axis
+from ops_core.kernels.kernel import scratch
+from ops_core.kernels.pool import thread_count
+from ops_core.kernels.target import LANES
+from ops_core.kernels.tiles import Finish
+from ops_core.kernels.winograd import POINTS, Patching, Places, transform_weights, winograd
+from ops_core.trace import Tensor, compute
+
+_CHANNELS = range(16, 1025)
+_BLOCK_PATCHES = 30
+# The transformed weights are larger, and must be used often enough to pay for reading or making.
+_FEWEST_PATCHES, _FEWEST_PATCHES_IF_CONSTANT = 48, 32
+
+
+def _patch_count(x: Tensor, axes: Sequence[Axis]) -> int:
+    return x.shape[0] * -(-axes[0].output // 2) * -(-axes[1].output // 2)
+
+
+def suits_winograd(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> bool:
+    *_, channels, groups, outputs = weights.shape
+    if [(axis.kernel, axis.stride, axis.dilation) for axis in axes] != [(3, 1, 1)] * 2:
+        return False
+    fewest = _FEWEST_PATCHES_IF_CONSTANT if weights.is_constant else _FEWEST_PATCHES
+    is_wide = groups == 1 and channels in _CHANNELS and outputs >= _CHANNELS.start
+    return is_wide and _patch_count(x, axes) >= fewest
+
+
+def _transformed(weights: Tensor) -> Tensor:
+    panels, _, channels, width = weights.shape
+
+    def run(weights: Array, out: Array) -> None:
+        transform_weights(panels * channels, 2 * POINTS * width, weights, out)
+
+    spec = Spec(weights.dtype, (panels, POINTS, channels, width))
+    return compute(run, [weights], spec, work=spec.size)
+
+
+def by_winograd(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
+    *_, channels, _, outputs = weights.shape
+    dtype, patches = x.dtype, _patch_count(x, axes)
+    tile = best_tile(patches, outputs, dtype)
+    panels = -(-outputs // tile.width)
+    weights = packed(weights[..., 0, :], 0, tile.width).reshape([panels, 9, channels, tile.width])
+    block = even_block(patches, tile, _BLOCK_PATCHES, panels)
+    # An odd number of vectors, so that patches fall into different sets of the cache.
+    pitch = POINTS * rounded_up(channels, LANES) + LANES
+    patching = Patching(axes[0].before, axes[1].before, block, pitch)
+    places = Places(np.arange(block) * pitch, np.arange(channels), np.arange(channels) * tile.width)
+    sizes = block * pitch, POINTS * (block + 1) * tile.width
+    items = panels * -(-patches // block)
+    cost = POINTS * block * tile.width * channels // PRODUCTS_A_COST
+    convolve = winograd(*tile)
+
+    def run(x: Array, weights: Array, points: Array, finish: Finish, out: Array) -> None:
+        room = [scratch(size, dtype) for size in sizes]
+        convolve(items, cost, patching, places, *room, x, weights, points, finish, out)
+
+    spec = Spec(dtype, (x.shape[0], axes[0].output, axes[1].output, outputs))
+    return finished(
+        run,
+        [x, weights, _transformed(weights)],
+        spec,
+        outputs,
+        work=spec.size * 9 * channels,
+        scratch_bytes=thread_count() * sum(sizes) * dtype.itemsize,
+    )

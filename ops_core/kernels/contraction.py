@@ -1,0 +1,121 @@
+"""A matrix product whose batches, rows and depth each run over any number of strided axes.
+
+That makes it a convolution with no columns written out: rows are pixels and the depth is a window.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ops_core.control import MAX_RANK
+from ops_core.dtypes import Array
+from ops_core.kernels.kernel import kernel_family
+from ops_core.kernels.simd import device, get, load, put, stack, store
+from ops_core.kernels.target import LANES
+from ops_core.kernels.tiles import Finish, store_finished, tile_product
+from ops_core.kernels.walk import advance, seek
+
+MOST_ROWS = 256  # in a block, once it is rounded up to whole tiles
+MOST_DEPTH = 256  # in a chunk
+
+
+class Blocking(NamedTuple):
+    """An item is a block of rows and a panel of columns, for one batch and part of the depth."""
+
+    rows: int
+    depth: int
+    columns: int
+    block: int
+    chunk: int
+    part: int  # of the depth; each has a result of its own, `part_step` after the last one
+    part_step: int
+    panel_step: int  # in b
+
+
+@device
+def _list_places(walk: Array, first: int, count: int, places: Array, other_places: Array) -> None:
+    counters, origins = stack(MAX_RANK, walk), stack(2, walk)
+    length, step, other_step = walk[0, 0], walk[0, 1], walk[0, 2]
+    column, done = first % length, 0
+    seek(walk, first // length, counters, origins)
+    while done < count:
+        run = min(length - column, count - done)
+        place, other_place = origins[0] + column * step, origins[1] + column * other_step
+        for k in range(run):
+            put(places, done + k, place + k * step)
+            put(other_places, done + k, other_place + k * other_step)
+        column, done = 0, done + run
+        advance(walk, counters, origins)
+
+
+@kernel_family
+def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
+    """The walks step through (a, b, out, bias) for batches, (a, out) for rows, (a, b) for depth."""
+    multiply = tile_product(tile_rows, vectors)
+    panel_width = vectors * LANES
+    tile_size = tile_rows * panel_width
+
+    def body(
+        start: int,
+        stop: int,
+        blocking: Blocking,
+        batch_walk: Array,
+        row_walk: Array,
+        depth_walk: Array,
+        a: Array,
+        b: Array,
+        finish: Finish,
+        out: Array,
+    ) -> None:
+        tile = stack(tile_size, out)
+        counters, bases = stack(MAX_RANK, row_walk), stack(4, row_walk)
+        a_rows, out_rows = stack(MOST_ROWS, row_walk), stack(MOST_ROWS, row_walk)
+        a_depths, b_depths = stack(MOST_DEPTH, row_walk), stack(MOST_DEPTH, row_walk)
+        panels = -(-blocking.columns // panel_width)
+        blocks = -(-blocking.rows // blocking.block)
+        parts = -(-blocking.depth // blocking.part)
+        listed_row = listed_depth = -1
+        for item in range(start, stop):
+            rest, panel = divmod(item, panels)
+            rest, block = divmod(rest, blocks)
+            batch, part = divmod(rest, parts)
+            seek(batch_walk, batch, counters, bases)
+            first_row, column = block * blocking.block, panel * panel_width
+            rows = min(blocking.block, blocking.rows - first_row)
+            width = min(panel_width, blocking.columns - column)
+            if first_row != listed_row:
+                listed_row = first_row
+                _list_places(row_walk, first_row, rows, a_rows, out_rows)
+                for spare in range(rows, rows + tile_rows - 1):
+                    put(a_rows, spare, get(a_rows, 0))
+            b_base = bases[1] + panel * blocking.panel_step
+            out_base = bases[2] + part * blocking.part_step + column
+            first_depth = part * blocking.part
+            end_depth = min(first_depth + blocking.part, blocking.depth)
+            for done in range(first_depth, end_depth, blocking.chunk):
+                depth = min(blocking.chunk, end_depth - done)
+                if done != listed_depth:
+                    listed_depth = done
+                    _list_places(depth_walk, done, depth, a_depths, b_depths)
+                # Between them, the first tiles fetch the chunk of a packed b that comes next.
+                following = b_base + get(b_depths, depth - 1) + panel_width
+                for top in range(0, rows, tile_rows):
+                    ahead = following + min(top // tile_rows, vectors - 1) * depth * LANES
+                    operands = (tile, 0, a, bases[0], a_rows, top, a_depths, b, b_base, b_depths)
+                    if width == panel_width:
+                        multiply(*operands, depth, panel_width, ahead)
+                    else:
+                        multiply(*operands, depth, width, ahead)
+                    for row in range(min(tile_rows, rows - top)):
+                        row_at = out_base + get(out_rows, top + row)
+                        for lane in range(0, panel_width, LANES):
+                            at, count = row_at + lane, width - lane
+                            sums = load(tile, row * panel_width + lane)
+                            if done > first_depth:
+                                sums += load(out, at, count)
+                            if done + depth < end_depth:
+                                store(out, at, sums, count)
+                            else:
+                                channel = bases[3] + column + lane
+                                store_finished(out, at, sums, count, finish, channel)
+
+    return body

@@ -1,0 +1,205 @@
+"""Sums over the taps of a window that keep channels apart: depthwise convolutions and folds.
+
+An item is a row of the result. Padding is skipped, never read. Where the window is `transposed`,
+the result is its input side, and a row is done in phases: the cells that the same taps reach.
+"""
+
+from typing import NamedTuple
+
+from ops_core.dtypes import Array
+from ops_core.kernels.kernel import kernel
+from ops_core.kernels.lanes.basic import fma
+from ops_core.kernels.lanes.expr import Expr, lane_numbers
+from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.simd import Vector, device, get, load, put, scalar_like, splat, stack, store
+from ops_core.kernels.target import LANES
+from ops_core.kernels.tiles import Finish, store_finished
+
+_PIXELS = 7
+_TILE = _PIXELS * LANES
+TAP_FIELDS = 3
+
+
+class Line(NamedTuple):
+    """One spatial axis, with the steps in the source from cell to cell and from tap to tap."""
+
+    sources: int
+    results: int
+    kernel: int
+    stride: int
+    dilation: int
+    before: int
+    step: int
+    tap_step: int
+
+
+class Sweep(NamedTuple):
+    depth: Line
+    height: Line
+    width: Line
+    channels: int
+    image_step: int
+    transposed: bool
+
+
+@device
+def _candidates(line: Line, transposed: bool, cell: int) -> range:
+    if transposed and line.dilation == 1:
+        return range((cell + line.before) % line.stride, line.kernel, line.stride)
+    return range(0, line.kernel, 1)
+
+
+@device
+def _source(line: Line, transposed: bool, cell: int, tap: int) -> tuple[bool, int]:
+    """Whether the tap joins this cell of the result to any of the source, and to which."""
+    if not transposed:
+        return True, cell * line.stride + tap * line.dilation - line.before
+    source, remainder = divmod(cell + line.before - tap * line.dilation, line.stride)
+    return remainder == 0, source
+
+
+@device
+def _list_taps(sweep: Sweep, row: int, phase: int, taps: Array) -> int:
+    """Of each tap: its number, the first source column, and where that lies. Gives the end."""
+    depth, height, width, _, image_step, transposed = sweep
+    plane, y = divmod(row, height.results)
+    image, z = divmod(plane, depth.results)
+    end = 0
+    for i in _candidates(depth, transposed, z):
+        joins, source_z = _source(depth, transposed, z, i)
+        if not (joins and 0 <= source_z < depth.sources):
+            continue
+        plane_at = image * image_step + source_z * depth.step + i * depth.tap_step
+        for j in _candidates(height, transposed, y):
+            joins, source_y = _source(height, transposed, y, j)
+            if not (joins and 0 <= source_y < height.sources):
+                continue
+            row_at = plane_at + source_y * height.step + j * height.tap_step
+            for k in _candidates(width, transposed, phase):
+                joins, column = _source(width, transposed, phase, k)
+                if joins:
+                    put(taps, end, (i * height.kernel + j) * width.kernel + k)
+                    put(taps, end + 1, column)
+                    put(taps, end + 2, row_at + column * width.step + k * width.tap_step)
+                    end += TAP_FIELDS
+    return end
+
+
+@kernel
+def sum_taps(
+    start: int,
+    stop: int,
+    sweep: Sweep,
+    taps: Array,
+    x: Array,
+    weights: Array,
+    finish: Finish,
+    out: Array,
+) -> None:
+    """Channels come last. `weights` are [taps, channels], or empty for all ones."""
+    width, channels = sweep.width, sweep.channels
+    phases, stride = (width.stride, 1) if sweep.transposed else (1, width.stride)
+    step = stride * width.step
+    sums = stack(_TILE, out)
+    for row in range(start, stop):
+        for phase in range(min(phases, width.results)):
+            end = _list_taps(sweep, row, phase, taps)
+            pixels = (width.results - phase + phases - 1) // phases
+            for first in range(0, pixels, _PIXELS):
+                out_at = (row * width.results + phase + first * phases) * channels
+                for channel in range(0, channels, LANES):
+                    count = channels - channel
+                    for pixel in range(_PIXELS):
+                        store(sums, pixel * LANES, splat(scalar_like(out, 0)))
+                    for tap in range(0, end, TAP_FIELDS):
+                        factors = splat(scalar_like(out, 1))
+                        if weights.size:
+                            factors = load(weights, get(taps, tap) * channels + channel, count)
+                        column = get(taps, tap + 1) + first * stride
+                        at = get(taps, tap + 2) + first * step + channel
+                        if column >= 0 and column + (_PIXELS - 1) * stride < width.sources:
+                            for pixel in range(_PIXELS):
+                                _add(sums, pixel, load(x, at + pixel * step, count), factors)
+                        else:
+                            for pixel in range(_PIXELS):
+                                if 0 <= column + pixel * stride < width.sources:
+                                    _add(sums, pixel, load(x, at + pixel * step, count), factors)
+                    for pixel in range(_PIXELS):
+                        if first + pixel < pixels:
+                            at = out_at + pixel * phases * channels + channel
+                            total = load(sums, pixel * LANES)
+                            store_finished(out, at, total, count, finish, channel)
+
+
+@device
+def _add(sums: Array, place: int, values: Vector, factors: Vector) -> None:
+    store(sums, place * LANES, fma(values, factors, load(sums, place * LANES)))
+
+
+@lanewise
+def _lanes_between(model: Expr, first: Expr, end: Expr) -> Expr:
+    return (lane_numbers() >= first) & (lane_numbers() < end)
+
+
+@kernel
+def fold_planes(start: int, stop: int, sweep: Sweep, taps: Array, x: Array, out: Array) -> None:
+    """The transposed sum for one channel, with a vector along the row."""
+    width = sweep.width
+    spread = stack(LANES, out)
+    for row in range(start, stop):
+        for phase in range(min(width.stride, width.results)):
+            end = _list_taps(sweep, row, phase, taps)
+            pixels = (width.results - phase + width.stride - 1) // width.stride
+            for first in range(0, pixels, LANES):
+                total = splat(scalar_like(out, 0))
+                for tap in range(0, end, TAP_FIELDS):
+                    column = get(taps, tap + 1) + first
+                    if -LANES < column < width.sources:
+                        inside = _lanes_between(total, -column, min(width.sources - column, LANES))
+                        total += load(x, get(taps, tap + 2) + first, inside)
+                at = row * width.results + phase + first * width.stride
+                if width.stride == 1:
+                    store(out, at, total, pixels - first)
+                else:
+                    store(spread, 0, total)
+                    for pixel in range(min(LANES, pixels - first)):
+                        put(out, at + pixel * width.stride, get(spread, pixel))
+
+
+@kernel
+def correlate_taps(
+    start: int, stop: int, sweep: Sweep, taps: Array, x: Array, grad: Array, out: Array
+) -> None:
+    """The gradient of `sum_taps` for its weights. Item i sums its share of rows into `out[i]`."""
+    width, channels = sweep.width, sweep.channels
+    rows, step = grad.size // (width.results * channels), width.stride * width.step
+    parts, size = out.shape
+    for part in range(start, stop):
+        for at in range(0, size, LANES):
+            store(out, part * size + at, splat(scalar_like(out, 0)), size - at)
+        for row in range(part * rows // parts, (part + 1) * rows // parts):
+            for tap in range(0, _list_taps(sweep, row, 0, taps), TAP_FIELDS):
+                column = get(taps, tap + 1)
+                first = max(0, -(column // width.stride))
+                end = min(width.results, -((column - width.sources) // width.stride))
+                for channel in range(0, channels, LANES):
+                    count = channels - channel
+                    x_at = get(taps, tap + 2) + first * step + channel
+                    grad_at = (row * width.results + first) * channels + channel
+                    total = _dot(x, x_at, step, grad, grad_at, channels, end - first, count)
+                    at = part * size + get(taps, tap) * channels + channel
+                    store(out, at, load(out, at, count) + total, count)
+
+
+@device
+def _dot(
+    a: Array, a_at: int, a_step: int, b: Array, b_at: int, b_step: int, length: int, count: int
+) -> Vector:
+    even = odd = splat(scalar_like(a, 0))
+    for _ in range(length // 2):
+        even = fma(load(a, a_at, count), load(b, b_at, count), even)
+        odd = fma(load(a, a_at + a_step, count), load(b, b_at + b_step, count), odd)
+        a_at, b_at = a_at + 2 * a_step, b_at + 2 * b_step
+    if length > 0 and length % 2:
+        even = fma(load(a, a_at, count), load(b, b_at, count), even)
+    return even + odd

@@ -1,0 +1,258 @@
+"""Convolutions and their gradients against PyTorch in float64, on shapes that reach each method."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional
+
+import ops_core
+from ops_core.dtypes import FLOAT32, FLOAT64
+from tests.checks import assert_close, assert_refused, run, seeded
+
+CONVOLUTIONS = {1: "conv1d", 2: "conv2d", 3: "conv3dnew"}
+SPATIAL = {1: "W", 2: "HW", 3: "DHW"}
+
+
+def normal(*shapes):
+    random = np.random.default_rng(0)
+    return [random.normal(size=shape).astype(FLOAT32).astype(FLOAT64) for shape in shapes]
+
+
+def torch_convolution(x, w, b=None, padding=0, padding_end=None, **args):
+    rank = x.ndim - 2
+    before = np.broadcast_to(padding, rank)
+    after = before if padding_end is None else np.broadcast_to(padding_end, rank)
+    margins = np.stack([before, after], 1)[::-1].ravel().tolist()
+    return getattr(functional, f"conv{rank}d")(functional.pad(x, margins), w, b, **args)
+
+
+def torch_deconvolution(x, w, b, **args):
+    return getattr(functional, f"conv_transpose{x.ndim - 2}d")(x, w, b, **args)
+
+
+def with_gradients(function, inputs):
+    tensors = [torch.tensor(x, requires_grad=True) for x in inputs]
+    y = function(*tensors)
+    [grad] = normal(y.shape)
+    return y.detach().numpy(), grad, torch.autograd.grad(y, tensors, torch.tensor(grad))
+
+
+def check(name, oracle, shapes, args, last=False, weights_format="OIYX", dtype=FLOAT32):
+    """`shapes` and `oracle` are in PyTorch's formats; the op is given the same in others."""
+    rank = len(shapes[0]) - 2
+
+    def image(x):
+        return np.moveaxis(np.asarray(x), 1, -1) if last else np.asarray(x)
+
+    def filters(w):
+        places = {"OIYX": (0, 1), "OYXI": (0, -1), "YXIO": (-1, -2)}[weights_format]
+        return np.moveaxis(np.asarray(w), (0, 1), places)
+
+    x, w, b = normal(*shapes)
+    y, grad, (x_grad, w_grad, b_grad) = with_gradients(oracle, [x, w, b])
+    data_format = f"N{SPATIAL[rank]}C" if last else f"NC{SPATIAL[rank]}"
+    args = args | {"data_format": data_format, "weights_format": weights_format}
+    inputs = [a.astype(dtype) for a in (image(x), filters(w), b, image(grad))]
+    assert_close(run(name, *inputs[:3], **args), image(y))
+    expected = image(x_grad), filters(w_grad), b_grad
+    for actual, wanted in zip(run(f"{name}_bp", *inputs, **args), expected, strict=True):
+        assert_close(actual, wanted)
+
+
+def check_convolution(x, w, args, **formats):
+    name = CONVOLUTIONS[len(x) - 2]
+    check(name, lambda *given: torch_convolution(*given, **args), [x, w, w[:1]], args, **formats)
+
+
+@pytest.mark.parametrize("last", [False, True])
+@pytest.mark.parametrize(
+    ("x", "w", "args"),
+    [
+        ((2, 70, 13, 15), (75, 70, 3, 3), {"padding": 1}),
+        ((3, 17, 12, 11), (33, 17, 3, 3), {"padding": [0, 3], "padding_end": [2, 0]}),
+        ((1, 300, 9, 8), (130, 300, 1, 1), {}),
+        ((2, 40, 15, 14), (64, 40, 1, 1), {"stride": 2}),
+        ((2, 3, 31, 30), (64, 3, 7, 7), {"stride": 2, "padding": 3}),
+        ((2, 1, 30, 33), (20, 1, 5, 5), {"padding": 2}),
+        ((5, 6, 40, 41), (2, 6, 3, 2), {"dilation": [2, 3]}),
+        ((2, 24, 14, 13), (36, 8, 3, 3), {"groups": 3, "stride": [2, 1], "padding": 1}),
+        ((2, 37, 19, 23), (37, 1, 3, 3), {"groups": 37, "padding": 1}),
+        ((2, 37, 19, 33), (74, 1, 5, 3), {"groups": 37, "stride": 2, "dilation": [1, 2]}),
+        ((2, 5, 700), (18, 5, 4), {"dilation": 9, "padding": 27, "padding_end": 0}),
+        ((2, 6, 5, 6, 7), (20, 6, 2, 3, 3), {"padding": 1, "stride": [1, 2, 3]}),
+        ((1, 18, 4, 5, 9), (18, 1, 3, 3, 3), {"padding": 1, "groups": 18}),
+        ((1, 5, 4, 3), (6, 5, 3, 3), {"padding": 90, "dilation": 90}),
+        ((1, 5, 4, 3), (6, 5, 2, 2), {"padding": 100, "stride": 99}),
+    ],
+)
+def test_each_method(x, w, args, last):
+    check_convolution(x, w, args, last=last)
+
+
+@st.composite
+def geometries(draw, ranks):
+    rank, groups = draw(st.sampled_from(ranks)), draw(st.integers(1, 3))
+
+    def each(low, high):
+        return draw(st.lists(st.integers(low, high), min_size=rank, max_size=rank))
+
+    args = {"stride": each(1, 3), "dilation": each(1, 2), "padding": each(0, 2), "groups": groups}
+    formats = {
+        "last": draw(st.booleans()),
+        "weights_format": draw(st.sampled_from(["YXIO", "OIYX", "OYXI"])),
+        "dtype": FLOAT64,
+    }
+    return each(5, 9), each(1, 3), draw(st.integers(1, 5)), draw(st.integers(1, 5)), args, formats
+
+
+@seeded
+@given(geometries([1, 2, 3]))
+def test_any_convolution(geometry):
+    extents, kernel, inputs, outputs, args, formats = geometry
+    groups = args["groups"]
+    check_convolution(
+        (2, inputs * groups, *extents), (outputs * groups, inputs, *kernel), args, **formats
+    )
+
+
+@seeded
+@given(geometries([2, 3]))
+def test_any_deconvolution(geometry):
+    extents, kernel, inputs, outputs, args, formats = geometry
+    args["output_padding"] = [stride - 1 for stride in args["stride"]]
+    channels = inputs * args["groups"]
+    shapes = (2, channels, *extents), (channels, outputs, *kernel), (outputs * args["groups"],)
+    name = f"deconv{len(extents)}d"
+    check(name, lambda *given: torch_deconvolution(*given, **args), shapes, args, **formats)
+
+
+@pytest.mark.parametrize("weights_format", ["YXIO", "OIYX", "OYXI"])
+def test_depthwise_orders_its_outputs_by_channel(weights_format):
+    def oracle(x, w, b):
+        filters = w.transpose(0, 1).reshape(10, 1, 3, 2)
+        return torch_convolution(x, filters, b, padding=[1, 0], padding_end=1, groups=5)
+
+    shapes = [(2, 5, 6, 7), (2, 5, 3, 2), (10,)]
+    check("depthwise_conv2d", oracle, shapes, {"same_mode": True}, weights_format=weights_format)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_separable_takes_both_steps(channels):
+    def oracle(x, depth, point, b):
+        filters = depth.permute(2, 3, 0, 1).reshape(2 * channels, 1, 3, 3)
+        filtered = functional.conv2d(x, filters, groups=channels)
+        return functional.conv2d(filtered, point.permute(3, 2, 0, 1), b.reshape(-1))
+
+    x, *others = normal((2, channels, 6, 7), (3, 3, channels, 2), (1, 1, 2 * channels, 4), (1, 4))
+    y, grad, expected = with_gradients(oracle, [x, *others])
+    assert_close(run("sconv2d", x, *others), y)
+    for actual, wanted in zip(run("sconv2d_bp", x, grad, *others), expected, strict=True):
+        assert_close(actual, wanted)
+
+
+def test_a_third_input_of_sconv2d_may_be_the_bias():
+    inputs = normal((1, 3, 4, 4), (2, 2, 3, 2), (6,))
+    assert_close(run("sconv2d", *inputs), run("depthwise_conv2d", *inputs))
+
+
+def test_padding_modes():
+    x, w = [[[1, 2, 3, 4, 5]]], [[[100]], [[10]], [[1]]]
+    [causal] = ops_core.execute("conv1d", [x, w], i_args=[3, 2, 0, 1, 2])
+    assert causal.tolist() == [[[1, 123, 345]]]
+    assert run("conv1d", x, w[1:], same_mode=True).tolist() == [[[12, 23, 34, 45, 50]]]
+    assert run("conv1d", x, w[2:], same_mode=True, stride=5).tolist() == [[[1]]]
+    assert run("deconv2d", [[[[1, 2]]]], [w], same_mode=True, stride=[1, 2]).tolist() == [
+        [[[100, 10, 201, 20]]]
+    ]
+
+
+def test_padding_far_beyond_the_image_is_not_written_out():
+    x, w = normal((1, 2, 3, 3), (3, 3, 2, 4))
+    far = {"padding": 2**31 - 1, "dilation": 2**31 - 1}
+    assert_close(run("conv2d", x, w, **far), run("conv2d", x, w[1:2, 1:2]))
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_values_that_are_not_finite_stay_in_their_windows(value, stride):
+    x, w = normal((1, 16, 16, 16), (64, 16, 3, 3))
+    x[0, 3, 6, 9] = x[0, 0, 0, 15] = value
+    expected = torch_convolution(torch.tensor(x), torch.tensor(w), padding=1, stride=stride)
+    narrow = x.astype(FLOAT32), w.astype(FLOAT32)
+    y = run("conv2d", *narrow, padding=1, stride=stride, weights_format="OIYX")
+    assert_close(y, expected.numpy())
+
+
+def test_small_integers_give_exact_sums():
+    x, w = (np.rint(4 * a) for a in normal((1, 32, 16, 16), (64, 32, 3, 3)))
+    y = run("conv2d", x.astype(np.int8), w.astype(np.int8), weights_format="OIYX")
+    assert y.dtype == FLOAT32
+    np.testing.assert_array_equal(y, torch_convolution(torch.tensor(x), torch.tensor(w)))
+
+
+def test_a_long_weight_gradient_does_not_drift():
+    x, w = np.full((4, 1, 512, 512), 0.1, FLOAT32), np.ones((1, 1, 1, 1), FLOAT32)
+    _, w_grad = run("conv2d_bp", x, w, np.ones_like(x))
+    assert w_grad.item() == pytest.approx(x.sum(dtype=FLOAT64), rel=5e-6)
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "y"),
+    [
+        ((0, 3, 4, 4), (2, 2, 3, 5), (0, 5, 4, 4)),
+        ((2, 0, 4, 4), (2, 2, 0, 5), (2, 5, 4, 4)),
+        ((2, 3, 4, 4), (2, 2, 3, 0), (2, 0, 4, 4)),
+        ((2, 3, 0, 4), (2, 2, 3, 5), (2, 5, 0, 4)),
+    ],
+)
+def test_empty_tensors(x, w, y):
+    inputs = [np.ones(x), np.ones(w), np.ones(w[-1])]
+    assert_close(run("conv2d", *inputs, same_mode=True), np.ones(y))
+    x_grad, w_grad, _ = run("conv2d_bp", *inputs, np.ones(y), same_mode=True)
+    assert_close(x_grad, np.zeros(x))
+    assert_close(w_grad, np.zeros(w))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name", "shapes", "args"),
+    [
+        ("4 axes NCHW", "conv2d", [(), (1, 1, 1, 1)], {}),
+        ("must have 4 axes", "conv2d", [(1, 1, 3, 3), (2, 2)], {}),
+        ("has 3 channels", "conv2d", [(1, 3, 4, 4), (2, 2, 2, 5)], {}),
+        ("the kernel", "conv2d", [(1, 2, 4, 4), (2, 2, 2, 5)], {"kernel": 3}),
+        ("at least one cell", "conv2d", [(1, 2, 4, 4), (0, 2, 2, 5)], {}),
+        ("must fit", "conv1d", [(1, 1, 2), (3, 1, 1)], {}),
+        ("multiple of groups", "conv2d", [(1, 4, 4, 4), (2, 2, 2, 5)], {"groups": 2}),
+        ("stride", "conv2d", [(1, 2, 4, 4), (2, 2, 2, 5)], {"stride": 0}),
+        ("The bias", "conv2d", [(1, 2, 4, 4), (2, 2, 2, 5), (4,)], {}),
+        ("upstream", "conv2d_bp", [(1, 2, 4, 4), (2, 2, 2, 5), (1, 5, 4, 4)], {}),
+        ("4 extents", "conv2d_input_bp", [(3,), (2, 2, 2, 5), (1, 5, 4, 4)], {}),
+        ("at least one", "deconv2d", [(1, 1, 2, 2), (1, 1, 1, 1)], {"padding": 1}),
+        ("the kernel", "pointwise_conv2d", [(1, 2, 4, 4), (2, 2, 2, 5)], {}),
+        ("6 axes", "col2im", [(1, 2, 4, 4)], {"size": 4}),
+    ],
+)
+def test_refusals(pattern, name, shapes, args):
+    assert_refused(pattern, name, *map(np.ones, shapes), **args)
+
+
+@pytest.mark.parametrize(
+    "args", [{"padding": 1}, {"stride": [2, 3], "dilation": [2, 1], "padding": [0, 2]}]
+)
+def test_columns(args):
+    [x] = normal((2, 3, 9, 41))
+    y, grad, [x_grad] = with_gradients(lambda x: functional.unfold(x, (3, 2), **args), [x])
+    columns = run("im2col", x, kernel=[3, 2], **args)
+    assert_close(columns.reshape(y.shape), y)
+    grad = grad.reshape(columns.shape)
+    assert_close(run("im2col_bp", x, grad, kernel=[3, 2], **args), x_grad)
+    assert_close(run("col2im", grad, size=[9, 41], **args), x_grad)
+
+
+def test_columns_of_integers():
+    x = np.array([[[[1, 2, 3]]]], np.int16)
+    columns = run("im2col", x, kernel=[1, 3], same_mode=True, padding_value=-7)
+    assert columns.reshape(3, 3).tolist() == [[-7, 1, 2], [1, 2, 3], [2, 3, -7]]
+    assert run("col2im", columns, size=[1, 3], padding=[0, 1]).tolist() == [[[[2, 6, 6]]]]
