@@ -138,7 +138,7 @@ def _slices(
         outer=math.prod(table[:axis]),
         extent=table[axis],
         inner=math.prod(table[axis + 1 :]),
-        count=math.prod(listed[batch_dims:]),
+        picks=math.prod(listed[batch_dims:]),
         sharing=math.prod(table[batch_dims:axis]),
         width=1,
         wrap=table[axis] if negative else 0,
@@ -217,7 +217,7 @@ def _by_rows(base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how
     def run(old: Array, listed: Array, values: Array, out: Array) -> None:
         fault = np.zeros(1, INT64)
         bounds, order = memory.empty((bound_count,), INT64), memory.empty((listed_count,), INT64)
-        cost = _ELEMENT_COST * (lookup.extent + 4 * lookup.count)
+        cost = _ELEMENT_COST * (lookup.extent + 4 * lookup.picks)
         scattering.sort_by_index(groups, cost, lookup, listed.ravel(), bounds, order, fault)
         _report(fault, listed, lookup)
         arrays = old.ravel(), values.ravel(), bounds, order, wide, out.ravel()

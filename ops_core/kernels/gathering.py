@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ops_core.dtypes import Array
-from ops_core.kernels.copying.rows import copy_run
+from ops_core.kernels.copying.tiles import copy_run
 from ops_core.kernels.kernel import kernel
 from ops_core.kernels.simd import device, get, prefetch, put
 
@@ -13,15 +13,15 @@ _ROWS_AHEAD = 8
 
 
 class Lookup(NamedTuple):
-    """A table of [outer, extent, inner], against values of [outer, count, inner].
+    """A table of [outer, extent, inner], against values of [outer, picks, inner].
 
-    The indices are [outer / sharing, count, width], where `width` is `inner` or 1.
+    The indices are [outer / sharing, picks, width], where `width` is `inner` or 1.
     """
 
     outer: int
     extent: int
     inner: int
-    count: int
+    picks: int
     sharing: int
     width: int
     wrap: int  # added to a negative index
@@ -39,7 +39,7 @@ def index_at(indices: Array, place: int, lookup: Lookup) -> int:
 def gather_rows(
     start: int, stop: int, lookup: Lookup, table: Array, indices: Array, out: Array, fault: Array
 ) -> None:
-    inner, count = lookup.inner, lookup.count
+    inner, count = lookup.inner, lookup.picks
     position, end = start * BLOCK, min(stop * BLOCK, len(out))
     row, column = position // inner, position % inner
     while position < end:
@@ -65,7 +65,7 @@ def gather_rows(
 def gather_elements(
     start: int, stop: int, lookup: Lookup, table: Array, indices: Array, out: Array, fault: Array
 ) -> None:
-    inner, slab_size = lookup.inner, lookup.count * lookup.inner
+    inner, slab_size = lookup.inner, lookup.picks * lookup.inner
     position, end = start * BLOCK, min(stop * BLOCK, len(out))
     slab, first = position // slab_size, position % slab_size
     group, turn = slab // lookup.sharing, slab % lookup.sharing

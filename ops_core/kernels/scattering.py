@@ -59,10 +59,10 @@ def sort_by_index(
 ) -> None:
     """For each list of indices, `order[bounds[i]:bounds[i + 1]]` gets the places that hold i."""
     for group in range(start, stop):
-        listed, origin = group * lookup.count, group * (lookup.extent + 1)
+        listed, origin = group * lookup.picks, group * (lookup.extent + 1)
         for index in range(lookup.extent + 1):
             put(bounds, origin + index, 0)
-        for place in range(lookup.count):
+        for place in range(lookup.picks):
             index = index_at(indices, listed + place, lookup)
             if index < 0:
                 fault[0] = 1
@@ -72,7 +72,7 @@ def sort_by_index(
         for index in range(lookup.extent + 1):
             end += get(bounds, origin + index)
             put(bounds, origin + index, end)
-        for place in range(lookup.count - 1, -1, -1):
+        for place in range(lookup.picks - 1, -1, -1):
             bound = origin + index_at(indices, listed + place, lookup)
             slot = get(bounds, bound) - 1
             put(bounds, bound, slot)
@@ -103,7 +103,7 @@ def scatter_rows(
     listed = slab // lookup.sharing * (extent + 1)
     for _ in range(start, stop):
         at, width = (slab * extent + index) * inner + left, min(SPAN, inner - left)
-        origin = slab * lookup.count * inner + left
+        origin = slab * lookup.picks * inner + left
         first, last = get(bounds, listed + index), get(bounds, listed + index + 1)
         if first == last:
             for column in range(0, 0 if in_place else width, LANES):
@@ -159,7 +159,7 @@ def scatter_elements(
     fault: Array,
 ) -> None:
     """Each item updates up to `span` columns of one slab of `out`, through `totals` if given."""
-    inner, extent, count = lookup.inner, lookup.extent, lookup.count
+    inner, extent, count = lookup.inner, lookup.extent, lookup.picks
     spans = (inner + span - 1) // span
     for item in range(start, stop):
         slab, left = item // spans, item % spans * span
@@ -190,7 +190,7 @@ def _combine_into(
 ) -> bool:
     listed, origin, width = part
     if lookup.inner == 1:
-        for place in range(lookup.count):
+        for place in range(lookup.picks):
             index = index_at(indices, listed + place, lookup)
             if index < 0:
                 return False
@@ -198,7 +198,7 @@ def _combine_into(
             put(target, at + index, _combined(how, get(target, at + index), value))
         return True
     step = 1 if lookup.width > 1 else 0
-    for place in range(lookup.count):
+    for place in range(lookup.picks):
         for column in range(width):
             index = index_at(indices, listed + place * lookup.width + column * step, lookup)
             if index < 0:
@@ -223,9 +223,9 @@ def _move(
 ) -> None:
     """Convert at least the elements that the indices name."""
     listed, _, width = part
-    if lookup.count * _SPARSE < lookup.extent:
+    if lookup.picks * _SPARSE < lookup.extent:
         step = 1 if lookup.width > 1 else 0
-        for place in range(lookup.count):
+        for place in range(lookup.picks):
             for column in range(width):
                 index = index_at(indices, listed + place * lookup.width + column * step, lookup)
                 if index >= 0:

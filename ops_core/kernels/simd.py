@@ -79,6 +79,27 @@ def store_each(
     """`store` of each value in its array, or with `streams`, `stream` of whole vectors."""
 
 
+def load_rows(array: Array, index: int, pitch: int, rows: int = ..., count: int = ...) -> Any:
+    """A tuple of `LANES` vectors, `pitch` apart. From `rows` on, they repeat the last one."""
+
+
+def store_rows(
+    array: Array, index: int, pitch: int, values: Any, rows: int = ..., count: int = ...
+) -> None:
+    """`store` of the first `rows` of a tuple of vectors, `pitch` apart."""
+
+
+def permute(vector: Vector, lanes: Vector) -> Vector:
+    """`shuffle` by lane numbers that are known only at run time, taken modulo `LANES`."""
+
+
+def array_among(arrays: int, place: int, model: Array) -> Any:
+    """From a tuple of any length, given by its `id`, an array as flat and of `model`'s dtype.
+
+    The caller holds the tuple until the kernel is done.
+    """
+
+
 def prefetch(array: Array, index: int) -> None:
     """Ask for a cache line. The index may lie outside the array."""
 

@@ -26,3 +26,4 @@ CPU = os.environ.get("NDOPS_CPU") or _host_cpu()
 LANES = {"x86-64-v4": 16, "x86-64-v3": 8}.get(CPU, 4)
 VECTOR_REGISTERS = 32 if CPU in ("x86-64-v4", "generic") else 16
 CONVERTS_FLOAT16 = CPU in ("x86-64-v4", "x86-64-v3") or platform.machine() in ("aarch64", "arm64")
+PAST_THE_CACHES = 24 * 1024 * 1024

@@ -9,16 +9,14 @@ from ops_core.kernels.kernel import launch
 from ops_core.kernels.maps import BLOCK, map_loop
 from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import FLAT, signature_of
-from ops_core.kernels.target import LANES
+from ops_core.kernels.target import LANES, PAST_THE_CACHES
 from ops_core.kernels.walk import coalesced, walk_of
+from ops_core.trace.copies import copy_runner, is_copy
 from ops_core.trace.nodes import Loop, Node, Reduction, Routine
 from ops_core.trace.reduction_lowering import lower_reduction
 
 # Takes the arrays of the operands' buffers, and those of the results.
 Runner = Callable[[tuple[Array, ...], tuple[Array, ...]], object]
-
-
-_PAST_THE_CACHES = 24 * 1024 * 1024
 
 
 class Lowered(NamedTuple):
@@ -33,6 +31,8 @@ def lower(node: Node) -> Lowered:
         return Lowered(lambda operands, results: None, 0, 0, ())
     if isinstance(node, Reduction):
         return Lowered(*lower_reduction(node), overwrites=())
+    if isinstance(node, Loop) and is_copy(node):
+        return Lowered(copy_runner(node), math.prod(node.shape), 0, ((0,),))
     if isinstance(node, Loop):
         return _lower_loop(node)
     assert isinstance(node, Routine)
@@ -66,7 +66,7 @@ def _lower_loop(node: Loop) -> Lowered:
         bool,
     )
     count, cost = -(-size // BLOCK), BLOCK * node.formula.cost
-    is_large = sum(result.spec.nbytes for result in node.results) > _PAST_THE_CACHES
+    is_large = sum(result.spec.nbytes for result in node.results) > PAST_THE_CACHES
     can_stream = is_large and (len(axes) == 1 or axes[-1][0] % LANES == 0)
     code: Code | None = None  # compiled only once the plan has been admitted
 

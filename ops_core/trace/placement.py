@@ -1,13 +1,16 @@
 """Building a tensor from pieces: the inverse of slicing."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
-from ops_core.dtypes import Array, Spec
+from ops_core.dtypes import Array, Shape, Spec
+from ops_core.kernels.copying.copier import Copier
 from ops_core.trace import views
-from ops_core.trace.autodiff import differentiable
-from ops_core.trace.nodes import Buffer
+from ops_core.trace.autodiff import detached, differentiable, differentiable_many
+from ops_core.trace.copies import move_of
+from ops_core.trace.nodes import Buffer, View
 from ops_core.trace.routines import compute
-from ops_core.trace.tensor import Key, Tensor
+from ops_core.trace.tensor import Key, Tensor, constant
 
 
 def assemble(spec: Spec, pieces: Sequence[tuple[Key, Tensor]], fill: float | None = None) -> Tensor:
@@ -16,27 +19,73 @@ def assemble(spec: Spec, pieces: Sequence[tuple[Key, Tensor]], fill: float | Non
     The pieces have the result's dtype and do not overlap; without `fill` they cover it.
     """
     whole = Buffer(spec).whole()
-    places = [views.part_of(whole, key).reader() for key, _ in pieces]
-
-    def run(*arrays: Array) -> None:
-        *sources, result = arrays
-        if fill is not None:
-            result.fill(fill)
-        for place, source in zip(places, sources, strict=True):
-            place(result)[...] = source
-
+    placed = [(piece.view, views.part_of(whole, key)) for key, piece in pieces]
+    passes = [placed]
+    if fill is not None and sum(piece.size for _, piece in pieces) < spec.size:
+        filler = constant(fill, spec.dtype).view
+        margins = _margins(whole, placed[0][1]) if len(placed) == 1 else None
+        if margins is None:
+            passes.insert(0, [(filler, whole)])
+        else:
+            placed += [(filler, margin) for margin in margins]
     tensors = [piece for _, piece in pieces]
-    result = compute(run, tensors, spec, work=spec.size, strided=True)
+    result = _copied(spec, passes)
     return differentiable(result, tensors, lambda grad: [grad[key] for key, _ in pieces])
 
 
 def concat(tensors: Sequence[Tensor], axis: int) -> Tensor:
     """Of tensors that agree in dtype, and in shape but for `axis`."""
     first = tensors[0]
+    if len(tensors) == 1:
+        return first
     axis %= first.ndim
-    pieces: list[tuple[Key, Tensor]] = []
-    end = 0
-    for tensor in tensors:
-        start, end = end, end + tensor.shape[axis]
-        pieces.append(((*[slice(None)] * axis, slice(start, end)), tensor))
-    return assemble(Spec(first.dtype, (*first.shape[:axis], end, *first.shape[axis + 1 :])), pieces)
+    sizes = [tensor.shape[axis] for tensor in tensors]
+    spec = Spec(first.dtype, (*first.shape[:axis], sum(sizes), *first.shape[axis + 1 :]))
+    return assemble(spec, list(zip(_parts(sizes, axis), tensors, strict=True)))
+
+
+def split(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
+    """The inverse of `concat`. Unlike separate slices, the parts share one gradient."""
+    parts = [detached(x)[key] for key in _parts(sizes, axis % x.ndim)]
+    return differentiable_many(parts, [x], lambda *grads: [concat(grads, axis)])
+
+
+def _parts(sizes: Sequence[int], axis: int) -> Iterator[Key]:
+    for start, end in itertools.pairwise(itertools.accumulate(sizes, initial=0)):
+        yield (*[slice(None)] * axis, slice(start, end))
+
+
+def _margins(whole: View, part: View) -> list[View] | None:
+    """The slabs around `part`, if it is a box that is not empty."""
+    if len(part.shape) != len(whole.shape) or 0 in part.shape:
+        return None
+    margins: list[View] = []
+    box: list[slice] = []
+    for axis, (extent, stride) in enumerate(zip(whole.shape, whole.strides, strict=True)):
+        start, length = part.offset // stride % extent, part.shape[axis]
+        if (length > 1 and part.strides[axis] != stride) or start + length > extent:
+            return None
+        sides = slice(start), slice(start + length, None)
+        margins += [views.part_of(whole, (*box, side)) for side in sides]
+        box.append(slice(start, start + length))
+    return margins
+
+
+def _copied(spec: Spec, passes: Sequence[Sequence[tuple[View, View]]]) -> Tensor:
+    """Each pass pairs sources with their places, and may write over the one before."""
+    buffers = dict.fromkeys(source.buffer for pairs in passes for source, _ in pairs)
+    places = {buffer: place for place, buffer in enumerate(buffers)}
+    copiers = [
+        Copier([move_of(places[s.buffer], _spread(s, t.shape), t) for s, t in pairs], spec)
+        for pairs in passes
+    ]
+
+    def run(*arrays: Array) -> None:
+        for copier in copiers:
+            copier(arrays, arrays[-1])
+
+    return compute(run, [Tensor(buffer.whole()) for buffer in buffers], spec, work=spec.size)
+
+
+def _spread(source: View, shape: Shape) -> View:
+    return source if source.shape == shape else Tensor(source).broadcast_to(shape).view

@@ -39,7 +39,7 @@ def entry_module(compiled: Any, signature: Signature) -> Any:
     function = ir.Function(module, ir.FunctionType(I32, [I64] * 4), ENTRY)
     builder = ir.IRBuilder(function.append_basic_block())
     arguments, start, stop, worker = function.args
-    values = _Reader(context, builder, worker).items(arguments, signature)
+    values = Reader(context, builder, worker).items(arguments, signature)
     returns = compiled.signature.return_type
     status, result = context.call_conv.call_function(
         builder,
@@ -53,7 +53,7 @@ def entry_module(compiled: Any, signature: Signature) -> Any:
     return module
 
 
-class _Reader:
+class Reader:
     def __init__(self, context: Any, builder: Any, worker: Any) -> None:
         self.context, self.builder, self.worker = context, builder, worker
 

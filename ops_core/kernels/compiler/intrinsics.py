@@ -11,6 +11,7 @@ from ops_core.dtypes import INT32, INT64, is_float, widened
 from ops_core.kernels import simd
 from ops_core.kernels.compiler.access import Elements, Value, lanes_below
 from ops_core.kernels.compiler.emit import I32, I64, Emitter, call, scalar_type, splat
+from ops_core.kernels.compiler.entry import Reader
 from ops_core.kernels.compiler.vectors import (
     VectorType,
     array_on,
@@ -18,6 +19,7 @@ from ops_core.kernels.compiler.vectors import (
     dtype_of,
     element_type,
 )
+from ops_core.kernels.runtime.signature import FLAT
 from ops_core.kernels.target import LANES
 
 _Code = Callable[..., Any]
@@ -156,6 +158,70 @@ def _store_each(
         with partial:
             for target, vector in pairs:
                 target.store(index.integer, vector, lanes_below(builder, count.integer))
+
+
+def _rows_like_first(model: Any, *_: Any) -> Any:
+    return types.UniTuple(_vector_like_first(model), LANES)
+
+
+@_defines(simd.load_rows, _rows_like_first)
+def _load_rows(
+    builder: Any,
+    array: Value,
+    index: Value,
+    pitch: Value,
+    rows: Value | None = None,
+    count: Value | None = None,
+) -> Any:
+    elements, mask, at = Elements(array), count and count.mask(), index.integer
+    vectors = []
+    for row in range(1, LANES + 1):
+        vectors.append(_widen(elements, elements.load(at, mask)))
+        following = builder.add(at, pitch.integer)
+        has_more = rows and builder.icmp_signed(">", rows.integer, I64(row))
+        at = builder.select(has_more, following, at) if rows else following
+    return array.context.make_tuple(builder, _rows_like_first(array.kind), vectors)
+
+
+@_defines(simd.store_rows, _nothing)
+def _store_rows(
+    builder: Any,
+    array: Value,
+    index: Value,
+    pitch: Value,
+    values: Value,
+    rows: Value | None = None,
+    count: Value | None = None,
+) -> None:
+    elements, mask, at = Elements(array), count and count.mask(), index.integer
+    done = builder.append_basic_block()
+    for row, value in enumerate(values.items()):
+        if rows:
+            wanted = builder.append_basic_block()
+            builder.cbranch(builder.icmp_signed(">", rows.integer, I64(row)), wanted, done)
+            builder.position_at_end(wanted)
+        elements.store(at, value.vector(elements.dtype), mask)
+        at = builder.add(at, pitch.integer)
+    builder.branch(done)
+    builder.position_at_end(done)
+
+
+@_defines(simd.permute, lambda vector, _: vector)
+def _permute(builder: Any, vector: Value, lanes: Value) -> Any:
+    # LLVM knows this pattern as one instruction, where the processor has it.
+    numbers = builder.and_(lanes.llvm, lanes.llvm.type([LANES - 1] * LANES))
+    result = vector.llvm
+    for place in map(I32, range(LANES)):
+        element = builder.extract_element(vector.llvm, builder.extract_element(numbers, place))
+        result = builder.insert_element(result, element, place)
+    return result
+
+
+@_defines(simd.array_among, lambda _, __, model: types.Array(model.dtype, 1, "C"))
+def _array_among(builder: Any, arrays: Value, place: Value, model: Value) -> Any:
+    holder = builder.add(arrays.integer, builder.mul(place.integer, I64(8)))
+    reader = Reader(arrays.context, builder, worker=None)
+    return reader.items(holder, [(dtype_of(model.kind), FLAT)])[0]
 
 
 @_defines(simd.prefetch, _nothing)

@@ -1,0 +1,91 @@
+"""`Copier`: any number of strided copies into one array, in as few launches as may be."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ops_core.dtypes import INT64, Array, Spec, bits_of
+from ops_core.kernels.copying.jobs import TILE, Job, Move, job_of
+from ops_core.kernels.copying.loop import copy_loop
+from ops_core.kernels.kernel import launch
+from ops_core.kernels.runtime.loader import Code
+from ops_core.kernels.runtime.signature import FLAT, signature_of
+from ops_core.kernels.target import PAST_THE_CACHES
+
+
+class _Launch(NamedTuple):
+    code: Code
+    items: int
+    cost: int
+    tables: tuple[Any, ...]
+
+
+class Copier:
+    """The moves must not overlap in the target. Nothing is planned until the first call."""
+
+    def __init__(self, moves: Sequence[Move], target: Spec) -> None:
+        self._moves, self._target = moves, target
+
+    def __call__(self, sources: tuple[Array, ...], target: Array) -> None:
+        """The arrays are whole buffers in C order."""
+        for code, items, cost, tables in self._launches:
+            launch(code, items, cost, (*tables, id(sources), target))
+
+    @cached_property
+    def _launches(self) -> list[_Launch]:
+        groups: dict[object, list[Job]] = {}
+        for move in self._moves:
+            if 0 not in move.shape:
+                job = job_of(move, self._target.dtype.itemsize)
+                groups.setdefault(id(job) if job.pattern else job.method, []).append(job)
+        return [self._launch(jobs) for jobs in groups.values()]
+
+    def _launch(self, jobs: list[Job]) -> _Launch:
+        bits = bits_of(self._target.dtype)
+        schedule = _schedule(jobs)
+        tables = (
+            schedule,
+            np.array([job.fields for job in jobs], INT64),
+            _walks(jobs),
+            *(jobs[0].pattern or (np.empty((0, 0), INT64), np.empty((0, 0, 0), bits))),
+            int(self._target.nbytes >= PAST_THE_CACHES),
+        )
+        code = copy_loop(jobs[0].method).code((*signature_of(tables), int, (bits, FLAT)))
+        cost = sum(map(_cost, jobs)) * max(bits.itemsize, 2) // 4
+        return _Launch(code, len(schedule), cost // len(schedule) + 1, tables)
+
+
+def _cost(job: Job) -> int:
+    width, source_step, target_step, *_ = job.fields
+    is_plain = job.method == "rows" and width >= 16 and target_step == 1 and abs(source_step) <= 1
+    return job.size * (1 if is_plain else 4)
+
+
+def _walks(jobs: list[Job]) -> Array:
+    """Each job's `walk_of`, padded to one rank. `seek` ignores the first axis."""
+    rank, idle = max(len(job.walk) for job in jobs), [1, 0, 0, 0, 0]
+    return np.array(
+        [
+            [idle, *job.walk, *[idle] * (rank - len(job.walk)), [0, *job.offsets, 0, 0]]
+            for job in jobs
+        ],
+        INT64,
+    )
+
+
+def _schedule(jobs: list[Job]) -> Array:
+    """Items in the order of the target, so that jobs that share its cache lines run together."""
+    tiles = np.array([math.prod(axis[0] for axis in job.walk) for job in jobs])
+    parts = np.clip([job.size // TILE for job in jobs], 1, tiles)
+    each = -(-tiles // parts)
+    parts = -(-tiles // each)
+    owner = np.repeat(np.arange(len(jobs)), parts)
+    first = (np.arange(len(owner)) - (np.cumsum(parts) - parts)[owner]) * each[owner]
+    items = np.stack([owner, first, np.minimum(first + each[owner], tiles[owner])], 1)
+    starts, spans = np.array([(job.offsets[1], job.span) for job in jobs]).T
+    order = np.argsort(starts[owner] + first * (spans / tiles)[owner], kind="stable")
+    scheduled: Array = items[order]
+    return scheduled

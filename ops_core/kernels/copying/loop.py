@@ -1,0 +1,59 @@
+"""The kernel that works through the tiles of any number of copies into one target."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from ops_core.control import MAX_RANK
+from ops_core.dtypes import Array
+from ops_core.kernels.copying.tiles import Plane, Tile, by_pattern, by_rows, by_transposing
+from ops_core.kernels.kernel import kernel_family
+from ops_core.kernels.simd import address, array_among, fence, stack
+from ops_core.kernels.walk import advance, seek
+
+Method = Literal["rows", "transposing", "pattern"]
+_MOST_AXES = MAX_RANK + 2
+
+
+@kernel_family
+def copy_loop(method: Method) -> Callable[..., None]:
+    """An item of `schedule` is a job and a range of its tiles.
+
+    A row of `jobs` is a `Plane`, the tiles' width and height, and the source's place. A job's
+    walk has four operands: the source, the target, and the column and the row in the plane.
+    """
+    is_by_rows, is_by_transposing = method == "rows", method == "transposing"
+
+    def body(
+        start: int,
+        stop: int,
+        schedule: Array,
+        jobs: Array,
+        walks: Array,
+        windows: Array,
+        lanes: Array,
+        streams: int,
+        sources: int,
+        target: Array,
+    ) -> None:
+        counters, origins = stack(_MOST_AXES, jobs), stack(4, jobs)
+        for item in range(start, stop):
+            job, walk = jobs[schedule[item, 0]], walks[schedule[item, 0]]
+            plane = Plane(job[0], job[1], job[2], job[3], job[4], job[5])
+            source = array_among(sources, job[8], target)
+            if address(source, 0) == address(target, 0):
+                continue  # a whole buffer, given up to be its own copy
+            seek(walk, schedule[item, 1], counters, origins)
+            for _ in range(schedule[item, 1], schedule[item, 2]):
+                width = min(job[6], plane.width - origins[2])
+                tile = Tile(origins[0], origins[1], width, min(job[7], plane.height - origins[3]))
+                if is_by_rows:
+                    by_rows(source, target, plane, tile, streams)
+                elif is_by_transposing:
+                    by_transposing(source, target, plane, tile)
+                else:
+                    by_pattern(source, target, plane, tile, windows, lanes)
+                advance(walk, counters, origins)
+        if streams:
+            fence()
+
+    return body

@@ -1,0 +1,167 @@
+"""The three ways to copy one tile of two axes: by rows, by transposing and by a pattern."""
+
+from typing import NamedTuple
+
+from ops_core.dtypes import Array
+from ops_core.kernels.lanes.basic import where
+from ops_core.kernels.lanes.expr import Expr, shuffle
+from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.simd import (
+    Vector,
+    address,
+    device,
+    get,
+    load,
+    load_rows,
+    permute,
+    put,
+    splat,
+    store,
+    store_rows,
+    stream,
+)
+from ops_core.kernels.target import LANES
+
+# Shorter runs have too many partial cache lines to gain from streaming.
+_STREAMED_RUN = 32 * LANES
+
+
+class Plane(NamedTuple):
+    """The two axes that a copy is cut into tiles along. Steps and pitches count elements."""
+
+    width: int
+    source_step: int
+    target_step: int
+    height: int
+    source_pitch: int
+    target_pitch: int
+
+
+class Tile(NamedTuple):
+    origin: int  # in the source
+    at: int  # in the target
+    width: int
+    height: int
+
+
+@device
+def copy_run(source: Array, origin: int, target: Array, at: int, length: int) -> None:
+    if length < LANES:
+        store(target, at, load(source, origin, length), length)
+        return
+    last = length - LANES
+    for column in range(0, last, LANES):
+        store(target, at + column, load(source, origin + column))
+    store(target, at + last, load(source, origin + last))
+
+
+@lanewise
+def _reversed(vector: Expr) -> Expr:
+    return shuffle(vector, vector, range(LANES - 1, -1, -1))
+
+
+@device
+def _read(source: Array, origin: int, step: int, column: int) -> Vector:
+    if step == 1:
+        vector = load(source, origin + column)
+    elif step == 0:
+        vector = splat(get(source, origin))
+    else:
+        vector = _reversed(load(source, origin - column - (LANES - 1)))
+    return vector
+
+
+@device
+def by_rows(source: Array, target: Array, plane: Plane, tile: Tile, streams: int) -> None:
+    origin, at, width, height = tile
+    _, step, target_step, _, source_pitch, target_pitch = plane
+    if target_step == 1 and width >= LANES and -1 <= step <= 1:
+        for _ in range(height):
+            last = width - LANES
+            # Every store but the first and the last is aligned.
+            first = LANES - (address(target, at) // target.itemsize & (LANES - 1))
+            if streams and width >= _STREAMED_RUN:
+                first &= LANES - 1
+                if first:
+                    store(target, at, _read(source, origin, step, 0), first)
+                for column in range(first, last + 1, LANES):
+                    stream(target, at + column, _read(source, origin, step, column))
+                if (width - first) & (LANES - 1):
+                    store(target, at + last, _read(source, origin, step, last))
+            else:
+                store(target, at, _read(source, origin, step, 0))
+                for column in range(first, last, LANES):
+                    store(target, at + column, _read(source, origin, step, column))
+                store(target, at + last, _read(source, origin, step, last))
+            origin, at = origin + source_pitch, at + target_pitch
+    elif target_step == 1 and step == 1:
+        for row in range(height):
+            vector = load(source, origin + row * source_pitch, width)
+            store(target, at + row * target_pitch, vector, width)
+    elif target_step == 1 and step == 0:
+        for row in range(height):
+            vector = splat(get(source, origin + row * source_pitch))
+            store(target, at + row * target_pitch, vector, width)
+    else:
+        for _ in range(height):
+            for column in range(width):
+                put(target, at + column * target_step, get(source, origin + column * step))
+            origin, at = origin + source_pitch, at + target_pitch
+
+
+@lanewise
+def transposed(rows: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    """Of `LANES` vectors. Interleaving the two halves, log2(LANES) times over, transposes."""
+    half = LANES // 2
+    low = [lane // 2 + lane % 2 * LANES for lane in range(LANES)]
+    high = [lane + half for lane in low]
+    for _ in range(half.bit_length()):
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = tuple(shuffle(a, b, lanes) for a, b in pairs for lanes in (low, high))
+    return rows
+
+
+@device
+def by_transposing(source: Array, target: Array, plane: Plane, tile: Tile) -> None:
+    """The source is dense down the columns. A last, partial square overlaps the one before."""
+    step, pitch = plane.source_step, plane.target_pitch
+    width, height = min(plane.width, LANES), min(plane.height, LANES)
+    for top in range(0, tile.height, LANES):
+        row = min(top, tile.height - height)
+        for left in range(0, tile.width, LANES):
+            column = min(left, tile.width - width)
+            origin, at = tile.origin + row + column * step, tile.at + row * pitch + column
+            if width + height == 2 * LANES:
+                store_rows(target, at, pitch, transposed(load_rows(source, origin, step)))
+            else:
+                square = transposed(load_rows(source, origin, step, width, height))
+                store_rows(target, at, pitch, square, height, width)
+
+
+@device
+def by_pattern(
+    source: Array, target: Array, plane: Plane, tile: Tile, windows: Array, lanes: Array
+) -> None:
+    """Each vector of the target is picked from a few windows on the source.
+
+    `windows` holds their offsets, one row a vector, and `lanes` what each lane takes from each:
+    `LANES` for nothing. The pattern repeats after `period` steps.
+    """
+    vectors, depth = windows.shape
+    period = vectors * LANES // plane.target_step
+    for row in range(tile.height):
+        for left in range(0, tile.width, period):
+            column = min(left, tile.width - period)
+            origin = tile.origin + row * plane.source_pitch + column * plane.source_step
+            at = tile.at + row * plane.target_pitch + column * plane.target_step
+            for vector in range(vectors):
+                first = vector * depth
+                window = load(source, origin + get(windows, first))
+                picked = permute(window, load(lanes, first * LANES))
+                for place in range(first + 1, first + depth):
+                    window, wanted = (
+                        load(source, origin + get(windows, place)),
+                        load(lanes, place * LANES),
+                    )
+                    picked = where(wanted < LANES, permute(window, wanted), picked)
+                store(target, at + vector * LANES, picked)

@@ -1,0 +1,78 @@
+"""The copy kernels, against NumPy, on drawn views."""
+
+import math
+
+import numpy as np
+import pytest
+
+from ops_core.control import Control
+from ops_core.dtypes import Spec
+from ops_core.kernels.copying import copier
+from ops_core.trace import assemble, concat
+from ops_core.trace.recording import Trace
+
+WIDTHS = ["uint8", "float16", "float32", "int64"]
+EXTENTS = [1, 2, 2, 3, 3, 4, 5, 7, 9, 15, 16, 17, 33, 70, 131, 700]
+
+
+def traced(function, *arrays):
+    with Trace(arrays) as trace:
+        plan = trace.plan([function(*trace.inputs)])
+    return plan.run(Control(), arrays)[0]
+
+
+def drawn(random, dtype):
+    shape = random.choice(EXTENTS, random.integers(1, 6)).tolist()
+    while math.prod(shape) > 150_000:
+        shape.pop()
+    return random.integers(1, 250, shape).astype(dtype)
+
+
+def drawn_key(random, shape):
+    steps = random.choice([1, 1, 1, 1, 1, -1, 2, -3], len(shape)).tolist()
+    return tuple(slice(1 if random.random() < 0.15 else None, None, step) for step in steps)
+
+
+@pytest.mark.parametrize("dtype", WIDTHS)
+def test_any_view_is_copied(dtype):
+    random = np.random.default_rng(1)
+    for _ in range(400):
+        x = drawn(random, dtype)
+        key = (*drawn_key(random, x.shape), None)
+        order = random.permutation(x.ndim + 1).tolist()
+        shape = (*x[key].shape[:-1], int(random.choice([1, 1, 1, 2, 3, 20])))
+        expected = np.broadcast_to(x[key], shape).transpose(order)
+        got = traced(lambda t, k=key, s=shape, o=order: t[k].broadcast_to(s).transpose(o), x)
+        assert np.array_equal(got, expected), (x.shape, key, shape, order)
+
+
+@pytest.mark.parametrize("dtype", WIDTHS)
+def test_a_piece_is_placed_in_any_view(dtype):
+    random = np.random.default_rng(2)
+    for _ in range(200):
+        expected = np.full_like(drawn(random, dtype), 7)
+        key, spec = drawn_key(random, expected.shape), Spec(expected.dtype, expected.shape)
+        order = random.permutation(expected.ndim)
+        expected[key] = random.integers(8, 250, expected[key].shape)
+        piece, inverse = expected[key].transpose(order).copy(), np.argsort(order).tolist()
+        got = traced(
+            lambda t, s=spec, k=key, o=inverse: assemble(s, [(k, t.transpose(o))], 7), piece
+        )
+        assert np.array_equal(got, expected), (spec, key, order)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_thousands_of_pieces_are_joined(axis):
+    pieces = list(np.arange(3000 * 6, dtype="float32").reshape(3000, 2, 3))
+    got = traced(lambda *tensors: concat(tensors, axis), *pieces)
+    assert np.array_equal(got, np.concatenate(pieces, axis))
+
+
+@pytest.mark.parametrize("dtype", WIDTHS)
+@pytest.mark.parametrize("step", [1, -1])
+def test_streamed_rows_of_any_alignment(dtype, step, monkeypatch):
+    monkeypatch.setattr(copier, "PAST_THE_CACHES", 0)
+    x = np.random.default_rng(3).integers(1, 250, (40, 1001)).astype(dtype)
+    spec, key = Spec(x.dtype, (44, 1003)), np.s_[3:-1, 1:-1]
+    got = traced(lambda t: assemble(spec, [(key, t[:, ::step])], 0), x)
+    assert np.array_equal(got, np.pad(x[:, ::step], [(3, 1), (1, 1)]))
