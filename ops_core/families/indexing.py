@@ -255,7 +255,7 @@ def _by_elements(
 
     return compute(
         run,
-        [copy(base, base.dtype), indices, updates],
+        [copy(base), indices, updates],
         base.spec,
         work=work,
         scratch_bytes=8 * total_count * thread_count(),

@@ -14,11 +14,6 @@ def move_of(place: int, source: View, target: View) -> Move:
     return Move(place, target.shape, source.strides, source.offset, target.strides, target.offset)
 
 
-def is_copy(node: Loop) -> bool:
-    formula = node.formula
-    return not formula.instructions and formula.results == (0,) and len(node.operands) == 1
-
-
 def copy_runner(node: Loop) -> Callable[[tuple[Array, ...], tuple[Array, ...]], None]:
     target = node.results[0].whole()._replace(shape=node.shape, strides=dense_strides(node.shape))
     copier = Copier([move_of(0, node.operands[0], target)], target.buffer.spec)

@@ -11,7 +11,7 @@ from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import FLAT, signature_of
 from ops_core.kernels.target import LANES, PAST_THE_CACHES
 from ops_core.kernels.walk import coalesced, walk_of
-from ops_core.trace.copies import copy_runner, is_copy
+from ops_core.trace.copies import copy_runner
 from ops_core.trace.nodes import Loop, Node, Reduction, Routine
 from ops_core.trace.reduction_lowering import lower_reduction
 
@@ -31,7 +31,7 @@ def lower(node: Node) -> Lowered:
         return Lowered(lambda operands, results: None, 0, 0, ())
     if isinstance(node, Reduction):
         return Lowered(*lower_reduction(node), overwrites=())
-    if isinstance(node, Loop) and is_copy(node):
+    if isinstance(node, Loop) and node.is_copy:
         return Lowered(copy_runner(node), math.prod(node.shape), 0, ((0,),))
     if isinstance(node, Loop):
         return _lower_loop(node)
