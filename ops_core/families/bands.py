@@ -1,0 +1,66 @@
+"""Diagonals and bands of batches of matrices."""
+
+from ops_core.dtypes import BOOL, DType, Spec
+from ops_core.errors import InvalidCallError, brief
+from ops_core.trace import Tensor, assemble, differentiable, full, where
+
+
+def matrix_extents(x: Tensor, name: str = "x", square: bool = False) -> tuple[int, int]:
+    if x.ndim < 2 or (square and x.shape[-1] != x.shape[-2]):
+        kind = "a square matrix" if square else "a matrix"
+        raise InvalidCallError(
+            f"The input {name} has shape {brief(x.shape)}, but must be {kind}, or a batch of them "
+            "in its last two axes."
+        )
+    return x.shape[-2], x.shape[-1]
+
+
+def band_mask(rows: int, columns: int, first: int | None, last: int | None) -> Tensor:
+    """True on the diagonals from `first` to `last`, which count upwards from the main one."""
+    if not rows or not columns:
+        return full((rows, columns), False, BOOL)
+    count, main = rows + columns - 1, rows - 1
+    begin = 0 if first is None else min(max(main + first, 0), count)
+    end = count if last is None else min(max(main + last + 1, begin), count)
+    chosen = full((end - begin,), True, BOOL)
+    diagonals = assemble(Spec(BOOL, (count,)), [(slice(begin, end), chosen)], fill=0).dense().view
+    view = diagonals._replace(shape=(rows, columns), strides=(-1, 1))
+    return Tensor(view._replace(offset=view.offset + main))
+
+
+def _within(
+    shape: tuple[int, ...], first: int | None, last: int | None, inside: Tensor, outside: Tensor
+) -> Tensor:
+    if 0 in shape:
+        return full(shape, 0, inside.dtype)
+    mask = band_mask(shape[-2], shape[-1], first, last)
+    # A dense mask lets one loop run across the rows of small matrices.
+    return where(mask.dense() if shape[-1] < 64 else mask, inside, outside)
+
+
+def band(x: Tensor, first: int | None = None, last: int | None = None) -> Tensor:
+    """Zero outside the diagonals from `first` to `last`."""
+    return _within(x.shape, first, last, x, full((), 0, x.dtype))
+
+
+def identity(rows: int, columns: int, dtype: DType) -> Tensor:
+    return band_mask(rows, columns, 0, 0).astype(dtype)
+
+
+def diagonal(x: Tensor) -> Tensor:
+    *batch, rows, columns = x.shape
+    *steps, down, across = x.view.strides
+    view = x.view._replace(shape=(*batch, min(rows, columns)), strides=(*steps, down + across))
+    return differentiable(Tensor(view), [x], lambda grad: [from_diagonal(grad, rows, columns)])
+
+
+def from_diagonal(values: Tensor, rows: int, columns: int) -> Tensor:
+    *batch, length = values.shape
+    places = slice(0, length * (columns + 1), columns + 1)
+    flat = assemble(Spec(values.dtype, (*batch, rows * columns)), [((..., places), values)], fill=0)
+    return flat.reshape((*batch, rows, columns))
+
+
+def with_diagonal(x: Tensor, values: Tensor) -> Tensor:
+    spread = values[..., None] if x.shape[-2] <= x.shape[-1] else values[..., None, :]
+    return _within(x.shape, 0, 0, spread, x)

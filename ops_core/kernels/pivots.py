@@ -1,0 +1,71 @@
+"""What the pivots of an LU factorisation tell: row order, determinant and singularity."""
+
+import math
+
+from ops_core.dtypes import Array
+from ops_core.kernels.kernel import kernel
+from ops_core.kernels.simd import device, get
+
+# A running product between this and its inverse is in no danger of overflow or underflow.
+_SAFE_PRODUCT = 1e290
+
+
+@kernel
+def row_orders(start: int, stop: int, swaps: Array, orders: Array) -> None:
+    """From LAPACK's swaps, which count from 1, to the source of each row."""
+    size = swaps.shape[1]
+    for item in range(start, stop):
+        for row in range(size):
+            orders[item, row] = row
+        for row in range(size):
+            other = min(max(swaps[item, row] - 1, 0), size - 1)
+            orders[item, row], orders[item, other] = orders[item, other], orders[item, row]
+
+
+@kernel
+def determinants(
+    start: int, stop: int, factors: Array, swaps: Array, values: Array, logarithms: Array
+) -> None:
+    size = swaps.shape[1]
+    for item in range(start, stop):
+        product, logarithm = 1.0, 0.0
+        for row in range(size):
+            pivot = factors[item, row, row] * (1.0 if swaps[item, row] == row + 1 else -1.0)
+            if 1 / _SAFE_PRODUCT < abs(product * pivot) < _SAFE_PRODUCT:
+                product *= pivot
+            else:
+                logarithm += math.log(abs(product)) + math.log(abs(pivot))
+                product = math.copysign(1.0, product) * math.copysign(1.0, pivot)
+        logarithms[item] = logarithm + math.log(abs(product))
+        if logarithm != 0:
+            product = math.copysign(math.exp(logarithms[item]), product)
+        values[item] = product + 0.0
+
+
+@device
+def _is_lost(factors: Array, first: int, column: int, epsilon: float) -> bool:
+    """Whether a pivot is no larger than the rounding of the terms that were taken from it."""
+    size = factors.shape[1]
+    top = first + column * size
+    pivot, taken = abs(get(factors, top + column)), 0.0
+    # No multiplier is above 1, so the column of U gives a bound that is quick to read.
+    largest = get(factors, top) * 0
+    for row in range(column):
+        entry = abs(get(factors, top + row))
+        largest = entry if entry > largest else largest
+    if pivot > epsilon * column * largest:
+        return False
+    for row in range(column):
+        taken += abs(get(factors, top + row) * get(factors, first + row * size + column))
+    return bool(pivot <= epsilon * taken < math.inf)
+
+
+@kernel
+def find_singular(start: int, stop: int, factors: Array, epsilon: float, flags: Array) -> None:
+    """`factors` is in LAPACK's column order."""
+    size = factors.shape[1]
+    for item in range(start, stop):
+        flags[item] = False
+        for column in range(size):
+            if _is_lost(factors, item * size * size, column, epsilon):
+                flags[item] = True
