@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-_START_SECONDS = 60
+_START_SECONDS = 30
 _STOP_SECONDS = 10
 
 

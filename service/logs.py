@@ -48,6 +48,11 @@ def configure(level: str) -> None:
     logging.captureWarnings(True)
 
 
+def announce(message: str) -> None:
+    """Written at every log level."""
+    logging.getLogger().handle(logging.LogRecord("ndops", logging.INFO, "", 0, message, (), None))
+
+
 @contextmanager
 def written_in_background() -> Iterator[None]:
     handler = _BackgroundHandler()

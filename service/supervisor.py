@@ -57,7 +57,7 @@ def run(settings: Settings) -> int:
         if settings.workers > 1:
             directory = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="ndops-metrics-"))
             os.environ[METRICS_DIR_VARIABLE] = directory
-        logger.info("Listening on %s", _url(settings, listener))
+        logs.announce(f"Listening on {_url(settings, listener)}")
         return _Supervisor(settings, listener).run()
 
 
