@@ -100,6 +100,18 @@ def array_among(arrays: int, place: int, model: Array) -> Any:
     """
 
 
+def load_fields(array: Array, index: int, pitch: int, size: int) -> Any:
+    """A tuple of `size` (a constant) whole vectors, which lie `pitch` elements apart."""
+
+
+def get_fields(array: Array, index: int, pitch: int, size: int) -> Any:
+    """As `load_fields`, for scalars."""
+
+
+def store_fields(array: Array, index: int, pitch: int, values: Any) -> None:
+    """Write each of a tuple of vectors, whole, `pitch` elements apart."""
+
+
 def prefetch(array: Array, index: int) -> None:
     """Ask for a cache line. The index may lie outside the array."""
 

@@ -224,6 +224,33 @@ def _array_among(builder: Any, arrays: Value, place: Value, model: Value) -> Any
     return reader.items(holder, [(dtype_of(model.kind), FLAT)])[0]
 
 
+def _field_places(builder: Any, index: Value, pitch: Value, size: int) -> list[Any]:
+    return [builder.add(index.integer, builder.mul(pitch.integer, I64(k))) for k in range(size)]
+
+
+def _define_field_reader(declaration: Any, item_type: _Code, read: _Code) -> None:
+    def returns(array: Any, index: Any, pitch: Any, size: Any) -> Any:
+        return types.BaseTuple.from_types([item_type(array)] * size.literal_value)
+
+    @_defines(declaration, returns)
+    def code(builder: Any, array: Value, index: Value, pitch: Value, size: Value) -> Any:
+        elements = Elements(array)
+        places = _field_places(builder, index, pitch, size.kind.literal_value)
+        items = [_widen(elements, read(elements, place)) for place in places]
+        return array.context.make_tuple(builder, returns(array.kind, 0, 0, size.kind), items)
+
+
+_define_field_reader(simd.load_fields, _vector_like_first, Elements.load)
+_define_field_reader(simd.get_fields, _scalar_like_first, Elements.get)
+
+
+@_defines(simd.store_fields, _nothing)
+def _store_fields(builder: Any, array: Value, index: Value, pitch: Value, values: Value) -> None:
+    elements, items = Elements(array), values.items()
+    for place, value in zip(_field_places(builder, index, pitch, len(items)), items, strict=True):
+        elements.store(place, value.vector(elements.dtype))
+
+
 @_defines(simd.prefetch, _nothing)
 def _prefetch(builder: Any, array: Value, index: Value) -> None:
     pointer = builder.bitcast(Elements(array).pointer(index.integer), cgutils.voidptr_t)
