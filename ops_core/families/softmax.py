@@ -1,0 +1,90 @@
+"""Softmax and its logarithm, over any axes, with their gradients."""
+
+from collections.abc import Sequence
+
+from ops_core.families.slices import derived_from, over_slices
+from ops_core.kernels.lanes.basic import fma
+from ops_core.kernels.lanes.exponential import exp, log
+from ops_core.kernels.lanes.expr import Expr, select
+from ops_core.kernels.slices.program import Slice
+from ops_core.trace import Tensor, differentiable
+
+# While the greatest element lies this near to the shift, no power that counts leaves float32.
+_FARTHEST_BELOW, _FARTHEST_ABOVE = -12.0, 44.0
+
+
+class Powers:
+    """exp(x - shift) and its sum. The shift is the greatest element only where it has to be."""
+
+    def __init__(self, part: Slice, x: Expr) -> None:
+        self.shift = part.guess(0)
+        self.each = exp(x - self.shift)
+        self.total = part.sum(self.each)
+        self.top = part.max(x)
+        gap = self.top - self.shift
+        part.revise(self.shift, (gap < _FARTHEST_BELOW) | (gap > _FARTHEST_ABOVE), self.top)
+
+    def log_share_of_top(self) -> Expr:
+        """The logarithm of the greatest probability; 0 exactly if that is 1."""
+        logarithm: Expr = log(self.total / exp(self.top - self.shift))
+        return -logarithm
+
+    def probability(self, part: Slice) -> Expr:
+        each = part.keep(self.each)
+        # The product with a rounded reciprocal may fall short of an exact 1.
+        return select(each == part.hold(self.total), 1, each * part.hold(1 / self.total))
+
+
+def _softmax(part: Slice, x: Expr) -> Expr:
+    return Powers(part, x).probability(part)
+
+
+def _softmax_gradient(part: Slice, x: Expr, grad: Expr) -> Expr:
+    powers = Powers(part, x)
+    mean = part.sum(powers.each * grad) / powers.total
+    part.revise(powers.shift, ~(abs(mean) < float("inf")) & (powers.top > powers.shift), powers.top)
+    return powers.probability(part) * (grad - part.hold(mean))
+
+
+def _log_softmax(part: Slice, x: Expr) -> Expr:
+    powers = Powers(part, x)
+    return (x - part.hold(powers.top)) + part.hold(powers.log_share_of_top())
+
+
+def _log_softmax_gradient(part: Slice, x: Expr, grad: Expr) -> Expr:
+    result: Expr = fma(Powers(part, x).probability(part), part.hold(-part.sum(grad)), grad)
+    return result
+
+
+def softmax(x: Tensor, axis: int | Sequence[int] = -1) -> Tensor:
+    """Of a float tensor. The axes must be in range."""
+    axes = _axes(x, axis)
+
+    def in_steps(x: Tensor, grad: Tensor) -> Tensor:
+        y = softmax(x, axes)
+        return y * (grad - (y * grad).sum(axes, keep_dims=True))
+
+    def pullback(grad: Tensor) -> list[Tensor]:
+        (result,) = over_slices(_softmax_gradient, [x, grad], axes)
+        return [derived_from(in_steps, [x, grad], result)]
+
+    return differentiable(over_slices(_softmax, [x], axes)[0], [x], pullback)
+
+
+def log_softmax(x: Tensor, axis: int | Sequence[int] = -1) -> Tensor:
+    """Of a float tensor. The axes must be in range."""
+    axes = _axes(x, axis)
+
+    def in_steps(x: Tensor, grad: Tensor) -> Tensor:
+        return grad - softmax(x, axes) * grad.sum(axes, keep_dims=True)
+
+    def pullback(grad: Tensor) -> list[Tensor]:
+        (result,) = over_slices(_log_softmax_gradient, [x, grad], axes)
+        return [derived_from(in_steps, [x, grad], result)]
+
+    return differentiable(over_slices(_log_softmax, [x], axes)[0], [x], pullback)
+
+
+def _axes(x: Tensor, axis: int | Sequence[int]) -> list[int]:
+    listed = [axis] if isinstance(axis, int) else axis
+    return [each % x.ndim for each in listed] if x.ndim else []

@@ -1,0 +1,207 @@
+"""The slice loop. A whole tile goes through every phase at once; tiles in parts, one a launch."""
+
+import functools
+import operator
+from collections.abc import Callable
+
+from ops_core.control import MAX_RANK
+from ops_core.dtypes import Array
+from ops_core.kernels.kernel import kernel_family
+from ops_core.kernels.lanes.basic import as_float64
+from ops_core.kernels.lanes.expr import Expr, lane_numbers, shuffle
+from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.simd import (
+    device,
+    load,
+    load_fields,
+    mask_bits,
+    stack,
+    store,
+    store_fields,
+    subroutine,
+)
+from ops_core.kernels.slices.passes import Pass, Tile, column_passes, row_passes
+from ops_core.kernels.slices.program import Program, larger
+from ops_core.kernels.slices.tiling import Tiling
+from ops_core.kernels.target import LANES
+from ops_core.kernels.walk import advance, seek
+
+ADD_UP, SETTLE, WRITE = 1, 2, 4
+EVERY_PHASE = ADD_UP | SETTLE | WRITE
+_LAST_ATTEMPT = 7
+# A block is added up on its own before it joins the totals, which keeps long sums from drifting.
+_BLOCK_LENGTH, _BLOCK_ROWS = 128 * LANES, 8
+
+
+def spread_size(program: Program) -> int:
+    """The start of a thread's scratch: a vector for each total of each slice in a tile."""
+    return len(program.add.results) * LANES * LANES
+
+
+def _each_across(combine: Callable[[Expr, Expr], Expr], vectors: tuple[Expr, ...]) -> Expr:
+    """Lane i holds all lanes of vector i, combined."""
+    distance = 1
+    while len(vectors) > 1:
+        low = [k + LANES - distance if k & distance else k for k in range(LANES)]
+        high = [k + distance for k in low]
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = tuple(combine(shuffle(a, b, low), shuffle(a, b, high)) for a, b in pairs)
+        distance *= 2
+    return vectors[0]
+
+
+_sum_of_each = lanewise(functools.partial(_each_across, operator.add))
+_max_of_each = lanewise(functools.partial(_each_across, larger))
+_larger = lanewise(larger)
+
+
+@lanewise
+def _below(mask: Expr, count: Expr) -> Expr:
+    return mask & (lane_numbers() < count)
+
+
+@subroutine
+def _merge_parts(board: Array, first: int, stride: int, is_sum: bool, tiling: Tiling) -> None:
+    for place in range(first, first + tiling.pitch, LANES):
+        total = as_float64(load(board, place))
+        for part in range(1, tiling.parts):
+            other = as_float64(load(board, place + part * stride))
+            total = total + other if is_sum else _larger(total, other)
+        store(board, place, total)
+
+
+@subroutine
+def _merge_copies(board: Array, first: int, slices: int, is_sum: bool, tiling: Tiling) -> None:
+    """Leave the total of a folded slice in each of its columns."""
+    step, span = tiling.copy_step, tiling.copy_step * tiling.copies
+    for place in range(first, first + slices * tiling.slice_step, tiling.slice_step):
+        total = as_float64(board[place])
+        for copy in range(place + step, place + span, step):
+            total = total + board[copy] if is_sum else max(total, board[copy])
+        for copy in range(place, place + span, step):
+            board[copy] = total
+
+
+def _sweep(visit: Pass, in_rows: bool, array_count: int, first_spot: int) -> Callable[..., None]:
+    block = _BLOCK_LENGTH if in_rows else _BLOCK_ROWS
+
+    @device
+    def sweep(tile: Tile, tiling: Tiling, walk: Array, base: Array, part: int, slices: int) -> None:
+        counters, run = stack(MAX_RANK, walk), stack(array_count, walk)
+        origins, run_length = stack(array_count, walk), walk[0, 0]
+        first = part * tiling.part_length
+        place, end = first, min(first + tiling.part_length, tiling.length)
+        seek(walk, place // run_length if place else 0, counters, run)
+        index, spot = place % run_length if place else 0, first_spot
+        # The last row of a folded run may be short, and is then a block of its own.
+        even_length = run_length - (tiling.last_copies < tiling.copies)
+        while place < end:
+            length, columns = min(block, end - place, even_length - index), slices * tiling.copies
+            if length == 0:
+                length, columns = 1, slices * tiling.last_copies
+            for array in range(array_count):
+                origins[array] = base[array] + run[array] + index * walk[0, 1 + array]
+            spot = visit(tile, origins, length, columns, spot, place == first)
+            place, index = place + length, index + length
+            if index == run_length:
+                index = 0
+                advance(walk, counters, run)
+
+    return sweep
+
+
+@kernel_family
+def slice_loop(program: Program, in_rows: bool, steps: tuple[int, ...]) -> Callable[..., None]:
+    begin, doubt, revise, settle = program.start, program.doubt, program.revise, program.settle
+    first_guesses, sum_count = program.first_guesses, program.sum_count
+    guess_count, total_count = len(first_guesses), len(program.add.results)
+    settled_count, report_count = len(settle.results), program.report_count
+    array_count, has_result = len(steps) + 1, bool(program.finish.results)
+    spread = spread_size(program)
+    add_up, write = (
+        _sweep(visit, in_rows, array_count, spread)
+        for visit in (row_passes if in_rows else column_passes)(program, steps)
+    )
+
+    def body(
+        start: int,
+        stop: int,
+        phases: int,
+        first_attempt: int,
+        tiling: Tiling,
+        slices_walk: Array,
+        places_walk: Array,
+        numbers: tuple[float, ...],
+        operands: tuple[Array, ...],
+        results: tuple[Array, ...],
+        reports: tuple[Array, ...],
+        own: Array,
+        shared: Array,
+        doubted: Array,
+    ) -> None:
+        counters = stack(MAX_RANK, slices_walk)
+        base, strides = stack(array_count, slices_walk), stack(array_count, slices_walk)
+        for array in range(array_count):
+            strides[array] = (slices_walk if in_rows else places_walk)[0, 1 + array]
+        for place in range(0, spread, LANES):
+            store(own, place, 1)  # lanes without a slice must hold nothing slow, like subnormals
+        is_whole, pitch, extent = phases == EVERY_PHASE, tiling.pitch, slices_walk[0, 0]
+        board, items_a_tile = own if is_whole else shared, 1 if phases == SETTLE else tiling.parts
+        for item in range(start, stop):
+            number, part = divmod(item, items_a_tile)
+            row, first = number // tiling.across, number % tiling.across * tiling.width
+            slices = min(tiling.width, extent - first)
+            columns = slices * tiling.copies
+            seek(slices_walk, row, counters, base)
+            for array in range(array_count):
+                base[array] += first * slices_walk[0, 1 + array]
+            guessed = len(own) - tiling.board_size if is_whole else number * tiling.board_size
+            settled = guessed + guess_count * pitch
+            added = settled + (settled_count + part * total_count) * pitch
+            tile = Tile(
+                operands, results, strides, own, board, guessed, settled, added, pitch, is_whole
+            )
+            if first_attempt == 0 and phases & ADD_UP:
+                for column in range(0, pitch, LANES):
+                    store_fields(board, guessed + column, pitch, first_guesses)
+            for attempt in range(first_attempt, _LAST_ATTEMPT + 1):
+                if phases & ADD_UP:
+                    if tiling.last_copies < tiling.copies:  # a part may begin on a short row
+                        for column in range(0, pitch, LANES):
+                            store_fields(board, added + column, pitch, begin(load(own, 0)))
+                    add_up(tile, tiling, places_walk, base, part, slices)
+                    for total in range(total_count if in_rows else 0):
+                        vectors = load_fields(own, total * LANES * LANES, LANES, LANES)
+                        each = _sum_of_each(vectors) if total < sum_count else _max_of_each(vectors)
+                        store(board, added + total * pitch, each)
+                if not phases & SETTLE:
+                    break
+                for total in range(total_count):
+                    place, is_sum = added + total * pitch, total < sum_count
+                    if tiling.parts > 1:
+                        _merge_parts(board, place, total_count * pitch, is_sum, tiling)
+                    if tiling.copies > 1:
+                        _merge_copies(board, place, slices, is_sum, tiling)
+                again = False
+                for column in range(0, columns, LANES):
+                    totals = load_fields(board, added + column, pitch, total_count)
+                    guesses = load_fields(board, guessed + column, pitch, guess_count)
+                    store_fields(board, settled + column, pitch, settle(totals, guesses, numbers))
+                    doubts = _below(doubt(totals, guesses, numbers)[0], columns - column)
+                    if mask_bits(doubts) and attempt < _LAST_ATTEMPT:
+                        again = True
+                        better = revise(totals, guesses, numbers)
+                        store_fields(board, guessed + column, pitch, better)
+                if again and not is_whole:
+                    doubted[0] = 1
+                if not (again and is_whole):
+                    break
+            if report_count > 0:
+                for report in range(report_count if phases & SETTLE else 0):
+                    target, source = reports[report], settled + report * pitch
+                    for k in range(slices):
+                        target[row * extent + first + k] = board[source + k * tiling.slice_step]
+            if has_result and phases & WRITE:
+                write(tile, tiling, places_walk, base, part, slices)
+
+    return body

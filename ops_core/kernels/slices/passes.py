@@ -1,0 +1,177 @@
+"""The inner loops: the totals and the map over one block of a tile, in rows and in columns.
+
+Each takes the tile, the origins of the block in every array (the result comes last), the block's
+length and columns, and a place among the kept values; it gives the next such place.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ops_core.dtypes import Array
+from ops_core.kernels.simd import (
+    device,
+    get_fields,
+    load,
+    load_each,
+    load_fields,
+    stack,
+    store_each,
+    store_fields,
+)
+from ops_core.kernels.slices.program import Program
+from ops_core.kernels.target import LANES
+
+Pass = Callable[..., int]
+
+
+class Tile(NamedTuple):
+    operands: tuple[Array, ...]
+    results: tuple[Array, ...]
+    strides: Array  # from one turn of a block's middle loop to the next
+    own: Array  # this thread's: in rows, a vector for each total of each slice; then kept values
+    board: Array
+    guesses: int  # places on the board
+    settled: int
+    totals: int
+    pitch: int
+    is_whole: bool  # not cut into parts, so that values can be kept
+
+
+def _reader(steps: tuple[int, ...]) -> Callable[..., Any]:
+    operand_count = len(steps)
+
+    @device
+    def read(operands: tuple[Array, ...], origins: Array, index: int, count: int) -> Any:
+        # Constant steps, which the optimiser turns into plain loads and broadcasts.
+        known = stack(operand_count, origins)
+        for operand in range(operand_count):
+            known[operand] = steps[operand]
+        return load_each(operands, origins, known, index, count)
+
+    return read
+
+
+def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
+    start, add, merge, keep, finish = (
+        program.start,
+        program.add,
+        program.merge,
+        program.keep,
+        program.finish,
+    )
+    guess_count, total_count = len(program.first_guesses), len(add.results)
+    settled_count, kept_count = len(program.settle.results), len(keep.results)
+    read, result, array_count = _reader(steps), len(steps), len(steps) + 1
+
+    @device
+    def add_up(tile: Tile, first: Array, length: int, slices: int, spot: int, fresh: bool) -> int:
+        operands, own, origins = tile.operands, tile.own, stack(array_count, first)
+        stride, whole = kept_count * LANES * tile.is_whole, length // LANES * LANES
+        for row in range(slices):
+            for array in range(array_count):
+                origins[array] = first[array] + row * tile.strides[array]
+            guesses = get_fields(tile.board, tile.guesses + row, tile.pitch, guess_count)
+            totals = start(load(own, 0))
+            for index in range(0, whole, LANES):
+                elements = read(operands, origins, index, LANES)
+                totals = add(totals, guesses, elements, LANES)
+                store_fields(own, spot, LANES, keep(guesses, elements))
+                spot += stride
+            if whole < length:
+                elements = read(operands, origins, whole, length - whole)
+                totals = add(totals, guesses, elements, length - whole)
+                store_fields(own, spot, LANES, keep(guesses, elements))
+                spot += stride
+            if not fresh:
+                totals = merge(totals, load_fields(own, row * LANES, LANES * LANES, total_count))
+            store_fields(own, row * LANES, LANES * LANES, totals)
+        return spot
+
+    @device
+    def write(tile: Tile, first: Array, length: int, slices: int, spot: int, fresh: bool) -> int:
+        operands, results, own = tile.operands, tile.results, tile.own
+        origins, whole = stack(array_count, first), length // LANES * LANES
+        for row in range(slices):
+            for array in range(array_count):
+                origins[array] = first[array] + row * tile.strides[array]
+            guesses = get_fields(tile.board, tile.guesses + row, tile.pitch, guess_count)
+            settled = get_fields(tile.board, tile.settled + row, tile.pitch, settled_count)
+            for index in range(0, whole, LANES):
+                elements = read(operands, origins, index, LANES)
+                kept = (
+                    load_fields(own, spot, LANES, kept_count)
+                    if tile.is_whole
+                    else keep(guesses, elements)
+                )
+                store_each(results, origins[result] + index, finish(settled, kept, elements), LANES)
+                spot += kept_count * LANES
+            if whole < length:
+                count = length - whole
+                elements = read(operands, origins, whole, count)
+                kept = (
+                    load_fields(own, spot, LANES, kept_count)
+                    if tile.is_whole
+                    else keep(guesses, elements)
+                )
+                store_each(results, origins[result] + whole, finish(settled, kept, elements), count)
+                spot += kept_count * LANES
+        return spot
+
+    return add_up, write
+
+
+def column_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
+    start, add, merge, keep, finish = (
+        program.start,
+        program.add,
+        program.merge,
+        program.keep,
+        program.finish,
+    )
+    guess_count, total_count = len(program.first_guesses), len(add.results)
+    settled_count, kept_count = len(program.settle.results), len(keep.results)
+    read, result, array_count = _reader(steps), len(steps), len(steps) + 1
+
+    @device
+    def add_up(tile: Tile, first: Array, rows: int, columns: int, spot: int, fresh: bool) -> int:
+        operands, own, board, pitch = tile.operands, tile.own, tile.board, tile.pitch
+        origins, stride = stack(array_count, first), kept_count * LANES * tile.is_whole
+        for column in range(0, columns, LANES):
+            count = min(LANES, columns - column)
+            guesses = load_fields(board, tile.guesses + column, pitch, guess_count)
+            totals = start(load(own, 0))
+            for row in range(rows):
+                for array in range(array_count):
+                    origins[array] = first[array] + row * tile.strides[array]
+                elements = read(operands, origins, column, count)
+                totals = add(totals, guesses, elements, count)
+                store_fields(own, spot, LANES, keep(guesses, elements))
+                spot += stride
+            if not fresh:
+                totals = merge(totals, load_fields(board, tile.totals + column, pitch, total_count))
+            store_fields(board, tile.totals + column, pitch, totals)
+        return spot
+
+    @device
+    def write(tile: Tile, first: Array, rows: int, columns: int, spot: int, fresh: bool) -> int:
+        operands, results, own, board = tile.operands, tile.results, tile.own, tile.board
+        origins = stack(array_count, first)
+        for column in range(0, columns, LANES):
+            count = min(LANES, columns - column)
+            guesses = load_fields(board, tile.guesses + column, tile.pitch, guess_count)
+            settled = load_fields(board, tile.settled + column, tile.pitch, settled_count)
+            for row in range(rows):
+                for array in range(array_count):
+                    origins[array] = first[array] + row * tile.strides[array]
+                elements = read(operands, origins, column, count)
+                kept = (
+                    load_fields(own, spot, LANES, kept_count)
+                    if tile.is_whole
+                    else keep(guesses, elements)
+                )
+                values = finish(settled, kept, elements)
+                store_each(results, origins[result] + column, values, count)
+                spot += kept_count * LANES
+        return spot
+
+    return add_up, write

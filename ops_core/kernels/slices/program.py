@@ -1,0 +1,133 @@
+"""A rule on one slice, traced into the formulas that the slice loop runs."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ops_core.dtypes import BOOL, FLOAT64, INT64, DType, widened
+from ops_core.kernels.lanes.expr import Expr, cast, lane_numbers, select
+from ops_core.kernels.lanes.formula import Formula, parameter
+
+
+class Slice:
+    """What a rule does with its slice. All totals are taken in one pass, and then comes the map.
+
+    Where a total would need another one first, such as the greatest element to subtract, the rule
+    starts from a `guess`, and asks to `revise` it only for a slice whose totals show the need.
+    """
+
+    def __init__(self, dtype: DType) -> None:
+        self.dtype = dtype
+        self.first_guesses: list[float] = []
+        self.guesses: list[Expr] = []
+        self.revisions: dict[int, Expr] = {}
+        self.doubt = cast(False, BOOL)
+        # Each list pairs the parameter that a later stage sees with the value that it stands for.
+        self.sums: list[tuple[Expr, Expr]] = []
+        self.maxima: list[tuple[Expr, Expr]] = []
+        self.kept: list[tuple[Expr, Expr]] = []
+        self.held: list[tuple[Expr, Expr]] = []
+        self.reported: list[Expr] = []
+
+    def guess(self, first: float) -> Expr:
+        self.first_guesses.append(first)
+        self.guesses.append(parameter(self.dtype))
+        return self.guesses[-1]
+
+    def revise(self, guess: Expr, condition: Expr, better: Expr) -> None:
+        """Where the condition holds, take the totals again. The last such call wins."""
+        self.doubt |= condition
+        so_far = self.revisions.get(guess.serial, guess)
+        self.revisions[guess.serial] = select(condition, better, so_far)
+
+    def sum(self, term: Expr) -> Expr:
+        return self._stand_in(self.sums, term)
+
+    def max(self, term: Expr) -> Expr:
+        """May miss a NaN, which a sum beside it does not."""
+        return self._stand_in(self.maxima, term)
+
+    def keep(self, term: Expr) -> Expr:
+        """An element's value from the first pass, for the map, where it is dear to compute."""
+        return self._stand_in(self.kept, term)
+
+    def hold(self, value: Expr) -> Expr:
+        """A value made of totals, guesses and numbers, for the map, which sees none of those."""
+        return self._stand_in(self.held, value)
+
+    def report(self, value: Expr) -> None:
+        """Give such a value as a result of its own, with one element a slice."""
+        self.reported.append(value)
+
+    def _stand_in(self, pairs: list[tuple[Expr, Expr]], value: Expr) -> Expr:
+        pairs.append((parameter(self.dtype), cast(value, self.dtype)))
+        return pairs[-1][0]
+
+
+# (slice, *elements, *numbers as float64) -> the element of the result, or None if it only reports
+SliceRule = Callable[..., Expr | None]
+
+
+class Program(NamedTuple):
+    first_guesses: tuple[float, ...]
+    sum_count: int  # the sums come before the maxima
+    start: Formula  # (any vector) -> the totals of no elements
+    add: Formula  # (totals, guesses, elements, count of lanes) -> totals
+    merge: Formula  # (totals, totals) -> totals
+    keep: Formula  # (guesses, elements) -> kept
+    doubt: Formula  # (totals, guesses, numbers) -> whether to take the totals again
+    revise: Formula  # (totals, guesses, numbers) -> guesses
+    settle: Formula  # (totals, guesses, numbers) -> reported, then held
+    report_count: int
+    finish: Formula  # (reported and held, kept, elements) -> the result, if there is one
+
+
+def larger(a: Expr, b: Expr) -> Expr:
+    return select(a > b, a, b)
+
+
+@functools.cache
+def program_of(rule: SliceRule, dtypes: tuple[DType, ...], number_count: int) -> Program:
+    """The result has the first operand's dtype, and arithmetic is done in that, widened."""
+    traced = Slice(widened(dtypes[0]))
+    elements = [parameter(dtype) for dtype in dtypes]
+    numbers = [parameter(FLOAT64) for _ in range(number_count)]
+    result = rule(traced, *(cast(x, traced.dtype) for x in elements), *numbers)
+
+    totals, terms = _unzipped(traced.sums + traced.maxima)
+    kept, kept_values = _unzipped(traced.kept)
+    held, held_values = _unzipped(traced.held)
+    neutral = [0.0] * len(traced.sums) + [-float("inf")] * len(traced.maxima)
+
+    def merged(others: list[Expr]) -> list[Expr]:
+        return [
+            total + other if place < len(traced.sums) else larger(total, other)
+            for place, (total, other) in enumerate(zip(totals, others, strict=True))
+        ]
+
+    count = parameter(INT64)
+    inside = lane_numbers() < cast(count, lane_numbers().dtype)
+    masked = [select(inside, term, fill) for term, fill in zip(terms, neutral, strict=True)]
+    others = [parameter(traced.dtype) for _ in totals]
+    reported = [parameter(traced.dtype) for _ in traced.reported]
+    guesses, known = traced.guesses, [*totals, *traced.guesses, *numbers]
+    return Program(
+        first_guesses=tuple(map(float, traced.first_guesses)),
+        sum_count=len(traced.sums),
+        start=Formula.of([parameter(traced.dtype)], [cast(n, traced.dtype) for n in neutral]),
+        add=Formula.of([*totals, *guesses, *elements, count], merged(masked)),
+        merge=Formula.of([*totals, *others], merged(others)),
+        keep=Formula.of([*guesses, *elements], kept_values),
+        doubt=Formula.of(known, [traced.doubt]),
+        revise=Formula.of(known, [traced.revisions[guess.serial] for guess in guesses]),
+        settle=Formula.of(known, [*traced.reported, *held_values]),
+        report_count=len(reported),
+        finish=Formula.of(
+            [*reported, *held, *kept, *elements],
+            [] if result is None else [cast(result, dtypes[0])],
+        ),
+    )
+
+
+def _unzipped(pairs: list[tuple[Expr, Expr]]) -> tuple[list[Expr], list[Expr]]:
+    return [first for first, _ in pairs], [second for _, second in pairs]

@@ -1,0 +1,140 @@
+"""How the slices of a tensor are cut into tiles. Nothing here depends on the thread count.
+
+In rows, the last axis belongs to the slices and vectors run along a slice. In columns, each lane
+has a slice of its own; where the last axes are too short for that, a slice is folded over several
+columns.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ops_core.dtypes import Array, Shape
+from ops_core.kernels.slices.program import Program
+from ops_core.kernels.target import LANES
+from ops_core.kernels.walk import coalesced, walk_of
+
+# In elements.
+_ROW_TILE = 4096  # stays in the first cache
+_LARGEST_TILE = 256 * 1024  # stays in a cache at all
+_SMALL_TILE = 16 * 1024
+_WIDEST_TILE = 2048
+_NARROWEST_TILE = 256  # narrower strips defeat the prefetcher
+_FOLDED_WIDTH = 256
+# Runs that one part adds up in turn, which bounds the drift of its totals.
+_LONGEST_PART = 2048
+_ENOUGH_ITEMS = 8
+
+
+class Tiling(NamedTuple):
+    width: int  # slices in a whole tile
+    across: int  # tiles along the innermost axis that is not reduced
+    length: int  # places on the walk through a slice: elements in rows, rows in columns
+    part_length: int
+    parts: int  # above 1, totals and map are separate launches
+    copies: int  # columns that a slice is folded over
+    slice_step: int  # in columns, from one slice to the next
+    copy_step: int
+    last_copies: int  # in the last row of a run
+    pitch: int  # a tile's columns, in whole vectors
+    board_size: int  # a tile's guesses, settled values and each part's totals
+
+
+class Layout(NamedTuple):
+    in_rows: bool
+    steps: tuple[int, ...]  # each array's stride from lane to lane
+    tiling: Tiling
+    tiles: int
+    slices_walk: Array
+    places_walk: Array
+    kept_size: int  # elements of each kept value in a tile
+
+
+def layout_of(
+    program: Program, shape: Shape, axes: Sequence[int], strides: Sequence[Shape]
+) -> Layout:
+    """The first of `strides` is that of a dense array, and no extent is 0."""
+    marks = tuple(strides[0][axis] * (axis in axes) for axis in range(len(shape)))
+    merged = coalesced(shape, [*strides, marks])
+    single = [[1] + [0] * len(strides)]
+    reduced = [axis[:-1] for axis in merged if axis[-1]] or single
+    kept = [axis[:-1] for axis in merged if not axis[-1]] or single
+    in_rows, steps = bool(merged[-1][-1]), tuple(merged[-1][1:-1])
+    extent = kept[-1][0]
+    copies = slice_step = copy_step = last_copies = 1
+    inner, outer = (reduced[-1], kept[-1]) if in_rows else (kept[-1], reduced[-1])
+    can_fold = outer[1:] == [step * inner[0] for step in steps]
+    if can_fold and in_rows and inner[0] < 4 * LANES and _count(reduced[:-1]) * 2 > inner[0] + 16:
+        in_rows, reduced = False, reduced[:-1]
+        copies = slice_step = last_copies = inner[0]
+    elif can_fold and not in_rows and (fold := _fold(extent, outer[0])) > 1:
+        copies, copy_step, last_copies = fold, extent, (outer[0] - 1) % fold + 1
+        reduced = [*reduced[:-1], [-(-outer[0] // fold), *(step * fold for step in outer[1:])]]
+
+    length, stacks = _count(reduced), _count(kept[:-1])
+    if in_rows:
+        width, parts = _row_tiles(length, reduced[-1][0], extent, stacks)
+    else:
+        columns, parts = _column_tiles(length, extent * copies, stacks)
+        width = extent if copy_step > 1 or extent == 1 else min(extent, max(1, columns // copies))
+    part_length = _rounded_up(-(-length // parts), LANES if in_rows else 1)
+    parts, across = -(-length // part_length), -(-extent // width)
+    pitch = _rounded_up(width * copies, LANES)
+    fields = len(program.first_guesses) + len(program.settle.results)
+    board_size = pitch * (fields + parts * len(program.add.results))
+    runs = length // reduced[-1][0]
+    kept_size = width * runs * _rounded_up(reduced[-1][0], LANES) if in_rows else length * pitch
+    folding = (copies, slice_step, copy_step, last_copies)
+    return Layout(
+        in_rows,
+        steps,
+        Tiling(width, across, length, part_length, parts, *folding, pitch, board_size),
+        across * stacks,
+        walk_of(kept, [0] * len(strides)),
+        walk_of(reduced, [0] * len(strides)),
+        kept_size if parts == 1 else LANES,
+    )
+
+
+def _fold(columns: int, rows: int) -> int:
+    """Rows to lay side by side. Merging the copies is slow, so they stay few beside the rows."""
+    if columns >= 4 * LANES:
+        return 1
+    fold = min(_FOLDED_WIDTH // columns, rows // 32)
+    if fold >= LANES:
+        return fold // LANES * LANES
+    return max(fold, min(LANES // columns, rows // 8))
+
+
+def _row_tiles(length: int, run: int, extent: int, stacks: int) -> tuple[int, int]:
+    """The slices in a tile, and the parts that it is cut into."""
+    width = min(LANES, extent, max(1, _ROW_TILE // run))
+    size, tiles = width * length, stacks * -(-extent // width)
+    if size <= _SMALL_TILE or (size <= _LARGEST_TILE and tiles >= _ENOUGH_ITEMS):
+        return width, 1
+    return width, -(-size // _SMALL_TILE)
+
+
+def _column_tiles(length: int, columns: int, stacks: int) -> tuple[int, int]:
+    """The columns in a tile, and the parts that it is cut into."""
+    if length <= _LONGEST_PART:
+        width = _even_width(columns, min(_WIDEST_TILE, max(_NARROWEST_TILE, _ROW_TILE // length)))
+        size, tiles = width * length, stacks * -(-columns // width)
+        if size <= _SMALL_TILE or (size <= _LARGEST_TILE and tiles >= _ENOUGH_ITEMS):
+            return width, 1
+    width = _even_width(columns, _WIDEST_TILE)
+    # A part's totals are merged by one thread, so they must be small beside the part.
+    rows = min(_LONGEST_PART, max(64, _SMALL_TILE // width, length // 64))
+    return width, -(-length // rows)
+
+
+def _even_width(columns: int, most: int) -> int:
+    return min(columns, _rounded_up(-(-columns // -(-columns // most)), LANES))
+
+
+def _count(axes: list[list[int]]) -> int:
+    return math.prod(axis[0] for axis in axes)
+
+
+def _rounded_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
