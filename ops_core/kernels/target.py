@@ -27,3 +27,5 @@ LANES = {"x86-64-v4": 16, "x86-64-v3": 8}.get(CPU, 4)
 VECTOR_REGISTERS = 32 if CPU in ("x86-64-v4", "generic") else 16
 CONVERTS_FLOAT16 = CPU in ("x86-64-v4", "x86-64-v3") or platform.machine() in ("aarch64", "arm64")
 PAST_THE_CACHES = 24 * 1024 * 1024
+HAS_FMA = CPU not in ("x86-64-v2", "x86-64")
+HAS_AVX512 = CPU == "x86-64-v4"

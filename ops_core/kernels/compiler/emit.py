@@ -19,19 +19,26 @@ from ops_core.dtypes import (
     DType,
     is_float,
 )
-from ops_core.kernels.lanes import halves
+from ops_core.kernels.lanes import floats, halves, quotients
 from ops_core.kernels.lanes.expr import Expr, cast, select
 from ops_core.kernels.lanes.formula import Formula, parameter
-from ops_core.kernels.target import CONVERTS_FLOAT16, LANES
+from ops_core.kernels.target import CONVERTS_FLOAT16, HAS_AVX512, LANES
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 _FLOAT_TYPES = {FLOAT32: ir.FloatType(), FLOAT64: ir.DoubleType()}
-_FLOAT_OPS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "rem": "frem"}
+_FLOAT_OPS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
 _BIT_OPS = {"and": "and_", "or": "or_", "xor": "xor", "not": "not_"}
 # On bools, a sum is "or" and a product "and".
 _BOOL_OPS = _BIT_OPS | {"add": "or_", "sub": "xor", "mul": "and_"}
 _INTEGER_OPS = _BIT_OPS | {"add": "add", "sub": "sub", "mul": "mul", "shl": "shl"}
 _COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
+# Each is one instruction of AVX-512, with these immediate operands, and a rule anywhere else.
+_EXPONENT_OPS: dict[str, tuple[str, tuple[int, ...], Callable[..., Expr]]] = {
+    "scale": ("scalef", (), floats.scale_by_bits),
+    "exponent": ("getexp", (), floats.exponent_by_bits),
+    "significand": ("getmant", (0b1100,), floats.significand_by_bits),
+}
+_CURRENT_ROUNDING = 4
 
 
 def scalar_type(dtype: DType) -> Any:
@@ -120,8 +127,22 @@ class Emitter:
             raise TypeError(f"{op} on {source} needs a cast to float32 first.")
         if op in _COMPARISONS:
             return self._compare(op, source, *operands)
-        if op == "libm":
-            return self._libm(detail + ("f" if dtype == FLOAT32 else ""), operands)
+        if op in ("libm", "libm_where"):
+            name = detail + ("f" if dtype == FLOAT32 else "")
+            if op == "libm":
+                operands = [
+                    self._instruction("constant", BOOL, BOOL, [], 1),
+                    operands[0],
+                    *operands,
+                ]
+            return self._libm(name, *operands)
+        if op == "rem":
+            return self._rule(quotients.remainder, dtype, *operands)
+        if op in _EXPONENT_OPS:
+            name, immediates, rule = _EXPONENT_OPS[op]
+            if HAS_AVX512 and self.vectors:
+                return self._avx512(name, dtype, operands, immediates)
+            return self._rule(rule, dtype, *operands)
         return self._float(op, operands) if is_float(dtype) else self._integer(op, dtype, operands)
 
     def _float(self, op: str, operands: list[Any]) -> Any:
@@ -137,9 +158,7 @@ class Emitter:
         builder, signed = self.builder, dtype.kind == "i"
         match op:
             case "div":
-                return self._rule(_safe_quotient, dtype, *operands)
-            case "rem":
-                return self._rule(_safe_remainder, dtype, *operands)
+                return self._rule(quotients.integer_quotient, dtype, *operands)
             case "unchecked_div":
                 return (builder.sdiv if signed else builder.udiv)(*operands)
             case "shr":
@@ -160,15 +179,48 @@ class Emitter:
             compare = builder.icmp_signed if dtype.kind == "i" else builder.icmp_unsigned
         return compare(_COMPARISONS[op], a, b)
 
-    def _libm(self, name: str, operands: list[Any]) -> Any:
-        builder, result = self.builder, operands[0]
-        if not self.vectors:
-            return call(builder, name, result.type, *operands)
-        for lane in map(I32, range(LANES)):
+    def _libm(self, name: str, needed: Any, otherwise: Any, *operands: Any) -> Any:
+        """A loop, laid out as the unlikely path, over the lanes that are `needed`."""
+        builder = self.builder
+        lanes = builder.bitcast(needed, ir.IntType(LANES)) if self.vectors else needed
+        none = lanes.type(0)
+        before = builder.block
+        loop, after = builder.append_basic_block("libm"), builder.append_basic_block("after_libm")
+        builder.cbranch(builder.icmp_unsigned("!=", lanes, none), loop, after).set_weights([1, 999])
+
+        builder.position_at_end(loop)
+        pending, partial = builder.phi(lanes.type), builder.phi(otherwise.type)
+        if self.vectors:
+            lane = builder.cttz(pending, ir.IntType(1)(1))
             scalars = [builder.extract_element(operand, lane) for operand in operands]
-            value = call(builder, name, result.type.element, *scalars)
-            result = builder.insert_element(result, value, lane)
+            value = call(builder, name, otherwise.type.element, *scalars)
+            patched = builder.insert_element(partial, value, lane)
+        else:
+            patched = call(builder, name, otherwise.type, *operands)
+        rest = builder.and_(pending, builder.sub(pending, lanes.type(1)))
+        builder.cbranch(builder.icmp_unsigned("!=", rest, none), loop, after)
+
+        builder.position_at_end(after)
+        result = builder.phi(otherwise.type)
+        merges = (pending, lanes, rest), (partial, otherwise, patched), (result, otherwise, patched)
+        for phi, from_before, from_loop in merges:
+            phi.add_incoming(from_before, before)
+            phi.add_incoming(from_loop, loop)
         return result
+
+    def _avx512(
+        self, name: str, dtype: DType, operands: list[Any], immediates: tuple[int, ...]
+    ) -> Any:
+        builder, width = self.builder, 64 // dtype.itemsize
+        intrinsic = f"llvm.x86.avx512.mask.{name}.{'ps' if dtype == FLOAT32 else 'pd'}.512"
+        registers = []
+        for first in range(0, LANES, width):
+            lanes = ir.VectorType(I32, width)(list(range(first, first + width)))
+            parts = [builder.shuffle_vector(operand, operand, lanes) for operand in operands]
+            unmasked = parts[0], ir.IntType(width)(-1), I32(_CURRENT_ROUNDING)
+            args = *parts, *map(I32, immediates), *unmasked
+            registers.append(call(builder, intrinsic, parts[0].type, *args))
+        return builder.shuffle_vector(registers[0], registers[-1], lane_numbers())
 
     def _widen(self, bits: Any, source: DType) -> Any:
         if source == BFLOAT16:
@@ -211,14 +263,3 @@ def _saturating(target: DType) -> Callable[[Expr], Expr]:
         return select(too_high, cast(highest, target), converted)
 
     return rule
-
-
-def _safe_quotient(a: Expr, b: Expr) -> Expr:
-    """The processor traps on a divisor of 0, and on the lowest integer over -1."""
-    traps = (b == 0) | (b == -1) if a.dtype.kind == "i" else b == 0
-    quotient = Expr("unchecked_div", a.dtype, (a, select(traps, 1, b)))
-    return select(traps, a * b, quotient)
-
-
-def _safe_remainder(a: Expr, b: Expr) -> Expr:
-    return select(b == 0, 0, a - _safe_quotient(a, b) * b)

@@ -124,7 +124,7 @@ def _traced(rule: Callable[..., Any], *kinds: Any) -> tuple[Any, Generator]:
 
 
 @functools.cache
-def _function_type(function: Lanewise | Formula) -> Any:
+def _function_type(function: Lanewise[Any] | Formula) -> Any:
     def key() -> None: ...
 
     return types.Function(template(key, functools.partial(_traced, function)))

@@ -8,7 +8,7 @@ from ops_core.kernels.lanes.function import Lanewise, lanewise
 from ops_core.kernels.target import LANES
 
 
-def _instruction(op: str) -> Lanewise:
+def _instruction(op: str) -> Lanewise[Expr]:
     return lanewise(lambda *operands: arithmetic(op, *operands))
 
 
@@ -50,6 +50,13 @@ def minimum(a: Operand, b: Operand) -> Expr:
     """NaN on either side gives NaN. A tie gives `a`."""
     first, second = unify(a, b)
     return _unless_nan(select(second < first, second, first), second)
+
+
+@lanewise
+def clamp(x: Expr, low: Operand, high: Operand) -> Expr:
+    """NaN stays NaN. The derivative is 1 at both bounds."""
+    raised = select(x < low, low, x)
+    return select(raised > high, high, raised)
 
 
 def _unless_nan(result: Expr, other: Expr) -> Expr:

@@ -138,6 +138,11 @@ def libm(name: str, *operands: Operand) -> Expr:
     return arithmetic("libm", *operands, detail=name)
 
 
+def libm_where(needed: Expr, otherwise: Expr, name: str, *operands: Expr) -> Expr:
+    """`select(needed, libm(name, *operands), otherwise)`, at no cost while no lane needs it."""
+    return Expr("libm_where", otherwise.dtype, (needed, otherwise, *operands), name)
+
+
 def shuffle(first: Expr, second: Expr, lanes: Sequence[int]) -> Expr:
     """Lane i of the result is lane `lanes[i]` of the two vectors laid end to end."""
     return arithmetic("shuffle", first, second, detail=tuple(lanes))

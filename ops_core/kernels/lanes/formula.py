@@ -67,7 +67,7 @@ class Formula:
     @cached_property
     def cost(self) -> int:
         """Time for one element, in units of copying one."""
-        slow = {"libm": 200, "rem": 200, "div": 4, "sqrt": 4, "constant": 0}
+        slow = {"libm": 200, "rem": 16, "div": 4, "sqrt": 4, "constant": 0}
         return 1 + sum(slow.get(instruction.op, 1) for instruction in self.instructions) // 8
 
 

@@ -2,22 +2,29 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, TypeVar, overload
 
 from ops_core.kernels.lanes.expr import Expr
 
 # (grad, result, *arguments) -> grad times the partial derivative; a tuple for several arguments.
 Derivative = Callable[..., Expr | tuple[Expr | None, ...]]
+Result = TypeVar("Result")
 
 
-class Lanewise:
-    def __init__(self, rule: Callable[..., Any]) -> None:
+class Lanewise(Generic[Result]):
+    def __init__(self, rule: Callable[..., Result]) -> None:
         self.rule = rule
         self.derivative_rule: Derivative | None = None
         functools.update_wrapper(self, rule)
 
+    @overload
+    def __call__(self, first: Expr, /, *rest: Any) -> Result: ...
+
+    @overload
+    def __call__(self, *args: Any) -> Any: ...
+
     def __call__(self, *args: Any) -> Any:
-        result = self.rule(*args)
+        result: Any = self.rule(*args)
         if self.derivative_rule is None:
             return result
         return Expr("defined", result.dtype, (result, *_expressions(args)), (self, args))
@@ -32,6 +39,6 @@ def _expressions(args: tuple[Any, ...]) -> list[Expr]:
     return [arg for arg in args if isinstance(arg, Expr)]
 
 
-def lanewise(rule: Callable[..., Any]) -> Lanewise:
+def lanewise(rule: Callable[..., Result]) -> Lanewise[Result]:
     """Arguments and results are values or tuples of them. The body runs only while tracing."""
     return Lanewise(rule)
