@@ -26,7 +26,8 @@ class Role:
     @property
     def bare_dtype(self) -> DType | None:
         """What a bare number or list becomes, if not the dtype of the operands."""
-        return INT64 if self.dtypes == dtypes.INTEGERS else self.converted_to
+        whole = INT64 in self.dtypes and dtypes.FLOAT64 not in self.dtypes
+        return INT64 if whole else self.converted_to
 
     def convert(self, name: str, x: Tensor) -> Tensor:
         if self.converted_to == INT64 and x.dtype == dtypes.UINT64:

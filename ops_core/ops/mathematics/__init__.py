@@ -1,0 +1,1 @@
+"""Functions of one value, applied element by element."""
