@@ -9,6 +9,7 @@ import argparse
 import http.client
 import itertools
 import random
+import re
 import socket
 import statistics
 import tempfile
@@ -121,35 +122,40 @@ def peak(options: argparse.Namespace) -> None:
                 print(f"{call.op} of {megabytes} MB: peak {ratio:.2f}x its inputs and outputs")
 
 
+def as_request(call: Call) -> bytes:
+    head = f"POST /ops/{call.op} HTTP/1.1\r\ncontent-length: {len(call.body)}\r\n"
+    return f"{head}content-type: {call.form.media_type}\r\n\r\n".encode() + call.body
+
+
 def growth(options: argparse.Namespace) -> None:
     rng = random.Random(0)
-    steady = [
+    good = [
         SMALL,
         Call.of("relu6", [normal((64,))], JSON),
-        Call.of("relu6_bp", [normal((30_000,))] * 2),
         Call.of("maxpool2d", [normal((1, 2, 9, 9))], **POOLING),
+    ]
+    bad = [
         Call.of("maxpool2d", [normal((9,))], **POOLING),
         Call("relu6", SMALL.body[:-9], MSGPACK),
         Call("relu6", b'{"inputs": [[1, [2]]]}', JSON),
     ]
-
-    def abandon(server: RunningServer, call: Call) -> None:
-        head = f"POST /ops/{call.op} HTTP/1.1\r\ncontent-length: {len(call.body)}\r\n"
-        request = f"{head}content-type: {call.form.media_type}\r\n\r\n".encode() + call.body
-        with socket.create_connection(server.address) as sock:
-            sock.sendall(request[: rng.choice([len(request), rng.randrange(len(request))])])
+    steady = [as_request(call) for call in good * 5 + bad]
+    large = as_request(Call.of("relu6_bp", [normal((30_000,))] * 2))
 
     def hundred_calls(server: RunningServer) -> Counter[int]:
+        for request in (large, rng.choice(steady)):
+            with socket.create_connection(server.address) as abandoned:
+                abandoned.sendall(request[: rng.choice([None, rng.randrange(len(request))])])
         shape = (rng.randrange(1, 60), rng.randrange(1, 60))
         novel = [
             Call.of("relu6", [normal(shape)], cutoff=rng.random()),
             Call(f"op{rng.random()}", SMALL.body, MSGPACK),
         ]
-        for call in rng.choices(steady, k=2):
-            abandon(server, call)
-        with plain_connection(server) as connection:
-            calls = [*novel, *rng.choices(steady, k=96)]
-            return Counter(send(connection, call)[0] for call in calls)
+        requests = [large, *map(as_request, novel), *rng.choices(steady, k=94)]
+        with socket.create_connection(server.address) as sock, sock.makefile("rb") as replies:
+            # Pipelined, or this client would be the bottleneck.
+            sock.sendall(b"".join(requests) + b"GET /healthz HTTP/1.0\r\n\r\n")
+            return Counter(map(int, re.findall(rb"HTTP/1.1 (\d+) ", replies.read())))
 
     with running_server("--log-level=warning") as server, ThreadPoolExecutor(2) as threads:
         statuses: Counter[int] = Counter()
