@@ -11,7 +11,7 @@ from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.simd import device, get, load, put, stack, store
 from ops_core.kernels.target import LANES
-from ops_core.kernels.tiles import Finish, store_finished, tile_product
+from ops_core.kernels.tiles import Finish, prefetch_result, store_finished, tile_product
 from ops_core.kernels.walk import advance, seek
 
 MOST_ROWS = 256  # in a block, once it is rounded up to whole tiles
@@ -29,17 +29,20 @@ class Blocking(NamedTuple):
     part: int  # of the depth; each has a result of its own, `part_step` after the last one
     part_step: int
     panel_step: int  # in b
+    readable: int  # columns of b, with the zeros that fill its last panel
 
 
 @device
-def _list_places(walk: Array, first: int, count: int, places: Array, other_places: Array) -> None:
+def _list_places(
+    walk: Array, first: int, count: int, base: int, places: Array, other_places: Array
+) -> None:
     counters, origins = stack(MAX_RANK, walk), stack(2, walk)
     length, step, other_step = walk[0, 0], walk[0, 1], walk[0, 2]
     column, done = first % length, 0
     seek(walk, first // length, counters, origins)
     while done < count:
         run = min(length - column, count - done)
-        place, other_place = origins[0] + column * step, origins[1] + column * other_step
+        place, other_place = base + origins[0] + column * step, origins[1] + column * other_step
         for k in range(run):
             put(places, done + k, place + k * step)
             put(other_places, done + k, other_place + k * other_step)
@@ -63,8 +66,8 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
         depth_walk: Array,
         a: Array,
         b: Array,
-        finish: Finish,
         out: Array,
+        finish: Finish,
     ) -> None:
         tile = stack(tile_size, out)
         counters, bases = stack(MAX_RANK, row_walk), stack(4, row_walk)
@@ -73,7 +76,7 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
         panels = -(-blocking.columns // panel_width)
         blocks = -(-blocking.rows // blocking.block)
         parts = -(-blocking.depth // blocking.part)
-        listed_row = listed_depth = -1
+        listed_depth = -1
         for item in range(start, stop):
             rest, panel = divmod(item, panels)
             rest, block = divmod(rest, blocks)
@@ -82,9 +85,8 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
             first_row, column = block * blocking.block, panel * panel_width
             rows = min(blocking.block, blocking.rows - first_row)
             width = min(panel_width, blocking.columns - column)
-            if first_row != listed_row:
-                listed_row = first_row
-                _list_places(row_walk, first_row, rows, a_rows, out_rows)
+            if item == start or panel == 0:
+                _list_places(row_walk, first_row, rows, bases[0], a_rows, out_rows)
                 for spare in range(rows, rows + tile_rows - 1):
                     put(a_rows, spare, get(a_rows, 0))
             b_base = bases[1] + panel * blocking.panel_step
@@ -95,17 +97,21 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                 depth = min(blocking.chunk, end_depth - done)
                 if done != listed_depth:
                     listed_depth = done
-                    _list_places(depth_walk, done, depth, a_depths, b_depths)
+                    _list_places(depth_walk, done, depth, 0, a_depths, b_depths)
                 # Between them, the first tiles fetch the chunk of a packed b that comes next.
                 following = b_base + get(b_depths, depth - 1) + panel_width
                 for top in range(0, rows, tile_rows):
                     ahead = following + min(top // tile_rows, vectors - 1) * depth * LANES
-                    operands = (tile, 0, a, bases[0], a_rows, top, a_depths, b, b_base, b_depths)
-                    if width == panel_width:
+                    operands = (tile, 0, a, a_rows, top, a_depths, b, b_base, b_depths)
+                    live = min(tile_rows, rows - top)
+                    for row in range(live):
+                        for lane in range(0, panel_width, LANES):
+                            prefetch_result(out, out_base + get(out_rows, top + row) + lane, finish)
+                    if column + panel_width <= blocking.readable:
                         multiply(*operands, depth, panel_width, ahead)
                     else:
                         multiply(*operands, depth, width, ahead)
-                    for row in range(min(tile_rows, rows - top)):
+                    for row in range(live):
                         row_at = out_base + get(out_rows, top + row)
                         for lane in range(0, panel_width, LANES):
                             at, count = row_at + lane, width - lane

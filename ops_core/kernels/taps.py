@@ -93,8 +93,8 @@ def sum_taps(
     taps: Array,
     x: Array,
     weights: Array,
-    finish: Finish,
     out: Array,
+    finish: Finish,
 ) -> None:
     """Channels come last. `weights` are [taps, channels], or empty for all ones."""
     width, channels = sweep.width, sweep.channels

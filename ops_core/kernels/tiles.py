@@ -49,6 +49,14 @@ def store_finished(
     store(out, at, _clamped(sums, finish.low, finish.high), count)
 
 
+@device
+def prefetch_result(out: Array, at: int, finish: Finish) -> None:
+    """Ask for what `store_finished` will touch, while the sums are still being made."""
+    prefetch(out, at)
+    if finish.residual.size:
+        prefetch(finish.residual, at)
+
+
 def tile_product(rows: int, vectors: int) -> Callable[..., None]:
     """A helper that sets `tile[i, j]` to the sum over k of `a[i + k] * b[k + j]`.
 
@@ -62,7 +70,6 @@ def tile_product(rows: int, vectors: int) -> Callable[..., None]:
         tile: Array,
         tile_at: int,
         a: Array,
-        a_base: int,
         a_rows: Array,
         first_row: int,
         a_depths: Array,
@@ -75,7 +82,7 @@ def tile_product(rows: int, vectors: int) -> Callable[..., None]:
     ) -> None:
         sums, origins = stack(size, tile), stack(rows, a_rows)
         for row in range(rows):
-            put(origins, row, a_base + get(a_rows, first_row + row))
+            put(origins, row, get(a_rows, first_row + row))
             for vector in range(vectors):
                 store(sums, (row * vectors + vector) * LANES, splat(scalar_like(tile, 0)))
         for k in range(depth):

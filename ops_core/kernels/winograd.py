@@ -42,7 +42,7 @@ class Patching(NamedTuple):
 class Places(NamedTuple):
     """The tables of `tile_product`."""
 
-    patches: Array
+    patches: Array  # for each point
     channels: Array
     weights: Array
 
@@ -178,14 +178,14 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
         x: Array,
         weights: Array,
         points: Array,
-        finish: Finish,
         out: Array,
+        finish: Finish,
     ) -> None:
         images, height, width, outputs = out.shape
         panels, _, channels, _ = points.shape
         top, left, block, pitch = patching
         patches = images * ((height + 1) // 2) * ((width + 1) // 2)
-        input_step, product_step = -(-channels // LANES) * LANES, (block + 1) * panel_width
+        product_step = (block + 1) * panel_width
         for item in range(start, stop):
             first, panel = item // panels * block, item % panels
             count = min(block, patches - first)
@@ -201,9 +201,8 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
                         products,
                         point * product_step + patch * panel_width,
                         inputs,
-                        point * input_step,
                         places.patches,
-                        patch,
+                        point * block + patch,
                         places.channels,
                         points,
                         b_base,

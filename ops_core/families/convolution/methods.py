@@ -58,7 +58,8 @@ def weight_gradient(x: Tensor, grad: Tensor, groups: int, axes: Sequence[Axis]) 
     windows = _grouped_patches(x, groups, axes)
     by_weight = windows.transpose([0, *range(rank + 2, windows.ndim), *range(1, rank + 2)])
     upstream = _split(grad, groups).moveaxis(-2, 0)
-    return contract(by_weight, upstream, 1, pack=grad.shape[-1] > 4 * LANES, batch_last=True)
+    is_wide = grad.shape[-1] > 4 * LANES
+    return contract(by_weight, upstream, 1, pack=is_wide, batch_last=True, in_parts=True)
 
 
 def _reversed(axis: Axis) -> Axis:

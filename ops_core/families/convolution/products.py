@@ -4,11 +4,10 @@ import math
 from typing import NamedTuple
 
 from ops_core.dtypes import Array, DType, Shape, Spec
-from ops_core.families.convolution.steps import finished, memory_of
+from ops_core.families.convolution.steps import Job, finishing_step, memory_of
 from ops_core.kernels.contraction import MOST_DEPTH, Blocking, contraction
 from ops_core.kernels.pool import thread_count
 from ops_core.kernels.target import LANES, VECTOR_REGISTERS
-from ops_core.kernels.tiles import Finish
 from ops_core.kernels.walk import coalesced, walk_of
 from ops_core.trace import Tensor, assemble
 from ops_core.trace.shapes import dense_strides
@@ -80,11 +79,13 @@ def contract(
     *,
     pack: bool,
     batch_last: bool = False,
+    in_parts: bool = False,
 ) -> Tensor:
     """[*batch, *rows, *depth] times [*batch, *depth, columns], as [*batch, *rows, columns].
 
     With `batch_last` the result is [*rows, *batch, columns].
     Without `pack`, b is read where it lies if its columns are side by side. Nothing is empty.
+    `in_parts` allows a long sum to be cut up and the parts added.
     """
     batch, depths, columns = b.shape[:batch_rank], b.shape[batch_rank:-1], b.shape[-1]
     row_axes = slice(batch_rank, a.ndim - len(depths))
@@ -92,9 +93,9 @@ def contract(
     tile = best_tile(rows, columns, a.dtype)
     if pack or b.view.strides[-1] != 1:
         b = packed(b, batch_rank, tile.width)
-        panel_step = b.view.strides[batch_rank]
+        panel_step, readable = b.view.strides[batch_rank], rounded_up(columns, tile.width)
     else:
-        panel_step = tile.width
+        panel_step, readable = tile.width, columns
     if batch_last:
         shape = (*a.shape[row_axes], *batch, columns)
         steps = dense_strides(shape)
@@ -114,23 +115,19 @@ def contract(
         _walk(depths, a_steps[row_axes.stop :], b_steps[-1 - len(depths) : -1]),
     )
     size = math.prod(shape)
-    parts = max(1, min(depth // _PART_DEPTH, _PARTS_SIZE // size)) if rows < depth // 16 else 1
+    parts = max(1, min(depth // _PART_DEPTH, _PARTS_SIZE // size)) if in_parts else 1
     part = -(-depth // parts)
     parts = -(-depth // part)
     items_a_block = math.prod(batch) * parts * -(-columns // tile.width)
     block = even_block(rows, tile, _BLOCK_ROWS, items_a_block)
     chunk = -(-part // -(-part // MOST_DEPTH))
-    blocking = Blocking(rows, depth, columns, block, chunk, part, size, panel_step)
+    blocking = Blocking(rows, depth, columns, block, chunk, part, size, panel_step, readable)
     items = items_a_block * -(-rows // block)
     cost = block * tile.width * (part // PRODUCTS_A_COST + 2)
-    multiply = contraction(*tile)
-
-    def run(a: Array, b: Array, finish: Finish, out: Array) -> None:
-        multiply(items, cost, blocking, *walks, a, b, finish, out)
-
+    job = Job(contraction(*tile), items, cost, size * depth, (blocking, *walks))
     spec = Spec(a.dtype, (parts * size,))
     channels = math.prod(batch) * columns if batch_last else None
-    sums = finished(run, [memory_of(a), memory_of(b)], spec, channels, work=size * depth)
+    sums = finishing_step(job, [memory_of(a), memory_of(b)], spec, channels)
     return sums.reshape(shape) if parts == 1 else sums.reshape((parts, *shape)).sum(0)
 
 

@@ -1,15 +1,31 @@
 """What the convolution's steps share: raw operands, and the work done as sums are stored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ops_core.dtypes import Array, Spec
+from ops_core.kernels.kernel import Kernel, launch, scratch
+from ops_core.kernels.pool import thread_count
+from ops_core.kernels.runtime.loader import Code
+from ops_core.kernels.runtime.signature import signature_of
 from ops_core.kernels.tiles import Finish
 from ops_core.trace import Tensor, compute
 from ops_core.trace.epilogues import Epilogue, absorbing
 
 _PLAIN = Epilogue()
+
+
+class Job(NamedTuple):
+    """A kernel that takes the settings, then each thread's scratch, then a step's arrays."""
+
+    kernel: Kernel
+    items: int
+    cost: int
+    work: int
+    settings: tuple[Any, ...]
+    room: Sequence[Spec] = ()
 
 
 def memory_of(x: Tensor) -> Tensor:
@@ -18,22 +34,29 @@ def memory_of(x: Tensor) -> Tensor:
     return whole.reshape([whole.size])
 
 
-def finished(
-    run: Callable[..., object],
-    operands: Sequence[Tensor],
-    spec: Spec,
-    channels: int | None,
-    *,
-    work: int,
-    scratch_bytes: int = 0,
-) -> Tensor:
-    """`compute` for `run(*operands, finish, out)`, taking in the sums and the clamp that follow."""
+def step(job: Job, operands: Sequence[Tensor], spec: Spec, finishes: bool = False) -> Tensor:
+    kernel, items, cost, work, settings, room = job
+    sizes = [(each.size, each.dtype) for each in room]
     absent = np.empty(0, spec.dtype)
+    code: Code | None = None  # compiled only once the plan has been admitted
 
-    def run_finished(*arrays: Array, epilogue: Epilogue = _PLAIN) -> None:
-        bias = absent if epilogue.bias is None else epilogue.bias
-        residual = absent if epilogue.residual is None else epilogue.residual.reshape(-1)
-        run(*arrays[:-1], Finish(bias, residual, epilogue.low, epilogue.high), arrays[-1])
+    def run(*arrays: Array, epilogue: Epilogue = _PLAIN) -> None:
+        nonlocal code
+        args = (*settings, *[scratch(*size) for size in sizes], *arrays)
+        if finishes:
+            bias, residual, low, high = epilogue
+            bias = absent if bias is None else bias
+            residual = absent if residual is None else residual.ravel()
+            args += (Finish(bias, residual, low, high),)
+        code = code or kernel.code(signature_of(args))
+        launch(code, items, cost, args)
 
-    result = compute(run_finished, operands, spec, work=work, scratch_bytes=scratch_bytes)
-    return absorbing(result, channels)
+    scratch_bytes = thread_count() * sum(each.nbytes for each in room)
+    return compute(run, operands, spec, work=work, scratch_bytes=scratch_bytes)
+
+
+def finishing_step(
+    job: Job, operands: Sequence[Tensor], spec: Spec, channels: int | None
+) -> Tensor:
+    """A step whose kernel ends in a `Finish`, and so takes in the sums and clamp that follow."""
+    return absorbing(step(job, operands, spec, finishes=True), channels)

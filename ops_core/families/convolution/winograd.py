@@ -12,12 +12,9 @@ from ops_core.families.convolution.products import (
     packed,
     rounded_up,
 )
-from ops_core.families.convolution.steps import finished
+from ops_core.families.convolution.steps import Job, finishing_step
 from ops_core.families.windows import Axis
-from ops_core.kernels.kernel import scratch
-from ops_core.kernels.pool import thread_count
 from ops_core.kernels.target import LANES
-from ops_core.kernels.tiles import Finish
 from ops_core.kernels.winograd import POINTS, Patching, Places, transform_weights, winograd
 from ops_core.trace import Tensor, compute
 
@@ -60,22 +57,11 @@ def by_winograd(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
     # An odd number of vectors, so that patches fall into different sets of the cache.
     pitch = POINTS * rounded_up(channels, LANES) + LANES
     patching = Patching(axes[0].before, axes[1].before, block, pitch)
-    places = Places(np.arange(block) * pitch, np.arange(channels), np.arange(channels) * tile.width)
-    sizes = block * pitch, POINTS * (block + 1) * tile.width
+    starts = np.arange(POINTS)[:, None] * rounded_up(channels, LANES) + np.arange(block) * pitch
+    places = Places(starts, np.arange(channels), np.arange(channels) * tile.width)
+    room = [Spec(dtype, (block, pitch)), Spec(dtype, (POINTS, block + 1, tile.width))]
     items = panels * -(-patches // block)
     cost = POINTS * block * tile.width * channels // PRODUCTS_A_COST
-    convolve = winograd(*tile)
-
-    def run(x: Array, weights: Array, points: Array, finish: Finish, out: Array) -> None:
-        room = [scratch(size, dtype) for size in sizes]
-        convolve(items, cost, patching, places, *room, x, weights, points, finish, out)
-
     spec = Spec(dtype, (x.shape[0], axes[0].output, axes[1].output, outputs))
-    return finished(
-        run,
-        [x, weights, _transformed(weights)],
-        spec,
-        outputs,
-        work=spec.size * 9 * channels,
-        scratch_bytes=thread_count() * sum(sizes) * dtype.itemsize,
-    )
+    job = Job(winograd(*tile), items, cost, spec.size * 9 * channels, (patching, places), room)
+    return finishing_step(job, [x, weights, _transformed(weights)], spec, outputs)
