@@ -9,13 +9,14 @@ from typing import NamedTuple
 from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel_family
-from ops_core.kernels.simd import device, get, load, put, stack, store
+from ops_core.kernels.simd import device, get, load, prefetch, put, stack, store
 from ops_core.kernels.target import LANES
 from ops_core.kernels.tiles import Finish, prefetch_result, store_finished, tile_product
 from ops_core.kernels.walk import advance, seek
 
 MOST_ROWS = 256  # in a block, once it is rounded up to whole tiles
 MOST_DEPTH = 256  # in a chunk
+_FETCHED_DEPTH = 4 * LANES
 
 
 class Blocking(NamedTuple):
@@ -103,15 +104,16 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                 for top in range(0, rows, tile_rows):
                     ahead = following + min(top // tile_rows, vectors - 1) * depth * LANES
                     operands = (tile, 0, a, a_rows, top, a_depths, b, b_base, b_depths)
-                    live = min(tile_rows, rows - top)
-                    for row in range(live):
+                    for row in range(top + tile_rows, min(top + 2 * tile_rows, rows)):
                         for lane in range(0, panel_width, LANES):
-                            prefetch_result(out, out_base + get(out_rows, top + row) + lane, finish)
+                            prefetch_result(out, out_base + get(out_rows, row) + lane, finish)
+                        for k in range(0, min(depth, _FETCHED_DEPTH), LANES):
+                            prefetch(a, get(a_rows, row) + get(a_depths, k))
                     if column + panel_width <= blocking.readable:
                         multiply(*operands, depth, panel_width, ahead)
                     else:
                         multiply(*operands, depth, width, ahead)
-                    for row in range(live):
+                    for row in range(min(tile_rows, rows - top)):
                         row_at = out_base + get(out_rows, top + row)
                         for lane in range(0, panel_width, LANES):
                             at, count = row_at + lane, width - lane

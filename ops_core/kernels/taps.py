@@ -11,12 +11,24 @@ from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import fma
 from ops_core.kernels.lanes.expr import Expr, lane_numbers
 from ops_core.kernels.lanes.function import lanewise
-from ops_core.kernels.simd import Vector, device, get, load, put, scalar_like, splat, stack, store
+from ops_core.kernels.simd import (
+    Vector,
+    device,
+    get,
+    load,
+    prefetch,
+    put,
+    scalar_like,
+    splat,
+    stack,
+    store,
+)
 from ops_core.kernels.target import LANES
-from ops_core.kernels.tiles import Finish, store_finished
+from ops_core.kernels.tiles import Finish, prefetch_result, store_finished
 
 _PIXELS = 7
 _TILE = _PIXELS * LANES
+_MOST_FETCHED = 8 * _TILE
 TAP_FIELDS = 3
 
 
@@ -101,7 +113,13 @@ def sum_taps(
     phases, stride = (width.stride, 1) if sweep.transposed else (1, width.stride)
     step = stride * width.step
     sums = stack(_TILE, out)
+    row_size = width.results * channels
+    growth = x.size / out.size
+    fetched = min(int(_TILE * growth), _MOST_FETCHED)
     for row in range(start, stop):
+        # A tile's reads are too scattered for the processor to see that rows come in order.
+        next_x = int((row + 1 + sweep.height.kernel // 2) * row_size * growth)
+        next_out = (row + 1) * row_size
         for phase in range(min(phases, width.results)):
             end = _list_taps(sweep, row, phase, taps)
             pixels = (width.results - phase + phases - 1) // phases
@@ -109,6 +127,11 @@ def sum_taps(
                 out_at = (row * width.results + phase + first * phases) * channels
                 for channel in range(0, channels, LANES):
                     count = channels - channel
+                    for at in range(0, fetched, LANES):
+                        prefetch(x, next_x + at)
+                    for at in range(0, _TILE, LANES):
+                        prefetch_result(out, next_out + at, finish)
+                    next_x, next_out = next_x + fetched, next_out + _TILE
                     for pixel in range(_PIXELS):
                         store(sums, pixel * LANES, splat(scalar_like(out, 0)))
                     for tap in range(0, end, TAP_FIELDS):
