@@ -53,7 +53,7 @@ def check_shape(shape: Shape) -> None:
 
 
 class Control:
-    """One per request. A server overrides `admit`, `reserve` and `waiting_for_compiler`."""
+    """One per request. A server overrides `admit`, `reserve` and `waiting`."""
 
     def __init__(self, limits: Limits | None = None) -> None:
         self.limits = limits or Limits()
@@ -75,8 +75,8 @@ class Control:
         """Told what a plan will allocate, before it does; may raise to refuse."""
 
     @contextmanager
-    def waiting_for_compiler(self) -> Iterator[None]:
-        """Surrounds the time in which the calling thread is idle, waiting for a kernel."""
+    def waiting(self) -> Iterator[None]:
+        """Surrounds the time in which the calling thread waits for the compiler or the disk."""
         yield
 
 

@@ -13,7 +13,7 @@ from ops_core.dtypes import DType
 from ops_core.kernels import memory, pool
 from ops_core.kernels.runtime.body import Body
 from ops_core.kernels.runtime.loader import Code
-from ops_core.kernels.runtime.signature import Scratch, signature_of
+from ops_core.kernels.runtime.signature import Scratch, Signature, signature_of
 
 # Costs are in units of the time to copy one element in the cache, about 0.05 ns.
 _WORTH_SHARING = 100_000
@@ -26,6 +26,9 @@ class Kernel(Body):
     def __call__(self, count: int, cost: int, *args: Any) -> None:
         """Run the body over `range(count)`, where one item costs about `cost`."""
         launch(self.code(signature_of(args)), count, cost, args)
+
+
+Variant = tuple[Kernel, Signature]
 
 
 def launch(code: Code, count: int, cost: int, args: tuple[Any, ...]) -> None:

@@ -49,7 +49,7 @@ class _Team:
         args = ((self.board,), worker, 0, 0)
         helper = threading.Thread(target=assist.call, args=args, name="ndops-kernel", daemon=True)
         helper.start()
-        seat[sharing.THREAD_ID] = helper.native_id
+        seat[sharing.THREAD_ID] = helper.native_id or 0
 
 
 def thread_count() -> int:

@@ -9,7 +9,7 @@ from ops_core.control import Control, current
 from ops_core.dtypes import NAMES, Array, native_dtype
 from ops_core.errors import InvalidCallError, brief
 from ops_core.trace.plan import Outlet, Plan
-from ops_core.trace.plan_cache import plans
+from ops_core.trace.plan_cache import PlanCache, plans
 from ops_core.trace.recording import Trace
 from ops_core.trace.tensor import Tensor
 
@@ -19,18 +19,27 @@ _C_ORDER_AND_ALIGNED = 0x101
 class Invocation:
     """`signature` must tell apart any two invocations that `build` could trace differently."""
 
-    __slots__ = ("arrays", "output_names", "signature")
+    __slots__ = ("arrays", "last_plan", "signature")
     arrays: list[Array]
     signature: Hashable
-    output_names: Sequence[str]
+    last_plan: Plan
+    plans: PlanCache = plans
+    keeps_ops_apart = False
+
+    @property
+    def output_names(self) -> Sequence[str]:
+        return self.last_plan.names
 
     def build(self, inputs: list[Tensor]) -> tuple[Sequence[str], Sequence[Tensor | None]]:
         """The outputs' names, and the outputs."""
         raise NotImplementedError
 
+    def plan(self, trace: Trace, outputs: Sequence[Tensor | None]) -> Plan:
+        return trace.plan(outputs)
+
     def ready_plan(self) -> Plan | None:
         """The plan, if running it will need no tracing and no compiling."""
-        plan = plans.get(self.signature, self.arrays)
+        plan = self.plans.get(self.signature, self.arrays)
         return plan if plan and plan.has_run else None
 
     def run(
@@ -55,19 +64,18 @@ class Invocation:
             if not (is_plain and array.dtype.isnative):
                 inputs = [plain(array) for array in inputs]
                 break
-        plan = plans.get(self.signature, self.arrays) or self._trace(inputs)
-        self.output_names = plan.names
+        plan = self.last_plan = self.plans.get(self.signature, self.arrays) or self._trace(inputs)
         if out is not None:
             return _run_into(plan, control, inputs, out)
         donated = {k for k, array in enumerate(inputs) if array.flags.writeable} if donate else ()
         return plan.run(control, inputs, donated)
 
     def _trace(self, inputs: list[Array]) -> Plan:
-        with Trace([plain(array) for array in inputs]) as trace:
+        with Trace([plain(array) for array in inputs], self.keeps_ops_apart) as trace:
             names, outputs = self.build(trace.inputs)
-            plan = trace.plan(outputs)
-        plan.names = names
-        plans.put(self.signature, self.arrays, trace.inputs_read, plan)
+            plan = self.plan(trace, outputs)
+        plan.names = (plan.upgrade or plan).names = names
+        self.plans.put(self.signature, self.arrays, trace.inputs_read, plan)
         return plan
 
 

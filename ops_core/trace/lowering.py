@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ops_core.dtypes import Array
-from ops_core.kernels.kernel import launch
+from ops_core.kernels.kernel import Variant, launch
 from ops_core.kernels.maps import BLOCK, map_loop
 from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import FLAT, signature_of
@@ -24,13 +24,15 @@ class Lowered(NamedTuple):
     work: int
     scratch_bytes: int
     overwrites: tuple[tuple[int, ...], ...]  # for each result, the operands it may be written over
+    kernels: tuple[Variant, ...] = ()  # those generated from its formula
 
 
 def lower(node: Node) -> Lowered:
     if node.results and not any(result.spec.size for result in node.results):
         return Lowered(lambda operands, results: None, 0, 0, ())
     if isinstance(node, Reduction):
-        return Lowered(*lower_reduction(node), overwrites=())
+        run, work, scratch_bytes, variant = lower_reduction(node)
+        return Lowered(run, work, scratch_bytes, (), (variant,))
     if isinstance(node, Loop) and node.is_copy:
         return Lowered(copy_runner(node), math.prod(node.shape), 0, ((0,),))
     if isinstance(node, Loop):
@@ -77,4 +79,6 @@ def _lower_loop(node: Loop) -> Lowered:
         launch(code, count, cost, (walk, uniforms, operands, results, streams))
 
     everything = tuple(range(len(node.operands)))
-    return Lowered(run, size * node.formula.cost, 0, (everything,) * len(node.results))
+    return Lowered(
+        run, size * node.formula.cost, 0, (everything,) * len(node.results), ((kernel, signature),)
+    )

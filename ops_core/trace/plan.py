@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ops_core.control import Control
 from ops_core.dtypes import Array, DType, Shape
+from ops_core.kernels.kernel import Variant
 from ops_core.kernels.memory import empty
 from ops_core.trace.lowering import Runner
 
@@ -40,9 +41,15 @@ class Plan:
     work: int
     output_bytes: int
     working_bytes: int  # the most that is allocated at once, outputs included
+    kernels: Sequence[Variant]  # those generated from formulas
     names: Sequence[str] = ()
+    upgrade: "Plan | None" = None  # a faster plan, whose kernels are yet to be compiled
+    successor: "Plan | None" = None  # the same, once they are
     has_run: bool = field(default=False, init=False)
     was_used: bool = field(default=False, init=False)
+
+    def is_compiled(self) -> bool:
+        return all(kernel.is_compiled(signature) for kernel, signature in self.kernels)
 
     def run(
         self,

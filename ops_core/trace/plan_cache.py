@@ -1,6 +1,7 @@
 """Plans kept by signature, within a bound on their number and size."""
 
 import threading
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -24,9 +25,11 @@ class _Guard(NamedTuple):
 
 
 class PlanCache:
-    def __init__(self) -> None:
+    def __init__(self, extra_bytes: int = 0) -> None:
+        self._capacity = _CAPACITY + extra_bytes
         self._entries: dict[Hashable, Plan | _Guard] = {}
         self._weight = 0
+        self._holders: Counter[int] = Counter()  # plans share arrays, which count once
         self._lock = threading.Lock()
 
     def get(self, signature: Hashable, inputs: Sequence[Array]) -> Plan | None:
@@ -35,15 +38,13 @@ class PlanCache:
             entry = self._entries.get(entry.key(signature, inputs))
         if type(entry) is Plan:
             entry.was_used = True
-            return entry
+            return entry.successor or entry
         return None
 
     def put(
         self, signature: Hashable, inputs: Sequence[Array], read: tuple[int, ...], plan: Plan
     ) -> None:
         if sum(inputs[place].nbytes for place in read) > MOST_GUARDED_BYTES:
-            return
-        if _weight(plan) > _CAPACITY:
             return
         with self._lock:
             if read:
@@ -54,11 +55,11 @@ class PlanCache:
 
     def _insert(self, key: Hashable, entry: Plan | _Guard) -> None:
         if key in self._entries:
-            self._weight -= _weight(self._entries.pop(key))
-        self._weight += _weight(entry)
-        while self._weight > _CAPACITY:
-            self._age_oldest()
+            self._account(self._entries.pop(key), -1)
         self._entries[key] = entry
+        self._account(entry, 1)
+        while self._weight > self._capacity:
+            self._age_oldest()
 
     def _age_oldest(self) -> None:
         """A plan that was used since its last turn gets another, so look-ups need no lock."""
@@ -68,14 +69,20 @@ class PlanCache:
             entry.was_used = False
             self._entries[key] = entry
         else:
-            self._weight -= _weight(entry)
+            self._account(entry, -1)
 
-
-def _weight(entry: Plan | _Guard) -> int:
-    if isinstance(entry, _Guard):
-        return _STEP_WEIGHT
-    constants: int = sum(value.nbytes for value in entry.slots if value is not None)
-    return _PLAN_WEIGHT + _STEP_WEIGHT * len(entry.steps) + constants
+    def _account(self, entry: Plan | _Guard, change: int) -> None:
+        if isinstance(entry, _Guard):
+            self._weight += change * _STEP_WEIGHT
+            return
+        self._weight += change * (_PLAN_WEIGHT + _STEP_WEIGHT * len(entry.steps))
+        for value in entry.slots:
+            if value is not None:
+                before = self._holders.pop(id(value), 0)
+                if before + change:
+                    self._holders[id(value)] = before + change
+                if 0 in (before, before + change):
+                    self._weight += change * value.nbytes
 
 
 plans = PlanCache()

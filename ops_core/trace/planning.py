@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ops_core.kernels.kernel import Variant
 from ops_core.trace import elementwise
 from ops_core.trace.epilogues import absorbed
 from ops_core.trace.fusion import Scope, fused
@@ -52,13 +53,16 @@ class _Planner:
         self.last_reader |= {view.buffer: None for view in outputs if view}
         self.computed: set[Buffer] = set()
         self.overwritable: dict[Buffer, frozenset[int]] = {}
+        self.kernels: list[Variant] = []
         self.work = self.live_bytes = self.peak_bytes = 0
 
     def plan(self) -> Plan:
         steps = [self._step(node) for node in self.nodes]
         outlets = [view and self._outlet(view) for view in self.outputs]
         output_bytes = sum(view.buffer.spec.nbytes for view in self.outputs if view)
-        return Plan(self.known, steps, outlets, self.work, output_bytes, self.peak_bytes)
+        return Plan(
+            self.known, steps, outlets, self.work, output_bytes, self.peak_bytes, self.kernels
+        )
 
     def _step(self, node: Node) -> Step:
         lowered = lower(node)
@@ -68,6 +72,7 @@ class _Planner:
             self._allocation(node, lowered, place, claimed) for place in range(len(node.results))
         )
         self.work += lowered.work
+        self.kernels += lowered.kernels
         self.peak_bytes = max(self.peak_bytes, self.live_bytes + lowered.scratch_bytes)
         touched = dict.fromkeys([*(view.buffer for view in node.operands), *node.results])
         spent = [b for b in touched if b in self.computed and self.last_reader[b] is node]

@@ -1,13 +1,16 @@
 """`Trace`: the inputs of the function being traced, and what it has asked of their values."""
 
-from collections.abc import Sequence
+import bisect
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Self
 
 from ops_core import control
 from ops_core.dtypes import Array, Spec
 from ops_core.trace import planning
-from ops_core.trace.nodes import Buffer, Node, View
+from ops_core.trace.fusion import Scope
+from ops_core.trace.nodes import Buffer, Node, View, serials
 from ops_core.trace.plan import Plan
 from ops_core.trace.tensor import Tensor
 
@@ -20,9 +23,14 @@ class NeedsValuesError(Exception):
 
 
 class Trace:
-    """Tensors are made and used within `with Trace(...)`."""
+    """Tensors are made and used within `with Trace(...)`.
 
-    def __init__(self, inputs: Sequence[Array | Spec]) -> None:
+    With `keeps_ops_apart`, what is computed while tracing uses only the kernels of single ops.
+    """
+
+    def __init__(self, inputs: Sequence[Array | Spec], keeps_ops_apart: bool = False) -> None:
+        self._scope = self.op_of if keeps_ops_apart else None
+        self._op_bounds: list[int] = []
         self._arrays = [None if isinstance(given, Spec) else given for given in inputs]
         self._buffers = [
             Buffer(Spec(given.dtype, given.shape), sources=1 << place)
@@ -45,9 +53,22 @@ class Trace:
         """The inputs whose values have shaped the trace."""
         return tuple(place for place in range(len(self.inputs)) if self._read >> place & 1)
 
-    def plan(self, outputs: Sequence[Tensor | None]) -> Plan:
+    @contextmanager
+    def as_one_op(self) -> Iterator[None]:
+        self._op_bounds.append(next(serials))
+        try:
+            yield
+        finally:
+            self._op_bounds.append(next(serials))
+
+    def op_of(self, node: Node) -> object:
+        """The same for all the nodes of one op; a node outside any stands alone."""
+        passed = bisect.bisect(self._op_bounds, node.serial)
+        return passed if passed % 2 else node
+
+    def plan(self, outputs: Sequence[Tensor | None], scope: Scope | None = None) -> Plan:
         views = [None if output is None else output.view for output in outputs]
-        return planning.make_plan(self._buffers, views, self.checks)
+        return planning.make_plan(self._buffers, views, self.checks, scope)
 
     def evaluate(self, view: View) -> Array:
         buffer = view.buffer
@@ -61,13 +82,18 @@ class Trace:
             assert array is not None
             # A kept plan must not hold the caller's memory.
             return view.reader()(array.copy() if array.nbytes <= MOST_GUARDED_BYTES else array)
+        self.compute([buffer])
+        return self.evaluate(view)
+
+    def compute(self, buffers: Sequence[Buffer]) -> None:
+        """Give the buffers their values, after the checks that can be made by now."""
         due = [check for check in self.checks if not check.sources & ~self._read]
         self.checks = [check for check in self.checks if check.sources & ~self._read]
-        plan = planning.make_plan(self._buffers, [buffer.whole()], due)
+        plan = planning.make_plan(self._buffers, [b.whole() for b in buffers], due, self._scope)
         plan.output_bytes = 0  # working memory, since nothing of it is sent
-        (value,) = plan.run(control.current.get(), self._arrays)
-        buffer.value = value
-        return view.reader()(value)
+        values = plan.run(control.current.get(), self._arrays)
+        for buffer, value in zip(buffers, values, strict=True):
+            buffer.value = value
 
 
 _current: ContextVar[Trace] = ContextVar("trace")

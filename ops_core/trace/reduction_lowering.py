@@ -8,7 +8,7 @@ import numpy as np
 
 from ops_core.dtypes import Array
 from ops_core.kernels import memory
-from ops_core.kernels.kernel import launch
+from ops_core.kernels.kernel import Variant, launch
 from ops_core.kernels.reduce.axes import WIDEST_TILE, Sizes, reduce_loop
 from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import FLAT, signature_of
@@ -32,8 +32,8 @@ class _Layout(NamedTuple):
 
 def lower_reduction(
     node: Reduction,
-) -> tuple[Callable[[tuple[Array, ...], tuple[Array, ...]], None], int, int]:
-    """What runs it, its work, and its scratch bytes."""
+) -> tuple[Callable[[tuple[Array, ...], tuple[Array, ...]], None], int, int, Variant]:
+    """What runs it, its work, its scratch bytes, and its kernel."""
     along, sizes, items, inner, item_count = _layout(node)
     kernel = reduce_loop(node.formula, len(node.operands), node.reducer, along)
     state = node.reducer.start.result_dtypes
@@ -60,7 +60,7 @@ def lower_reduction(
         launch(code, item_count, cost, (False, *args))
         launch(code, -(-sizes.outputs // LANES), sizes.chunks * LANES, (True, *args))
 
-    return run, work, partial_count * sum(dtype.itemsize for dtype in state)
+    return run, work, partial_count * sum(dtype.itemsize for dtype in state), (kernel, signature)
 
 
 def _layout(node: Reduction) -> _Layout:

@@ -9,6 +9,7 @@ from ops_core.kernels.compiler.build import build
 
 
 def main() -> None:
+    os.nice(int(sys.argv[1]))
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not reach the replies
     orders = os.fdopen(sys.stdin.fileno(), "rb")

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from ops_core.kernels.runtime.compiler_link import Order
-from ops_core.kernels.runtime.loader import Code, load
+from ops_core.kernels.runtime.compiler_link import CompilerLink, Order, compiler
+from ops_core.kernels.runtime.loader import Code, is_stored, load
 from ops_core.kernels.runtime.signature import Signature
 
 
@@ -18,10 +18,15 @@ class Body:
         self._constants = constants
         self._variants: dict[Signature, Code] = {}
 
-    def code(self, signature: Signature) -> Code:
+    def code(self, signature: Signature, link: CompilerLink = compiler) -> Code:
         code = self._variants.get(signature)
         if code is None:
-            function = self.__wrapped__
-            order = Order(function.__module__, function.__name__, self._constants, signature)
-            code = self._variants.setdefault(signature, load(order))
+            code = self._variants.setdefault(signature, load(self._order(signature), link))
         return code
+
+    def is_compiled(self, signature: Signature) -> bool:
+        return signature in self._variants or is_stored(self._order(signature))
+
+    def _order(self, signature: Signature) -> Order:
+        function = self.__wrapped__
+        return Order(function.__module__, function.__name__, self._constants, signature)

@@ -32,17 +32,18 @@ class CompileError(RuntimeError):
 class CompilerLink:
     """Starts the process on first use, and ends it when it has been idle for a while."""
 
-    def __init__(self) -> None:
+    def __init__(self, niceness: int = 0) -> None:
+        self._niceness = niceness
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        self._lock = threading.Lock()
+        self.turn = threading.RLock()
         self._process: subprocess.Popen[bytes] | None = None
         self._timer: threading.Timer | None = None
 
     def compile(self, order: Order) -> list[bytes]:
-        with self._lock:
+        with self.turn:
             if self._timer:
                 self._timer.cancel()
             try:
@@ -58,12 +59,12 @@ class CompilerLink:
         return reply
 
     def close(self) -> None:
-        with self._lock:
+        with self.turn:
             self._stop()
 
     def _exchange(self, order: Order) -> list[bytes] | str:
         if self._process is None or self._process.poll() is not None:
-            self._process = _start()
+            self._process = _start(self._niceness)
         assert self._process.stdin
         assert self._process.stdout
         pickle.dump(order, self._process.stdin)
@@ -78,7 +79,7 @@ class CompilerLink:
             self._process = None
 
 
-def _start() -> subprocess.Popen[bytes]:
+def _start(niceness: int) -> subprocess.Popen[bytes]:
     settings = {
         "PYTHONPATH": os.pathsep.join(sys.path),
         "NDOPS_CPU": CPU,
@@ -88,7 +89,7 @@ def _start() -> subprocess.Popen[bytes]:
         "OPENBLAS_NUM_THREADS": "1",
     }
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "ops_core.kernels.compiler"],
+        [sys.executable, "-P", "-m", "ops_core.kernels.compiler", str(niceness)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=os.environ | settings,
@@ -97,3 +98,5 @@ def _start() -> subprocess.Popen[bytes]:
 
 
 compiler = CompilerLink()
+# Its own process, so that no call ever waits behind work that is only an improvement.
+background_compiler = CompilerLink(niceness=10)

@@ -10,7 +10,7 @@ import llvmlite.binding as llvm
 
 from ops_core.control import current
 from ops_core.kernels.runtime import cache
-from ops_core.kernels.runtime.compiler_link import Order, compiler
+from ops_core.kernels.runtime.compiler_link import CompilerLink, Order
 
 ENTRY = "ndops_entry"
 # status = entry(arguments tuple, start, stop, worker)
@@ -41,26 +41,25 @@ class Code:
         return IndexError(f"{self.name} raised; with NUMBA_BOUNDSCHECK=1, it left an array.")
 
 
-def load(order: Order) -> Code:
-    key = cache.key_of(order.module, repr(order))
+def is_stored(order: Order) -> bool:
+    return cache.read(_key(order)) is not None
+
+
+def load(order: Order, link: CompilerLink) -> Code:
+    key = _key(order)
     objects = cache.read(key)
     if objects is None:
-        with current.get().waiting_for_compiler():
-            objects = _compile_once(key, order)
+        with current.get().waiting(), link.turn:
+            current.get().check()
+            objects = cache.read(key)  # another thread may have made it meanwhile
+            if objects is None:
+                objects = link.compile(order)
+                cache.write(key, objects)
     return Code(order.name, objects)
 
 
-_compile_lock = threading.Lock()
-
-
-def _compile_once(key: str, order: Order) -> list[bytes]:
-    with _compile_lock:
-        objects = cache.read(key)  # another thread may have made it meanwhile
-        if objects is None:
-            current.get().check()
-            objects = compiler.compile(order)
-            cache.write(key, objects)
-        return objects
+def _key(order: Order) -> str:
+    return cache.key_of(order.module, repr(order))
 
 
 @functools.cache
