@@ -23,6 +23,7 @@ from service.problems import Reply
 from service.routes import ROUTES
 from service.routing import NOT_FOUND, Route, Router
 from service.settings import MIB, Settings
+from service.store import Store
 from service.transport.messages import in_batches
 
 _SLOW_SECONDS = 1
@@ -42,7 +43,8 @@ class App(FastAPI):
     def __init__(self, settings: Settings, routes: Sequence[Route]) -> None:
         super().__init__(title="ndops", openapi_url=None)
         metrics = Metrics()
-        self.service = Service(settings, Pool(settings, metrics), metrics)
+        store = Store(settings.data_dir, settings.max_store_bytes)
+        self.service = Service(settings, Pool(settings, metrics), metrics, store)
         self._guard = Guard(settings)
         self._router = Router(routes)
         self._id_format = secrets.token_hex(6).encode() + b"-%x"

@@ -31,6 +31,7 @@ from service.metrics import Metrics
 from service.pool import Pool, Ticket
 from service.problems import Reply
 from service.settings import MIB, Settings
+from service.store import Store
 from service.transport.cycle import EXTENSION, Cycle
 
 Result = TypeVar("Result")
@@ -73,6 +74,7 @@ class Service:
     settings: Settings
     pool: Pool
     metrics: Metrics
+    store: Store
 
 
 class _NotTinyError(Exception):

@@ -189,7 +189,7 @@ class Ticket(Control):
             self._move_to(self._pool.heavy)
 
     @contextmanager
-    def waiting_for_compiler(self) -> Iterator[None]:
+    def waiting(self) -> Iterator[None]:
         lane = self._lane
         self._move_to(None)
         yield

@@ -8,6 +8,7 @@ from ops_core.dtypes import NAMES
 Json = dict[str, Any]
 
 STRING: Json = {"type": "string"}
+DELETED: Json = {"responses": {"204": {"description": "Deleted."}}}
 
 
 def ref(name: str) -> Json:
@@ -56,13 +57,16 @@ SHARED: dict[str, Json] = {
     "Tensor": {
         "anyOf": [
             record({"dtype": ref("DType"), "data": ref("Data")}, _LAYOUT, closed=True),
+            record({"ref": STRING}, {"dtype": ref("DType"), **_LAYOUT}, closed=True),
             ref("Numbers"),
         ]
     },
     "TensorSpec": record({"dtype": ref("DType")}, _LAYOUT, closed=True),
     "Output": record(
-        {"name": STRING, "dtype": ref("DType"), "shape": ref("Shape"), "data": ref("Data")}
+        {"name": STRING, "dtype": ref("DType"), "shape": ref("Shape")},
+        {"data": ref("Data"), "ref": STRING},
     ),
+    "Store": {"type": ["object", "null"], "additionalProperties": STRING},
     "Outputs": record({"outputs": list_of(ref("Output"))}),
     "Positional": record(
         {},

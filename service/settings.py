@@ -82,6 +82,9 @@ class Settings(BaseSettings):
         default=None,
         description="Memory for all of a worker's requests; by default from what there is.",
     )
+    max_store_bytes: Bytes = Field(
+        default=ByteSize(64 * GIB), description="Most bytes of stored graphs and tensors."
+    )
     max_queue: int = Field(
         default=128, ge=0, description="Most large calls that wait for a thread."
     )

@@ -5,8 +5,13 @@ from typing import Any
 import numpy as np
 
 from ndops import wire
+from ops_core.dtypes import NAMES, Array, by_name
 from ops_core.errors import InvalidCallError, Location, brief
 from service.exchange import Exchange
+from service.store.shelves import SMALLEST_MAPPED_TENSOR, check_name
+
+# The others are allowed so that a stored output can be sent back as it came.
+_REFERENCE_FIELDS = frozenset({"ref", "name", "dtype", "shape"})
 
 
 def read_tensors(exchange: Exchange, values: Any, field: str, needs_data: bool = True) -> Any:
@@ -17,7 +22,7 @@ def read_tensors(exchange: Exchange, values: Any, field: str, needs_data: bool =
             for index, value in enumerate(values)
         ]
     if type(values) is dict and all(type(name) is str for name in values):
-        if "dtype" in values and "data" in values:
+        if type(values.get("dtype")) is str or type(values.get("ref")) is str:
             raise InvalidCallError(f"{field} is one tensor; put it in a list.", (field,))
         return {
             name: read_tensor(exchange, value, (field, name[:80]), needs_data)
@@ -32,6 +37,8 @@ def read_tensors(exchange: Exchange, values: Any, field: str, needs_data: bool =
 
 def read_tensor(exchange: Exchange, value: Any, loc: Location, needs_data: bool = True) -> Any:
     try:
+        if type(value) is dict and value.get("ref") is not None:
+            return _stored(exchange, value)
         tensor = wire.read_tensor(value, needs_data)
     except InvalidCallError as error:
         place = str(loc[0]) + "".join(f"[{brief(step)}]" for step in loc[1:])
@@ -41,3 +48,19 @@ def read_tensor(exchange: Exchange, value: Any, loc: Location, needs_data: bool 
     if type(tensor) is np.ndarray and not tensor.flags.aligned and tensor.flags.writeable:
         return wire.align_in_place(tensor, np.frombuffer(exchange.body, np.uint8))
     return tensor
+
+
+def _stored(exchange: Exchange, reference: dict[str, Any]) -> Array:
+    wire.check_fields(reference, _REFERENCE_FIELDS, "A reference")
+    name, dtype = reference["ref"], reference.get("dtype")
+    check_name(name)
+    array = exchange.service.store.tensors.get(name)
+    if array.nbytes < SMALLEST_MAPPED_TENSOR:
+        exchange.ticket.reserve(array.nbytes)
+    has_dtype = dtype is None or (type(dtype) is str and by_name(dtype) == array.dtype)
+    if not has_dtype or wire.read_shape(reference.get("shape")) not in (None, array.shape):
+        raise InvalidCallError(
+            f"The tensor {brief(name)} is {NAMES[array.dtype]} of shape {brief(array.shape)}, not "
+            "as the reference says."
+        )
+    return array

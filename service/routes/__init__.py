@@ -1,5 +1,5 @@
 """Every route, one topic a file."""
 
-from service.routes import operations, ops
+from service.routes import graphs, operations, ops, tensors
 
-ROUTES = (*ops.ROUTES, *operations.ROUTES)
+ROUTES = (*ops.ROUTES, *graphs.ROUTES, *tensors.ROUTES, *operations.ROUTES)

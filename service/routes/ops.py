@@ -9,6 +9,7 @@ from ops_core.declare.descriptor import describe
 from ops_core.declare.op import Op
 from ops_core.dtypes import NAMES
 from service.exchange import Exchange
+from service.outputs import Destinations, read_destinations, reply_with
 from service.problems import Reply
 from service.routing import Route
 from service.schemas import STRING, Json, list_of, operation, or_null, record, ref
@@ -17,7 +18,7 @@ from service.tensors import read_tensors
 # The inputs, the named arguments and the four lists of positional ones.
 _CallParts = tuple[Any, Any, Any, Any, Any, Any]
 
-_CALL_FIELDS = frozenset({"inputs", "args", "iArgs", "tArgs", "bArgs", "dArgs"})
+_CALL_FIELDS = frozenset({"inputs", "args", "iArgs", "tArgs", "bArgs", "dArgs", "store"})
 _GRAD_FIELDS = _CALL_FIELDS | {"output_grads"}
 
 
@@ -35,17 +36,15 @@ async def call_op(exchange: Exchange) -> Reply:
     """Run an op, under any of its names."""
     op = _op(exchange)
 
-    def bind(document: Any) -> calls.Call:
-        return calls.bind(op, *_read_call(exchange, document, _CALL_FIELDS))
+    def bind(document: Any) -> tuple[calls.Call, Destinations | None]:
+        parts = _read_call(exchange, document, _CALL_FIELDS)
+        return calls.bind(op, *parts), read_destinations(document)
 
-    call = await exchange.read(bind)
+    call, destinations = await exchange.read(bind)
     outputs = await exchange.run(call)
-    tensors = [
-        wire.write_tensor(output, name)
-        for name, output in zip(call.output_names, outputs, strict=True)
-        if output is not None
-    ]
-    return await exchange.reply({"outputs": tensors}, outputs)
+    return await reply_with(
+        exchange, call.output_names, outputs, destinations, outputs=len(outputs)
+    )
 
 
 async def shapes(exchange: Exchange) -> Reply:
@@ -65,18 +64,14 @@ async def grad(exchange: Exchange) -> Reply:
     """Give an op's gradient for each input."""
     op = _op(exchange)
 
-    def bind(document: Any) -> calls.Call:
+    def bind(document: Any) -> tuple[calls.Call, Destinations | None]:
         parts = _read_call(exchange, document, _GRAD_FIELDS)
         output_grads = read_tensors(exchange, document.get("output_grads"), "output_grads")
-        return calls.bind(op, *parts, output_grads=output_grads)
+        return calls.bind(op, *parts, output_grads=output_grads), read_destinations(document)
 
-    call = await exchange.read(bind)
+    call, destinations = await exchange.read(bind)
     grads = await exchange.run(call)
-    tensors = [
-        None if array is None else wire.write_tensor(array, name)
-        for name, array in zip(call.output_names, grads, strict=True)
-    ]
-    return await exchange.reply({"grads": tensors}, grads)
+    return await reply_with(exchange, call.output_names, grads, destinations, grads=len(grads))
 
 
 def _op(exchange: Exchange) -> Op:
@@ -113,7 +108,9 @@ def _call_schema(tensor: Json, **required: Json) -> Json:
     inputs = {
         "anyOf": [list_of(or_null(tensor)), {"type": "object", "additionalProperties": tensor}]
     }
-    return ref("Positional") | record(required, {"inputs": inputs, "args": {"type": "object"}})
+    return ref("Positional") | record(
+        required, {"inputs": inputs, "args": {"type": "object"}, "store": ref("Store")}
+    )
 
 
 _ENTRY = record({"name": STRING, "family": STRING, "summary": STRING, "aliases": list_of(STRING)})

@@ -47,7 +47,7 @@ class Held:
     async def compiling(self, exchange):
         def job():
             exchange.ticket.admit(HEAVY_WORK)
-            with exchange.ticket.waiting_for_compiler():
+            with exchange.ticket.waiting():
                 self.hold(exchange.ticket)
 
         return await exchange.reply(await exchange.compute(job))

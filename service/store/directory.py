@@ -1,0 +1,170 @@
+"""Durable, atomic changes to the data directory, within a quota.
+
+A file is written whole in a staging folder, synced, and renamed into place; it is never changed
+afterwards. So a reader has the old value or the new one, whatever happens to the writer.
+"""
+
+import contextlib
+import errno
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from ndops.errors import StatusError
+from ops_core import control
+
+Parts = Sequence[bytes | memoryview]
+SHELVES = ("graphs", "tensors")
+
+_WRITE_BYTES = 16 * 2**20
+_SYNCS_AT_ONCE = 16
+
+
+class Directory:
+    def __init__(self, root: Path, quota: int) -> None:
+        self.root, self._quota = root, quota
+        self._is_prepared = False
+        # The file system can commit syncs together only if they wait together.
+        self._syncers = ThreadPoolExecutor(_SYNCS_AT_ONCE, "ndops-sync")
+
+    def write(self, files: Mapping[Path, Parts]) -> None:
+        """When this returns, the files survive a crash. If it refuses, none has changed."""
+        sizes = {path: sum(map(len, parts)) for path, parts in files.items()}
+        with _as_refusal(), contextlib.ExitStack() as cleanup:
+            with self._locked() as ledger:
+                self._usage_after(ledger, sizes)
+                staging = cleanup.enter_context(self._staging())
+            staged = [staging / str(number) for number in range(len(files))]
+            for path, parts in zip(staged, files.values(), strict=True):
+                _write(path, parts)
+            list(self._syncers.map(_sync, staged))
+            with self._locked() as ledger:
+                usage = self._usage_after(ledger, sizes)
+                control.current.get().check()
+                with _changing(ledger, usage):
+                    for source, target in zip(staged, files, strict=True):
+                        source.replace(target)
+            for folder in {path.parent for path in files}:
+                _sync(folder)
+
+    def delete(self, path: Path) -> bool:
+        """Whether it was there."""
+        if not path.exists():
+            return False
+        with _as_refusal():
+            with self._locked() as ledger:
+                if not path.exists():
+                    return False
+                with _changing(ledger, self._usage(ledger) - _size(path)):
+                    path.unlink()
+            _sync(path.parent)
+        return True
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[int]:
+        """The ledger is the lock between writers, and holds the bytes in use."""
+        if not (self._is_prepared and (self.root / "staging").exists()):
+            self._prepare()
+        with _lock(self.root / "ledger") as ledger:
+            if not self._is_prepared:
+                os.ftruncate(ledger, 0)  # it is never synced, so a power cut may have left it stale
+                self._is_prepared = True
+            yield ledger
+
+    def _prepare(self) -> None:
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for folder in (*SHELVES, "staging"):
+            (self.root / folder).mkdir(exist_ok=True)
+        _sync(self.root)
+        _sync(self.root.parent)
+
+    @contextlib.contextmanager
+    def _staging(self) -> Iterator[Path]:
+        """Entered under the lock. A folder whose own lock is free was left by a dead writer."""
+        for folder in (self.root / "staging").iterdir():
+            with contextlib.suppress(OSError), _lock(folder / "lock", fcntl.LOCK_NB):
+                shutil.rmtree(folder)
+        with (
+            tempfile.TemporaryDirectory(
+                dir=self.root / "staging", ignore_cleanup_errors=True
+            ) as name,
+            _lock(Path(name, "lock")),
+        ):
+            yield Path(name)
+
+    def _usage(self, ledger: int) -> int:
+        noted = os.pread(ledger, 32, 0)
+        return int(noted) if noted.isdigit() else self._measured_usage()
+
+    def _measured_usage(self) -> int:
+        return sum(_size(path) for shelf in SHELVES for path in (self.root / shelf).iterdir())
+
+    def _usage_after(self, ledger: int, sizes: Mapping[Path, int]) -> int:
+        growth = sum(size - _size(path) for path, size in sizes.items())
+        usage = self._usage(ledger)
+        if growth > 0 and usage + growth > self._quota:
+            usage = self._measured_usage()  # files may have been removed by hand
+            if usage + growth > self._quota:
+                raise StatusError(
+                    507,
+                    f"The store holds {usage} bytes, and {growth} more would pass its limit of "
+                    f"{self._quota} (NDOPS_MAX_STORE_BYTES); delete something first.",
+                )
+        return usage + growth
+
+
+@contextlib.contextmanager
+def _lock(path: Path, flags: int = 0) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def _changing(ledger: int, usage_after: int) -> Iterator[None]:
+    """A ledger without a number makes the next writer measure, so a kill cannot mislead it."""
+    with contextlib.suppress(OSError):  # on a full disk it is empty already, and deleting must work
+        os.pwrite(ledger, b"?", 0)
+    yield
+    with contextlib.suppress(OSError):
+        os.pwrite(ledger, b"%020d" % usage_after, 0)
+
+
+@contextlib.contextmanager
+def _as_refusal() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        cause = "is full" if is_full else f"cannot be written ({error.strerror})"
+        raise StatusError(507, f"The data directory (NDOPS_DATA_DIR) {cause}.") from None
+
+
+def _write(path: Path, parts: Parts) -> None:
+    with path.open("wb") as file:
+        for part in parts:
+            for start in range(0, len(part), _WRITE_BYTES):
+                control.current.get().check()
+                file.write(part[start : start + _WRITE_BYTES])
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0

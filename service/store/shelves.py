@@ -1,0 +1,199 @@
+"""Tensors and graphs by name. Each is one safetensors file, named by the hash of its name."""
+
+import contextlib
+import functools
+import hashlib
+import itertools
+import json
+import mmap
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from ndops.errors import StatusError
+from ops_core.dtypes import UINT8, Array
+from ops_core.errors import InvalidCallError, UnknownNameError, brief
+from ops_core.graph import Graph
+from ops_core.trace.invocation import plain
+from service.store import tensor_files
+from service.store.directory import Directory
+from service.store.tensor_files import Contents
+
+FORMAT_VERSION = 1
+MAX_NAME_LENGTH = 512
+# Each mapping takes a file descriptor, so smaller tensors are read instead.
+SMALLEST_MAPPED_TENSOR = 2**18
+_CONSTANT = "constant:"
+_SECONDS_BETWEEN_SWEEPS = 2
+_MOST_OFFERED = 200
+
+Item = TypeVar("Item")
+
+
+class _Open(NamedTuple, Generic[Item]):
+    identity: tuple[int, int]  # the mapping keeps the inode alive, so no other file can have it
+    item: Item
+
+
+class Shelf(Generic[Item]):
+    """Every read looks at the directory, so it sees what any other process has acknowledged."""
+
+    def __init__(
+        self,
+        directory: Directory,
+        kind: str,
+        read: Callable[[Contents], Item],
+        most_open: int,
+        mapped_bytes: int,
+    ) -> None:
+        self._directory, self._kind, self._read = directory, kind, read
+        self._folder = directory.root / f"{kind}s"
+        self._most_open, self._mapped_bytes = most_open, mapped_bytes
+        self._open: dict[Path, _Open[Item]] = {}
+        self._sweeping = threading.Lock()
+        self._path = functools.lru_cache(maxsize=1024)(self._path_of)
+
+    def get(self, name: str) -> Item:
+        try:
+            return self._load(self._path(name), name)
+        except (FileNotFoundError, NotADirectoryError):
+            raise self._unknown(name) from None
+
+    def put(self, items: Mapping[str, Contents]) -> None:
+        files = {}
+        for name, (arrays, metadata) in items.items():
+            stamp = {"format": "ndops", "format_version": str(FORMAT_VERSION), "name": name}
+            files[self._path(name)] = tensor_files.encoded(Contents(arrays, {**metadata, **stamp}))
+        self._directory.write(files)
+        for path in files:
+            self._open.pop(path, None)
+
+    def delete(self, name: str) -> None:
+        self._open.pop(self._path(name), None)
+        if not self._directory.delete(self._path(name)):
+            raise self._unknown(name)
+
+    def listing(self) -> Iterator[Contents]:
+        """In no order. A damaged file is left out; reading it by name tells what is wrong."""
+        for path in self._folder.glob("*.safetensors"):
+            with contextlib.suppress(OSError, ValueError), path.open("rb") as file:
+                yield tensor_files.decoded(tensor_files.mapped(file))
+
+    def _path_of(self, name: str) -> Path:
+        check_name(name)
+        return self._folder / f"{hashlib.sha256(name.encode()).hexdigest()}.safetensors"
+
+    def _load(self, path: Path, name: str) -> Item:
+        # Opened each time, since only that makes a network file system look again.
+        with path.open("rb", buffering=0) as file:
+            status = os.fstat(file.fileno())
+            identity = (status.st_dev, status.st_ino)
+            if status.st_size < self._mapped_bytes:
+                return self._decoded(file.read(), name)
+            known = self._open.get(path)
+            if known is None or known.identity != identity:
+                known = _Open(identity, self._decoded(tensor_files.mapped(file), name))
+                self._keep(path, known)
+        return known.item
+
+    def _decoded(self, data: bytes | mmap.mmap, name: str) -> Item:
+        try:
+            contents = tensor_files.decoded(data)
+            _check_version(contents, name)
+            return self._read(contents)
+        except (ValueError, KeyError):
+            raise StatusError(
+                409, f"The file of the {self._kind} {brief(name)} is damaged; store it again."
+            ) from None
+
+    def _keep(self, path: Path, known: _Open[Item]) -> None:
+        self._open[path] = known
+        if len(self._open) > self._most_open:
+            self._open.pop(next(iter(self._open.copy())), None)
+        if self._sweeping.acquire(blocking=False):
+            threading.Thread(target=self._sweep, name="ndops-store", daemon=True).start()
+
+    def _sweep(self) -> None:
+        """A mapping holds the disk space of a file that another process has replaced or deleted."""
+        while self._open:
+            time.sleep(_SECONDS_BETWEEN_SWEEPS)
+            for path, inode in [(p, known.identity[1]) for p, known in self._open.copy().items()]:
+                with contextlib.suppress(OSError):
+                    if path.stat().st_ino == inode:
+                        continue
+                self._open.pop(path, None)
+        self._sweeping.release()
+
+    def _unknown(self, name: str) -> UnknownNameError:
+        some = (contents.metadata.get("name", "") for contents in self.listing())
+        return UnknownNameError.among(self._kind, name, itertools.islice(some, _MOST_OFFERED))
+
+
+def check_name(name: object) -> None:
+    is_text = isinstance(name, str) and 0 < len(name) <= MAX_NAME_LENGTH
+    if not (is_text and str(name).isprintable() and not str(name).endswith("/")):
+        raise InvalidCallError(
+            f"The name {brief(name) if isinstance(name, str) else 'given'} must be 1 to "
+            f"{MAX_NAME_LENGTH} printable characters, and not end in a slash."
+        )
+
+
+def _check_version(contents: Contents, name: str) -> None:
+    version = int(contents.metadata["format_version"])
+    if version > FORMAT_VERSION:
+        raise StatusError(
+            409,
+            f"{brief(name)} was stored in format {version} by a newer ndops, but this one reads up "
+            f"to format {FORMAT_VERSION}.",
+        )
+
+
+def _only_tensor(contents: Contents) -> Array:
+    return contents.arrays["tensor"]
+
+
+class StoredGraph:
+    """Parsing a large graph takes a while, so that waits until a pool thread asks for it."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._arrays = contents.arrays
+        self.descriptor_json = contents.arrays["descriptor"].data
+        self.parsed: Graph | None = None
+
+    def graph(self) -> Graph:
+        if self.parsed is None:
+            document = json.loads(self._arrays["graph"].tobytes())
+            document["constants"] |= {
+                key.removeprefix(_CONSTANT): array
+                for key, array in self._arrays.items()
+                if key.startswith(_CONSTANT)
+            }
+            self.parsed = Graph(document)
+        return self.parsed
+
+
+class Store:
+    def __init__(self, root: Path, quota: int) -> None:
+        directory = Directory(root, quota)
+        self.tensors = Shelf(
+            directory, "tensor", _only_tensor, most_open=128, mapped_bytes=SMALLEST_MAPPED_TENSOR
+        )
+        self.graphs = Shelf(directory, "graph", StoredGraph, most_open=32, mapped_bytes=1)
+
+    def put_tensors(self, tensors: Mapping[str, Array]) -> None:
+        self.tensors.put({name: Contents({"tensor": plain(x)}, {}) for name, x in tensors.items()})
+
+    def put_graph(self, name: str, graph: Graph, descriptor: Mapping[str, Any]) -> None:
+        arrays = {_CONSTANT + key: array for key, array in graph.constants.items()}
+        # As tensors, since the format's header is limited to 100 MB.
+        for key, document in (
+            ("graph", graph.document() | {"constants": graph.bare}),
+            ("descriptor", descriptor),
+        ):
+            arrays[key] = np.frombuffer(json.dumps(document, separators=(",", ":")).encode(), UINT8)
+        self.graphs.put({name: Contents(arrays, {})})
