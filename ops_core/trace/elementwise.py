@@ -24,7 +24,7 @@ from ops_core.kernels.lanes.formula import Formula, parameter
 from ops_core.trace.autodiff import differentiable
 from ops_core.trace.nodes import Loop, View
 from ops_core.trace.shapes import broadcast_shape
-from ops_core.trace.tensor import Tensor
+from ops_core.trace.tensor import Tensor, full
 
 Rule = Callable[..., Expr]
 _WORTH_TRANSPOSING = 4096
@@ -88,6 +88,18 @@ def _loop(formula: Formula, views: list[View], uniforms: tuple[float, ...]) -> V
     return result.permuted(sorted(order, key=order.__getitem__))
 
 
+def _pruned_loop(formula: Formula, views: list[View], uniforms: tuple[float, ...]) -> View:
+    """Waits only for the operands that are read: the gradient of a sum needs neither term."""
+    if formula.results[0] < len(views):
+        return views[formula.results[0]]
+    read = {place for instruction in formula.instructions for place in instruction.args}
+    needed = [
+        view if place in read else full(view.shape, 0, view.dtype).view
+        for place, view in enumerate(views)
+    ]
+    return _loop(formula, needed, uniforms)
+
+
 def _quick_to_read(view: View) -> View:
     is_slow = view.is_transposed and not view.is_broadcast
     return copied(view) if is_slow and math.prod(view.shape) > _WORTH_TRANSPOSING else view
@@ -117,7 +129,7 @@ def _apply(rule: Rule, operands: list[Tensor | _Uniform], dtype: DType | None) -
     uniforms = tuple(operand.value for operand in operands if isinstance(operand, _Uniform))
     kinds = tuple((operand.dtype, isinstance(operand, Tensor)) for operand in operands)
     views = [tensor.view for tensor in tensors]
-    result = _loop(_formula(rule, kinds, dtype), views, uniforms)
+    result = _pruned_loop(_formula(rule, kinds, dtype), views, uniforms)
 
     def pullback(grad: Tensor) -> list[Tensor | None]:
         return [
