@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ops_core.dtypes import Array
+from ops_core.dtypes import Array, is_float
 from ops_core.kernels.lanes.basic import fma
 from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.kernels.lanes.function import lanewise
@@ -33,6 +33,8 @@ class Finish(NamedTuple):
 
 @lanewise
 def _clamped(x: Expr, low: Expr, high: Expr) -> Expr:
+    if not is_float(x.dtype):
+        return x
     raised = select(x < low, low, x)
     return select(raised > high, high, raised)
 

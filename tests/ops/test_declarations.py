@@ -70,7 +70,7 @@ def test_inference_agrees_with_the_outputs(op):
         unshaped = [(name, dtype, None) for name, dtype, _ in actual]
         if op.outputs[-1].variadic and not op.outputs[-1].count:
             unshaped = unshaped[: len(op.outputs)]
-        assert infer(op, dtypes, args) == unshaped
+        assert infer(op, dtypes, args) == (unshaped if inputs else actual)
         assert infer(op, specs, args) in (actual, unshaped)
 
 
