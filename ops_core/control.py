@@ -57,6 +57,7 @@ class Control:
 
     def __init__(self, limits: Limits | None = None) -> None:
         self.limits = limits or Limits()
+        self.uses_helpers = True  # Whether loops may be shared with the helper threads.
         # An array, so that kernels can read it between slices without the GIL.
         self.stop_flag = np.zeros(1, np.int64)
 

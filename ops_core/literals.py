@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ops_core.control import MAX_RANK
+from ops_core.control import MAX_RANK, current
 from ops_core.dtypes import BOOL, FLOAT64, NAMES, Array, DType, Shape, is_float
 from ops_core.errors import InvalidCallError, brief
 
@@ -29,6 +29,7 @@ def to_array(values: object, dtype: DType, *, round_integers: bool = False) -> A
     flat = np.empty(math.prod(shape), dtype)
     leaves = _level(values, len(shape))
     for start in range(0, flat.size, CHUNK):
+        current.get().check()
         numbers, kinds = _numbers(list(islice(leaves, CHUNK)))
         if is_float(dtype):
             chunk = _floats(numbers, dtype, check_integers=int in kinds and not round_integers)

@@ -67,8 +67,9 @@ def set_thread_count(count: int) -> None:
 def share(code: Code, args: tuple[Any, ...], count: int, grain: int) -> int:
     """Run a kernel over `range(count)` in slices of `grain`, and give its status."""
     control = current.get()
-    job = (_team.board, code.address, id(args), grain, control.stop_flag)
-    status: int = _team.lead.call(job, 0, count, 0)
+    team = _team if control.uses_helpers else _team_of(1)
+    job = (team.board, code.address, id(args), grain, control.stop_flag)
+    status: int = team.lead.call(job, 0, count, 0)
     control.check()
     return status
 
