@@ -38,7 +38,7 @@ Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
 
 # Below these, a step takes about as long as handing it to a thread would.
-_INLINE_WORK = 2**19
+_INLINE_WORK = 2**21
 _INLINE_BYTES = 2 * MIB
 _INLINE_VALUES = 4096
 

@@ -26,8 +26,8 @@ from service.settings import Settings
 
 Result = TypeVar("Result")
 
-# Work, in elementary operations, from which a call belongs in the heavy lane: about 2 ms.
-HEAVY_WORK = 2**22
+# Work, in elementary operations, from which a call belongs in the heavy lane: about 1 ms.
+HEAVY_WORK = 2**23
 _LIGHT_SLOTS = 2
 _MAX_LIGHT_CALLS = 256
 _IDLE_SECONDS_BEFORE_TRIM = 2
@@ -155,7 +155,7 @@ class Pool:
 
 
 class Ticket(Control):
-    """One request's hold on the pool. Only one thread at a time works under it."""
+    """One request's hold on the pool. Its slot belongs to the thread that runs its job."""
 
     def __init__(self, pool: Pool) -> None:
         super().__init__(pool.limits)
@@ -165,6 +165,8 @@ class Ticket(Control):
         self._lane: Lane | None = None
         self._work = self._bytes = self._unbilled = 0
         self._has_place = False
+        self._thread: int | None = None
+        self.uses_helpers = False  # On the event loop, work is too short to repay waking one.
 
     def cancel(self) -> None:
         super().cancel()
@@ -182,7 +184,9 @@ class Ticket(Control):
 
     def admit(self, work: int) -> None:
         self._work += work
-        if self._work >= HEAVY_WORK and self._lane is self._pool.light:
+        if self._work < HEAVY_WORK or self._thread != threading.get_ident():
+            return
+        if self._lane is self._pool.light:
             if not self._has_place:
                 self._pool.take_place()
                 self._has_place = True
@@ -190,6 +194,9 @@ class Ticket(Control):
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
+        if self._thread != threading.get_ident():
+            yield
+            return
         lane = self._lane
         self._move_to(None)
         yield
@@ -198,7 +205,7 @@ class Ticket(Control):
     def run(self, job: Callable[[], Result], submitted: float) -> Result:
         """The whole of a pool thread's turn."""
         self.queue_seconds += perf_counter() - submitted
-        self._work = 0
+        self._work, self._thread, self.uses_helpers = 0, threading.get_ident(), True
         outer = control.current.set(self)
         try:
             self._move_to(self._pool.light)

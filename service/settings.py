@@ -71,7 +71,8 @@ class Settings(BaseSettings):
     max_list_values: int = Field(
         default=2**26, ge=2**15, description="Most values in a body outside binary data."
     )
-    # msgpack has no longer binary data.
+    max_inputs: int = Field(default=4096, ge=1, description="Most input tensors of one call.")
+    # msgpack cannot carry 4 GiB in one tensor.
     max_output_bytes: Bytes = Field(
         default=ByteSize(2 * GIB), lt=4 * GIB, description="Most bytes of one call's outputs."
     )

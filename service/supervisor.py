@@ -126,7 +126,7 @@ def _forget_gauges(pid: int | None) -> None:
 
 def _work(settings: Settings, listener: socket.socket, loads: memoryview, place: int) -> None:
     for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
+        signal.signal(number, lambda *_: None)  # Not the supervisor's; uvicorn sets its own.
     try:
         from service.worker import Worker
 

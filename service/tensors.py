@@ -6,7 +6,7 @@ import numpy as np
 
 from ndops import wire
 from ops_core.dtypes import NAMES, Array, by_name
-from ops_core.errors import InvalidCallError, Location, brief
+from ops_core.errors import InvalidCallError, LimitError, Location, brief
 from service.exchange import Exchange
 from service.store.shelves import SMALLEST_MAPPED_TENSOR, check_name
 
@@ -16,6 +16,13 @@ _REFERENCE_FIELDS = frozenset({"ref", "name", "dtype", "shape"})
 
 def read_tensors(exchange: Exchange, values: Any, field: str, needs_data: bool = True) -> Any:
     """Read the list of tensors, or the map of them by name, that stands in `field`."""
+    limit = exchange.service.settings.max_inputs
+    if type(values) in (list, dict) and len(values) > limit:
+        raise LimitError(
+            f"{field} has {len(values)} tensors, above the limit of {limit} (NDOPS_MAX_INPUTS); "
+            "one tensor's values go in a list of their own.",
+            (field,),
+        )
     if type(values) is list:
         return [
             read_tensor(exchange, value, (field, index), needs_data)

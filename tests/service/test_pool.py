@@ -157,6 +157,12 @@ def test_a_call_past_a_limit_gets_413_with_the_settings_name(make_http, setting,
     assert http.post("/ops/relu6", json={"inputs": [1]}).status_code == 200
 
 
+def test_too_many_inputs_get_413(http):
+    response = http.post("/ops/relu6", json={"inputs": [0] * 5000})
+    assert response.status_code == 413
+    assert "NDOPS_MAX_INPUTS" in response.json()["detail"]
+
+
 def test_a_bug_gets_500_without_its_text_and_is_logged(caplog):
     async def broken(exchange):
         raise KeyError("private")
