@@ -1,6 +1,5 @@
 """Ops that take totals over each slice of a tensor, and then map the slice."""
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -105,10 +104,6 @@ def derived_from(
         return gradients([in_steps(*sources)], [grad], sources)
 
     return differentiable(result, inputs, pullback)
-
-
-def slice_length(x: Tensor, axes: Sequence[int]) -> int:
-    return math.prod(x.shape[axis] for axis in axes)
 
 
 def _without_repeats(x: Tensor) -> Tensor:

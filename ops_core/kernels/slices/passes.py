@@ -103,7 +103,8 @@ def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
                     if tile.is_whole
                     else keep(guesses, elements)
                 )
-                store_each(results, origins[result] + index, finish(settled, kept, elements), LANES)
+                values = finish(settled, kept, elements)
+                store_each(results, origins[result] + index, values, LANES, False)
                 spot += kept_count * LANES
             if whole < length:
                 count = length - whole
@@ -113,7 +114,8 @@ def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
                     if tile.is_whole
                     else keep(guesses, elements)
                 )
-                store_each(results, origins[result] + whole, finish(settled, kept, elements), count)
+                values = finish(settled, kept, elements)
+                store_each(results, origins[result] + whole, values, count, False)
                 spot += kept_count * LANES
         return spot
 
@@ -170,7 +172,7 @@ def column_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]
                     else keep(guesses, elements)
                 )
                 values = finish(settled, kept, elements)
-                store_each(results, origins[result] + column, values, count)
+                store_each(results, origins[result] + column, values, count, False)
                 spot += kept_count * LANES
         return spot
 

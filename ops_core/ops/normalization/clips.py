@@ -9,10 +9,10 @@ from ops_core.declare import Args, Example, Float, IArg, Output, Real, Sample, T
 from ops_core.declare.values import Ints, NotNaN
 from ops_core.dtypes import FLOAT64, widened
 from ops_core.families.clipping import clip_by_norm, whole_norm
-from ops_core.families.slices import slice_length
 from ops_core.kernels.lanes.basic import maximum, sqrt
 from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.trace import Tensor, apply, axes_of, full, where
+from ops_core.trace.reductions import slice_length
 
 
 class Limit(Args):
