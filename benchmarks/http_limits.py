@@ -159,7 +159,8 @@ def growth(options: argparse.Namespace) -> None:
 
     with running_server("--log-level=warning") as server, ThreadPoolExecutor(2) as threads:
         statuses: Counter[int] = Counter()
-        for done, total in itertools.pairwise([0, 10_000, options.calls]):
+        marks = [0, 10_000, *range(200_000, options.calls, 200_000), options.calls]
+        for done, total in itertools.pairwise(marks):
             statuses = sum(threads.map(hundred_calls, [server] * ((total - done) // 100)), statuses)
             print(f"after {total} calls: {memory(server) / MB:.1f} MB, replies {dict(statuses)}")
 

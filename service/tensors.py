@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ndops import wire
+from ndops.formats import SMALL_BYTES
 from ops_core.dtypes import NAMES, Array, by_name
 from ops_core.errors import InvalidCallError, LimitError, Location, brief
 from service.exchange import Exchange
@@ -51,8 +52,11 @@ def read_tensor(exchange: Exchange, value: Any, loc: Location, needs_data: bool 
         place = str(loc[0]) + "".join(f"[{brief(step)}]" for step in loc[1:])
         detail = f"In {place}, {error.detail[0].lower()}{error.detail[1:]}"
         raise InvalidCallError(detail, loc) from None
-    # Only a view of the body can be misaligned.
-    if type(tensor) is np.ndarray and not tensor.flags.aligned and tensor.flags.writeable:
+    if type(tensor) is not np.ndarray or len(exchange.body) <= SMALL_BYTES:
+        return tensor
+    if not (tensor.flags.c_contiguous and tensor.dtype.isnative):
+        exchange.ticket.reserve(tensor.nbytes)  # For the copy that the core will make.
+    elif not tensor.flags.aligned and tensor.flags.writeable:  # Only a view of the body can be.
         return wire.align_in_place(tensor, np.frombuffer(exchange.body, np.uint8))
     return tensor
 
