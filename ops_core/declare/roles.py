@@ -65,12 +65,12 @@ def role_of(annotation: Any) -> Role:
     return role
 
 
-def inputs_of(function: Callable[..., Any]) -> tuple[Input, ...]:
-    """`Float | None` is optional and `list[Float]` variadic. `args` is not an input."""
+def inputs_of(function: Callable[..., Any], others: tuple[str, ...] = ()) -> tuple[Input, ...]:
+    """`Float | None` is optional and `list[Float]` variadic. `args` and `others` are no inputs."""
     inputs = []
     annotations: dict[str, object] = inspect.get_annotations(function)
     for name, annotation in annotations.items():
-        if name not in ("args", "return"):
+        if name not in ("args", "return", *others):
             optional = typing.get_origin(annotation) in (typing.Union, types.UnionType)
             annotation = typing.get_args(annotation)[0] if optional else annotation
             variadic = typing.get_origin(annotation) is list
