@@ -23,7 +23,6 @@ _GATHER_COST = 12  # against a load of neighbouring elements
 
 
 class _Layout(NamedTuple):
-    along: bool
     sizes: Sizes
     items: Array
     inner: Array
@@ -34,8 +33,8 @@ def lower_reduction(
     node: Reduction,
 ) -> tuple[Callable[[tuple[Array, ...], tuple[Array, ...]], None], int, int, Variant]:
     """What runs it, its work, its scratch bytes, and its kernel."""
-    along, sizes, items, inner, item_count = _layout(node)
-    kernel = reduce_loop(node.formula, len(node.operands), node.reducer, along)
+    sizes, items, inner, item_count = _layout(node)
+    kernel = reduce_loop(node.formula, len(node.operands), node.reducer)
     state = node.reducer.start.result_dtypes
     fixed = (sizes, items, inner, node.uniforms)
     groups = [view.dtype for view in node.operands], state, node.reducer.finish.result_dtypes
@@ -93,8 +92,7 @@ def _layout(node: Reduction) -> _Layout:
     axes.append([chunks, *[0] * len(steps), 0, 0, 1])
     moving = [axes[0], *(axis for axis in axes[1:] if axis[0] > 1)]
     return _Layout(
-        along,
-        Sizes(outputs, length, tile, chunk, chunks, longest_run),
+        Sizes(along, outputs, length, tile, chunk, chunks, longest_run),
         walk_of(moving[::-1], [*(view.offset for view in node.operands), 0, 0, 0]),
         walk_of(reduced, [0] * len(steps)),
         tiles * chunks,

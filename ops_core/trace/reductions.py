@@ -4,14 +4,14 @@ import functools
 import math
 from collections.abc import Callable
 
-from ops_core.dtypes import BOOL, FLOAT64, INT32, INT64, DType, Shape
+from ops_core.dtypes import BOOL, FLOAT64, INT32, INT64, DType, Shape, widened
 from ops_core.errors import InvalidCallError, brief
 from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.kernels.lanes.formula import Formula, parameter
 from ops_core.kernels.reduce import reducers
 from ops_core.kernels.reduce.reducers import Reducer, is_finite
-from ops_core.trace import elementwise
-from ops_core.trace.autodiff import detached, differentiable, differentiable_many, no_derivative
+from ops_core.trace import elementwise, scans
+from ops_core.trace.autodiff import alias, differentiable, differentiable_many, gradients
 from ops_core.trace.nodes import Reduction
 from ops_core.trace.shapes import axes_of, without
 from ops_core.trace.tensor import Axes, Tensor, full
@@ -93,8 +93,14 @@ def _along_direction(x: Expr, norm: Expr, grad: Expr) -> Expr:
 
 def _product_of_others(x: Tensor, over: Shape) -> Tensor:
     rest, odd = fold(reducers.product_apart(x.dtype), x, over)
-    wide = elementwise.apply(_leave_out, x, rest, odd, dtype=x.dtype)
-    return differentiable(wide, [x], no_derivative)
+    others = elementwise.apply(_leave_out, x, rest, odd, dtype=widened(x.dtype))
+
+    def pullback(grad: Tensor) -> list[Tensor]:
+        source = alias(x)
+        before, after = (scans.cumprod(source, over, True, reverse) for reverse in (False, True))
+        return gradients([before * after], [grad], [source])
+
+    return differentiable(others, [x], pullback)
 
 
 def _leave_out(x: Expr, rest: Expr, odd: Expr) -> Expr:
@@ -121,18 +127,19 @@ def moments(x: Tensor, axes: Axes, keep_dims: bool = False) -> list[Tensor]:
     if x.dtype == FLOAT64 or not length:
         mean = reduce("mean", x, over, True, FLOAT64)
         deviations = x - mean
-        kept = [mean, reduce("mean", deviations * deviations, over, True)]
+        variance = reduce("mean", deviations * deviations, over, True)
     else:
         # In float64 any one value of the slice is near enough to the mean, so one pass will do.
         first = x[tuple(slice(1 if axis in over else None) for axis in range(x.ndim))]
-        pivot = elementwise.apply(finite_or_zero, detached(first), dtype=FLOAT64)
+        pivot = elementwise.apply(finite_or_zero, first, dtype=FLOAT64)
         offset, variance = fold(reducers.spread(), x - pivot, over)
+        mean = pivot + offset
 
-        def pullback(mean_grad: Tensor, variance_grad: Tensor) -> list[Tensor]:
-            slope = variance_grad * (2 / length)
-            return [(x - kept[0]) * slope + mean_grad / length]
+    def pullback(mean_grad: Tensor, variance_grad: Tensor) -> list[Tensor]:
+        share = 1 / max(length, 1)
+        return [(x - kept[0]) * (variance_grad * (2 * share)) + mean_grad * share]
 
-        kept = differentiable_many([pivot + offset, variance], [x], pullback)
+    kept = differentiable_many([mean, variance], [x], pullback)
     return [moment.reshape(without(x.shape, over, keep_dims)) for moment in kept]
 
 

@@ -15,7 +15,7 @@ from ops_core.kernels.lanes.expr import Expr, cast, lane_numbers, select, shuffl
 from ops_core.kernels.lanes.formula import Formula
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.reduce.reducers import Reducer, State
-from ops_core.kernels.simd import device, load_each, splat, stack, store_each
+from ops_core.kernels.simd import load_each, splat, stack, store_each
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import advance, seek
 
@@ -24,6 +24,7 @@ _ITEM_RANK = MAX_RANK + 3
 
 
 class Sizes(NamedTuple):
+    along: bool
     outputs: int
     slice: int  # values in one output
     tile: int
@@ -33,9 +34,7 @@ class Sizes(NamedTuple):
 
 
 @kernel_family
-def reduce_loop(
-    formula: Formula, operand_count: int, reducer: Reducer, along: bool
-) -> Callable[..., None]:
+def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Callable[..., None]:
     """`items` walks the tiles. After the operands' strides it has those of the item's first
     column, first output and chunk. `inner` walks one slice. With `merging`, an item is instead a
     vector of outputs, to be finished from `partials`.
@@ -43,10 +42,16 @@ def reduce_loop(
     parts, merge = len(reducer.start.results), reducer.merge
     begin = lanewise(lambda _: reducer.start())
     finish = lanewise(lambda state, count: reducer.finish(state, cast(count, FLOAT64)))
-    fold = (_fold_along if along else _fold_across)(formula, reducer)
     merge_neighbours = lanewise(lambda a, b: merge(_every_other(a, b, 0), _every_other(a, b, 1)))
-    slot_width = 1 if along else LANES
-    tracked = operand_count + 3
+    middle, tracked = parts // 2, operand_count + 3
+
+    @lanewise
+    def step(state: State, values: State, uniforms: State, position: Expr) -> Any:
+        return reducer.step(state, formula(values, uniforms), position)
+
+    @lanewise
+    def step_along(state: State, values: State, uniforms: State, position: Expr) -> Any:
+        return step(state, values, uniforms, position + cast(lane_numbers(), INT64))
 
     def body(
         start: int,
@@ -63,7 +68,7 @@ def reduce_loop(
         fresh = begin(splat(0))
         held = (
             stack(WIDEST_TILE, fresh[0]),
-            stack(WIDEST_TILE, fresh[parts // 2]),
+            stack(WIDEST_TILE, fresh[middle]),
             stack(WIDEST_TILE, fresh[-1]),
         )[:parts]
         zeros, ones = stack(parts, items), stack(parts, items)
@@ -84,12 +89,13 @@ def reduce_loop(
         output_steps, value_steps = stack(operand_count, items), stack(operand_count, items)
         for k in range(operand_count):
             output_steps[k], value_steps[k] = items[0, 1 + k], inner[0, 1 + k]
-        row_length = inner[0, 0]
+        row_length, along = inner[0, 0], sizes.along
+        slot_width = 1 if along else LANES
         seek(items, start, item_counters, item)
         for _ in range(start, stop):
             width = min(sizes.tile, items[0, 0] - item[operand_count])
             output, chunk = item[operand_count + 1], item[operand_count + 2]
-            slots = (width + slot_width - 1) // slot_width
+            slots = width if along else (width + LANES - 1) // LANES
             for slot in range(LANES if along else slots):
                 store_each(held, slot * LANES, fresh, LANES, False)
 
@@ -106,8 +112,21 @@ def reduce_loop(
                         moved = column * value_steps[k] + first * output_steps[k]
                         cursors[k] = item[k] + row[k] + moved
                     state = load_each(held, zeros, ones, slot * LANES, LANES)
-                    place = (cursors, value_steps, output_steps)
-                    state = fold(state, operands, uniforms, place, position, run, width - first)
+                    at = 0
+                    while along and at + LANES <= run:
+                        values = load_each(operands, cursors, value_steps, at, LANES)
+                        state = step_along(state, values, uniforms, position + at)
+                        at += LANES
+                    if along and at < run:
+                        values = load_each(operands, cursors, value_steps, at, run - at)
+                        stepped = step_along(state, values, uniforms, position + at)
+                        state = _in_first_lanes(run - at, stepped, state)
+                    while not along and at < run:
+                        values = load_each(operands, cursors, output_steps, 0, width - first)
+                        state = step(state, values, uniforms, position + at)
+                        for k in range(operand_count):
+                            cursors[k] += value_steps[k]
+                        at += 1
                     store_each(held, slot * LANES, state, LANES, False)
                 position, column = position + run, column + run
                 if column == row_length:
@@ -140,49 +159,7 @@ def _every_other(a: State, b: State, first: int) -> list[Expr]:
     return [shuffle(left, right, lanes) for left, right in zip(a, b, strict=True)]
 
 
-def _fold_along(formula: Formula, reducer: Reducer) -> Callable[..., Any]:
-    @lanewise
-    def step(state: State, values: State, uniforms: State, position: Expr) -> State:
-        positions = position + cast(lane_numbers(), INT64)
-        return reducer.step(state, formula(values, uniforms), positions)
-
-    @lanewise
-    def in_first_lanes(count: Expr, new: State, old: State) -> State:
-        is_live = lane_numbers() < cast(count, INT32)
-        return tuple(select(is_live, a, b) for a, b in zip(new, old, strict=True))
-
-    @device
-    def fold(
-        state: Any, operands: Any, uniforms: Any, place: Any, position: int, run: int, width: int
-    ) -> Any:
-        cursors, value_steps, _ = place
-        at = 0
-        while at + LANES <= run:
-            values = load_each(operands, cursors, value_steps, at, LANES)
-            state = step(state, values, uniforms, position + at)
-            at += LANES
-        if at < run:
-            values = load_each(operands, cursors, value_steps, at, run - at)
-            state = in_first_lanes(run - at, step(state, values, uniforms, position + at), state)
-        return state
-
-    return fold
-
-
-def _fold_across(formula: Formula, reducer: Reducer) -> Callable[..., Any]:
-    @lanewise
-    def step(state: State, values: State, uniforms: State, position: Expr) -> State:
-        return reducer.step(state, formula(values, uniforms), position)
-
-    @device
-    def fold(
-        state: Any, operands: Any, uniforms: Any, place: Any, position: int, run: int, width: int
-    ) -> Any:
-        cursors, value_steps, output_steps = place
-        for at in range(position, position + run):
-            state = step(state, load_each(operands, cursors, output_steps, 0, width), uniforms, at)
-            for k in range(len(cursors)):
-                cursors[k] += value_steps[k]
-        return state
-
-    return fold
+@lanewise
+def _in_first_lanes(count: Expr, new: State, old: State) -> State:
+    is_live = lane_numbers() < cast(count, INT32)
+    return tuple(select(is_live, a, b) for a, b in zip(new, old, strict=True))

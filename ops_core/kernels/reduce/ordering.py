@@ -1,7 +1,7 @@
 """Integers that sort as values do, with NaN first whichever end is sought and both zeros equal."""
 
 from ops_core.dtypes import INT32, INT64, UINT32, UINT64, is_float
-from ops_core.kernels.lanes.expr import Expr, bitcast, cast, select
+from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, select
 
 
 def rank_largest(x: Expr) -> Expr:
@@ -12,7 +12,7 @@ def rank_largest(x: Expr) -> Expr:
         size = bitcast(abs(x), signed)
         return select(x != x, highest, select(x < 0, -size, size))
     if x.dtype in (UINT32, UINT64):
-        return bitcast(x, signed) ^ ~highest
+        return bitcast(x, signed) ^ constant(~highest, signed)
     return cast(x, signed)
 
 

@@ -235,3 +235,20 @@ def product_apart(dtype: DType) -> Reducer:
         lambda a, b: join(a[0] * b[0], a[1], b[1]),
         lambda state, _: [state[0], cast(state[1], FLOAT64)],
     )
+
+
+@functools.cache
+def recurrence(dtype: DType) -> Reducer:
+    """For scans only: from 0, `r = factor * r + term`. A state is one such step for many."""
+    state, later = ([parameter(FLOAT64), parameter(FLOAT64)] for _ in range(2))
+    values = [parameter(dtype), parameter(dtype)]
+
+    def followed_by(factor: Expr, term: Expr) -> State:
+        return [factor * state[0], select(state[1] == 0, term, fma(factor, state[1], term))]
+
+    return Reducer(
+        Formula.of([], [constant(1, FLOAT64), constant(0, FLOAT64)]),
+        Formula.of([*state, *values, parameter(INT64)], followed_by(*values)),
+        Formula.of([*state, *later], followed_by(*later)),
+        Formula.of([*state, parameter(FLOAT64)], [cast(state[1], dtype)]),
+    )

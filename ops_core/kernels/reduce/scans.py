@@ -1,0 +1,120 @@
+"""The loop behind cumulative ops, on tensors seen as [outer, length, inner]."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ops_core.dtypes import INT32, Array
+from ops_core.kernels.kernel import kernel_family
+from ops_core.kernels.lanes.expr import Expr, cast, constant, lane_numbers, select, shuffle
+from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.reduce.reducers import Reducer, State
+from ops_core.kernels.simd import get, load, load_each, put, splat, stack, store, store_each
+from ops_core.kernels.target import LANES
+
+WIDEST_TILE = 1024
+ACROSS, ALONG, ONE_BY_ONE = range(3)
+
+
+class Scan(NamedTuple):
+    way: int  # an item is a tile of columns for ACROSS, and else a row, with `inner` 1
+    length: int
+    inner: int
+    tile: int
+    exclusive: int
+    reverse: bool
+
+
+@kernel_family
+def scan_loop(reducer: Reducer) -> Callable[..., None]:
+    """The reducer takes one value from `first` or, if it takes two, one from `second` too."""
+    parts = len(reducer.start.results)
+    dtypes = reducer.step.parameters[parts:]
+    begin = lanewise(lambda _: reducer.start())
+
+    @lanewise
+    def step(state: State, first: Expr, second: Expr) -> State:
+        values = [*[first, second][: len(dtypes) - 1], constant(0, dtypes[-1])]
+        return reducer.step(
+            state, [cast(x, dtype) for x, dtype in zip(values, dtypes, strict=True)]
+        )
+
+    @lanewise
+    def finish(state: State) -> Expr:
+        result: Expr = reducer.finish(state, constant(1, reducer.finish.parameters[-1]))[0]
+        return result
+
+    @lanewise
+    def lifted(first: Expr, second: Expr, count: Expr) -> State:
+        is_live, fresh = lane_numbers() < cast(count, INT32), reducer.start()
+        return [
+            select(is_live, *pair) for pair in zip(step(fresh, first, second), fresh, strict=True)
+        ]
+
+    forwards = lanewise(lambda carry, states: _running(reducer, carry, states, -1))
+    backwards = lanewise(lambda carry, states: _running(reducer, carry, states, 1))
+
+    def body(start: int, stop: int, scan: Scan, first: Array, second: Array, out: Array) -> None:
+        fresh, alone = begin(splat(0)), begin(0)
+        held = (stack(WIDEST_TILE, fresh[0]), stack(WIDEST_TILE, fresh[-1]))[:parts]
+        zeros, ones = stack(parts, start), stack(parts, start)
+        for part in range(parts):
+            zeros[part], ones[part] = 0, 1
+        # An exclusive scan skips the last value, and writes each result one place further on.
+        taken = scan.length - scan.exclusive
+        stride = -scan.inner if scan.reverse else scan.inner
+        head, shift = (1 - scan.length) * stride if scan.reverse else 0, scan.exclusive * stride
+        tiles = (scan.inner + scan.tile - 1) // scan.tile
+        outer, left = start // tiles, start % tiles * scan.tile
+        for _ in range(start, stop):
+            at = outer * scan.length * scan.inner + left + head
+            if scan.way == ACROSS:
+                width = min(scan.tile, scan.inner - left)
+                for column in range(0, width, LANES):
+                    store_each(held, column, fresh, LANES, False)
+                    if scan.exclusive:
+                        store(out, at + column, finish(fresh), width - column)
+                for _ in range(taken):
+                    for column in range(0, width, LANES):
+                        here, count = at + column, width - column
+                        state = load_each(held, zeros, ones, column, LANES)
+                        state = step(state, load(first, here, count), load(second, here, count))
+                        store_each(held, column, state, LANES, False)
+                        store(out, here + shift, finish(state), count)
+                    at += stride
+            else:
+                put(out, at, finish(alone))
+                if scan.way == ONE_BY_ONE:
+                    single = alone
+                    for _ in range(taken):
+                        single = step(single, get(first, at), get(second, at))
+                        put(out, at + shift, finish(single))
+                        at += stride
+                else:
+                    carry = fresh
+                    for done in range(0, taken, LANES):
+                        count = min(LANES, taken - done)
+                        here = at - done - count + 1 if scan.reverse else at + done
+                        state = lifted(load(first, here, count), load(second, here, count), count)
+                        if scan.reverse:
+                            state, carry = backwards(carry, state)
+                        else:
+                            state, carry = forwards(carry, state)
+                        store(out, here + shift, finish(state), count)
+            left += scan.tile
+            if left >= scan.inner:
+                outer, left = outer + 1, 0
+
+    return body
+
+
+def _running(reducer: Reducer, carry: State, states: State, earlier: int) -> tuple[State, State]:
+    """Each lane merged with all on its `earlier` side and the carry, and the next carry."""
+    fresh, distance = reducer.start(), 1
+    while distance < LANES:
+        sources = [lane + earlier * distance for lane in range(LANES)]
+        lanes = [source if 0 <= source < LANES else LANES for source in sources]
+        moved = [shuffle(part, none, lanes) for part, none in zip(states, fresh, strict=True)]
+        states, distance = reducer.merge(moved, states), distance * 2
+    last = [LANES - 1 if earlier < 0 else 0] * LANES
+    whole = [shuffle(part, part, last) for part in states]
+    return reducer.merge(carry, states), reducer.merge(carry, whole)

@@ -1,0 +1,148 @@
+"""Loops that pick values out: the few best of each row, and the distinct ones."""
+
+from typing import Any
+
+from ops_core.dtypes import INT32, Array
+from ops_core.kernels.kernel import kernel
+from ops_core.kernels.lanes.basic import cast_like, max_across, maximum, where
+from ops_core.kernels.lanes.expr import Expr, cast, constant, lane_numbers, select
+from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.reduce.ordering import rank_largest
+from ops_core.kernels.reduce.reducers import limits
+from ops_core.kernels.simd import device, get, lane, load, mask_bits, splat, stack, store
+from ops_core.kernels.target import LANES
+
+MOST_KEPT = 128
+_MOST_GROUPS = 2 * MOST_KEPT
+_LONGEST_SURVEY = 2**16
+
+_lowest = lanewise(lambda model: constant(limits(model.dtype)[0], model.dtype))
+_rank = lanewise(rank_largest)
+
+
+@lanewise
+def _signed_rank(x: Expr, flip: Expr) -> Expr:
+    rank = rank_largest(x)
+    return rank ^ cast(flip, rank.dtype)
+
+
+@lanewise
+def _live_rank(x: Expr, flip: Expr, count: Expr) -> Expr:
+    rank = _signed_rank(x, flip)
+    return select(lane_numbers() < cast(count, INT32), rank, _lowest(rank))
+
+
+@lanewise
+def _lowest_lane(bits: Expr) -> Expr:
+    only = bits & -bits
+    planes = enumerate((0xAAAA, 0xCCCC, 0xF0F0, 0xFF00))
+    return sum((select((only & plane) != 0, 1 << k, 0) for k, plane in planes), bits & 0)
+
+
+@device
+def _floor(x: Array, origin: int, length: int, flip: int, k: int, peaks: Array) -> Any:
+    """A rank that `k` values reach: the k-th best of the peaks of about `2 * k` groups."""
+    floor = _lowest(load(peaks, 0))
+    groups = min(2 * k + LANES - 1, length + LANES - 1) // LANES * LANES
+    for group in range(0, groups, LANES):
+        peak = floor
+        for at in range(group, length, groups):
+            count = min(LANES, length - at)
+            peak = maximum(peak, _live_rank(load(x, origin + at, count), flip, count))
+        store(peaks, group, peak)
+    for group in range(0, groups, LANES):
+        peak = load(peaks, group)
+        reached_by = peak & 0
+        for other in range(groups):
+            reached_by = where(peak <= peaks[other], reached_by + 1, reached_by)
+        floor = where(reached_by >= k, maximum(floor, peak), floor)
+    return lane(max_across(floor), 0)
+
+
+@kernel
+def best_of_rows(start: int, stop: int, x: Array, flip: int, positions: Array) -> None:
+    """The best first, and the earlier of equals. `flip` is 0 for the largest, or else -1."""
+    length, k = x.shape[1], positions.shape[1]
+    model = _rank(get(x, 0))
+    peaks, ranks = stack(_MOST_GROUPS, model), stack(MOST_KEPT, model)
+    for row in range(start, stop):
+        origin, held = row * length, 0
+        floor = splat(_floor(x, origin, min(length, _LONGEST_SURVEY), flip, k, peaks))
+        for at in range(0, length, LANES):
+            count = min(LANES, length - at)
+            found = _signed_rank(load(x, origin + at, count), flip)
+            bits = mask_bits(found > floor if held == k else found >= floor) & ((1 << count) - 1)
+            while bits:
+                position = at + _lowest_lane(bits)
+                bits &= bits - 1
+                rank = _signed_rank(get(x, origin + position), flip)
+                if held == k and rank <= ranks[k - 1]:
+                    continue
+                held = min(held + 1, k)
+                place = held - 1
+                while place and ranks[place - 1] < rank:
+                    ranks[place], positions[row, place] = (
+                        ranks[place - 1],
+                        positions[row, place - 1],
+                    )
+                    place -= 1
+                ranks[place], positions[row, place] = rank, position
+                if held == k:
+                    floor = splat(ranks[k - 1])
+
+
+@device
+def _slot(table: Array, bits: int, salt: int, rank: Any) -> int:
+    """Where the rank is, or belongs. A slot is a rank, then its number or -1."""
+    mixed = (rank ^ (rank >> 32)) * salt
+    slot = ((mixed ^ (mixed >> 29)) * salt) >> (64 - bits)
+    while True:
+        slot &= (1 << bits) - 1
+        if table[slot, 1] < 0 or table[slot, 0] == rank:
+            return slot
+        slot += 1
+
+
+@kernel
+def number_distinct(start: int, stop: int, x: Array, salt: int, table: Array, found: Array) -> None:
+    """As one item. Numbers the values by first appearance, in a hash table that grows as needed.
+
+    `found` gets each value's number, then where each number first stands, and last their count.
+    `table` needs a power of two of rows, at least twice as many as there are values.
+    """
+    size, distinct, bits, room = len(x), 0, 0, 0
+    for position in range(size):
+        if distinct == room:
+            while 1 << bits < min(len(table), max(16 * distinct, 1024)):
+                bits += 1
+            room = size if 1 << bits == len(table) else 1 << (bits - 2)
+            for slot in range(1 << bits):
+                table[slot, 1] = -1
+            for number in range(distinct):
+                rank = cast_like(_rank(get(x, found[size + number])), salt)
+                slot = _slot(table, bits, salt, rank)
+                table[slot, 0], table[slot, 1] = rank, number
+        rank = cast_like(_rank(get(x, position)), salt)
+        slot = _slot(table, bits, salt, rank)
+        if table[slot, 1] < 0:
+            table[slot, 0], table[slot, 1] = rank, distinct
+            found[size + distinct] = position
+            distinct += 1
+        found[position] = table[slot, 1]
+    found[2 * size] = distinct
+
+
+@kernel
+def count_indices(start: int, stop: int, indices: Array, counts: Array, fault: Array) -> None:
+    """An item is an even share of the indices, counted into its own row."""
+    shares, extent = counts.shape
+    share = (len(indices) + shares - 1) // shares
+    for row in range(start, stop):
+        for index in range(extent):
+            counts[row, index] = 0
+        for place in range(row * share, min((row + 1) * share, len(indices))):
+            index = get(indices, place)
+            if not 0 <= index < extent:
+                fault[0] = 1
+                return
+            counts[row, index] += 1

@@ -1,0 +1,255 @@
+"""Reductions of the rows that share a segment id."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from ops_core.declare import (
+    Args,
+    Example,
+    Float,
+    IArg,
+    Index,
+    Number,
+    Output,
+    Real,
+    Sample,
+    dtype_of,
+    op,
+    pull_back,
+)
+from ops_core.declare.arguments import Slot
+from ops_core.declare.values import Count
+from ops_core.dtypes import FLOAT64, is_float, widened
+from ops_core.errors import InvalidCallError, brief
+from ops_core.families.indexing import Combination, scatter, take
+from ops_core.families.reducing import squeezed
+from ops_core.families.selection import occurrences
+from ops_core.kernels.lanes.basic import maximum, sqrt
+from ops_core.kernels.reduce.reducers import limits
+from ops_core.trace import Tensor, apply, constant, detached, differentiable, full, require, where
+from ops_core.trace.reductions import is_extreme
+
+
+class Segments(NamedTuple):
+    x: Tensor
+    ids: Tensor  # one for each row of `x`
+    number: int
+    are_sorted: bool
+
+    def combined(self, how: Combination, start: float, x: Tensor) -> Tensor:
+        return scatter(full((self.number, *x.shape[1:]), start, x.dtype), self.ids, x, 0, how)
+
+    def sizes(self) -> Tensor:
+        return occurrences(self.ids, self.number).reshape((self.number, *[1] * (self.x.ndim - 1)))
+
+
+def _sum(segments: Segments) -> Tensor:
+    return segments.combined("add", 0, segments.x)
+
+
+def _prod(segments: Segments) -> Tensor:
+    return segments.combined("mul", 1, segments.x)
+
+
+def _divided_sum(segments: Segments, by_root: bool) -> Tensor:
+    wide = widened(segments.x.dtype)
+    sizes = apply(maximum, segments.sizes(), 1).astype(FLOAT64)
+    divisors = (apply(sqrt, sizes) if by_root else sizes).astype(wide)
+    return segments.combined("add", 0, segments.x.astype(wide)) / divisors
+
+
+def _extreme(segments: Segments, is_max: bool) -> Tensor:
+    x, start = segments.x, limits(segments.x.dtype)[not is_max]
+    extremes = segments.combined("max" if is_max else "min", start, x)
+    empty = np.array(0 if segments.are_sorted else start, x.dtype)
+    if is_float(x.dtype):
+        empty = np.nextafter(empty, np.zeros_like(empty))
+
+    def pullback(grad: Tensor) -> list[Tensor]:
+        wins = apply(is_extreme, x, take(detached(extremes), segments.ids, 0))
+        return [where(wins, take(grad, segments.ids, 0), 0)]
+
+    result = where(segments.sizes() == 0, constant(empty, x.dtype), extremes)
+    return differentiable(result, [x], pullback)
+
+
+def _rows_and_ids(x: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
+    if ids.ndim and ids.shape == x.shape[: ids.ndim]:
+        return x.reshape((ids.size, *x.shape[ids.ndim :])), ids.reshape((ids.size,))
+    if x.ndim and squeezed(ids.shape) == squeezed(x.shape[:1]):
+        return x, ids.reshape((ids.size,))
+    raise InvalidCallError(
+        f"segment_ids has shape {brief(ids.shape)}, but must have an id for each row of x, "
+        f"whose shape is {brief(x.shape)}."
+    )
+
+
+def _sorted_count(ids: Tensor) -> int:
+    if not ids.size:
+        return 0
+    require(ids[:-1] <= ids[1:], "segment_ids must not decrease; else use the unsorted_ op.")
+    return max(0, ids[-1].ints()[0] + 1)
+
+
+class Unsorted(Args):
+    num_segments: Annotated[Count | None, IArg(0)] = Field(
+        None, description="The rows of the result, unless the input of that name gives them."
+    )
+
+
+class SortedBackward(Args):
+    ignored: ClassVar[tuple[Slot, ...]] = (IArg(0),)
+
+
+def _given_count(given: Tensor | None, args: Unsorted) -> int | None:
+    if given is None:
+        return args.num_segments
+    if given.size != 1 or given.ints()[0] < 0:
+        raise InvalidCallError("The input num_segments must be one integer, 0 or more.")
+    return given.ints()[0]
+
+
+class _Kind(NamedTuple):
+    name: str
+    what: str
+    rule: Callable[[Segments], Tensor]
+    operand: Any
+    results: list[float]  # for `_X` and `_IDS`
+    grads: list[float]  # and an upstream gradient of ones
+    empty: str
+    note: str = ""
+
+
+_X, _IDS = [1, 3, 2, 2, 5], [0, 0, 0, 0, 1]
+_SORTED_SAMPLE, _UNSORTED_SAMPLE = [0, 0, 0, 2, 3, 3, 3], [3, 0, 2, 0, 3, 3, 0]
+_TIES = " As in ND4J, each of several equal extremes takes the whole gradient."
+
+
+def _samples(ids: list[int], *grad_rows: int, **args: Any) -> list[Sample]:
+    return [
+        Sample([(len(ids), *row), ids, *[(rows, *row) for rows in grad_rows]], **args)
+        for row in ((37,), ())
+    ]
+
+
+def _names(name: str, in_tensorflow: bool) -> dict[str, Any]:
+    java = name.title().replace("_", "")
+    return {"name": name, "java": java, "tensorflow": [java] if in_tensorflow else []}
+
+
+def _declare(function: Callable[..., Any], doc: str, kind: _Kind, **details: Any) -> Any:
+    function.__doc__ = doc
+    function.__annotations__["x"] = Float if details["name"].endswith("_bp") else kind.operand
+    return op(**details)(function)
+
+
+def _declare_bp(function: Callable[..., Any], forward: Any, kind: _Kind, ids: list[int]) -> None:
+    _declare(
+        function,
+        f"The gradient of `{forward.name}`, given the upstream gradient `grad`.\n\nThe ids may "
+        "come in any order. The second output is a copy of them, which ND4J's callers expect.",
+        kind,
+        **_names(f"{forward.name}_bp", False),
+        outputs=["x_grad", Output("segment_ids", dtype_of("segment_ids"))],
+        examples=[Example([_X, _IDS, [1, 1]], [kind.grads, _IDS])],
+        samples=_samples(ids, 4),
+    ).forward = forward
+
+
+def _gradients(kind: _Kind, x: Tensor, ids: Tensor, grad: Tensor, count: int | None) -> Any:
+    rows = count if count is not None else grad.shape[0] if grad.ndim else 1
+
+    def forward(x: Tensor) -> Tensor:
+        return kind.rule(Segments(*_rows_and_ids(x, ids), rows, False))
+
+    return [*pull_back(forward, [x], grad), ids]
+
+
+def _declare_sorted(kind: _Kind) -> None:
+    def forward(x: Number, segment_ids: Index) -> Tensor:
+        rows, ids = _rows_and_ids(x, segment_ids)
+        return kind.rule(Segments(rows, ids, _sorted_count(ids), True))
+
+    def backward(x: Float, segment_ids: Index, grad: Float, args: SortedBackward) -> Any:
+        return _gradients(kind, x, segment_ids, grad, None)
+
+    declared = _declare(
+        forward,
+        f"{kind.what} of each run of rows that share an id.\n\nThe ids start from 0 and must not "
+        f"decrease. An id that has no rows gives {int(kind.name == 'prod')}.{kind.note}",
+        kind,
+        **_names(f"segment_{kind.name}", True),
+        examples=[Example([_X, _IDS], [kind.results])],
+        samples=_samples(_SORTED_SAMPLE),
+    )
+    _declare_bp(backward, declared, kind, _SORTED_SAMPLE)
+
+
+def _declare_unsorted(kind: _Kind) -> None:
+    def forward(
+        x: Number, segment_ids: Index, num_segments: Index | None, args: Unsorted
+    ) -> Tensor:
+        count = _given_count(num_segments, args)
+        if count is None:
+            raise InvalidCallError("num_segments is needed: in args, as iArgs[0] or as an input.")
+        return kind.rule(Segments(*_rows_and_ids(x, segment_ids), count, False))
+
+    def backward(
+        x: Float, segment_ids: Index, grad: Float, num_segments: Index | None, args: Unsorted
+    ) -> Any:
+        return _gradients(kind, x, segment_ids, grad, _given_count(num_segments, args))
+
+    declared = _declare(
+        forward,
+        f"{kind.what} of the rows that share an id, in any order.\n\nAn id outside 0 to "
+        f"`num_segments - 1` is refused. One that has no rows gives {kind.empty}.{kind.note}",
+        kind,
+        **_names(f"unsorted_segment_{kind.name}", kind.operand is Number),
+        examples=[Example([_X[::-1], _IDS[::-1]], [kind.results], num_segments=2)],
+        samples=_samples([*_UNSORTED_SAMPLE, 1], num_segments=4),
+    )
+    _declare_bp(backward, declared, kind, _UNSORTED_SAMPLE)
+
+
+for _kind in (
+    _Kind("sum", "The sum", _sum, Number, [8, 5], [1] * 5, "0"),
+    _Kind("prod", "The product", _prod, Number, [12, 5], [12, 4, 6, 6, 1], "1"),
+    _Kind(
+        "mean", "The mean", lambda s: _divided_sum(s, False), Real, [2, 5], [0.25] * 4 + [1], "0"
+    ),
+    _Kind(
+        "sqrt_n",
+        "The sum, over the root of the count,",
+        lambda s: _divided_sum(s, True),
+        Real,
+        [4, 5],
+        [0.5] * 4 + [1],
+        "0",
+    ),
+    _Kind(
+        "max",
+        "The maximum",
+        lambda s: _extreme(s, True),
+        Number,
+        [3, 5],
+        [0, 1, 0, 0, 1],
+        "the lowest finite value",
+        _TIES,
+    ),
+    _Kind(
+        "min",
+        "The minimum",
+        lambda s: _extreme(s, False),
+        Number,
+        [1, 5],
+        [1, 0, 0, 0, 1],
+        "the highest finite value",
+        _TIES,
+    ),
+):
+    _declare_unsorted(_kind)
+    if _kind.name != "sqrt_n":
+        _declare_sorted(_kind)

@@ -1,0 +1,93 @@
+"""Cumulative sums and products over sorted axes, taken together in row-major order."""
+
+import math
+from collections.abc import Sequence
+
+from ops_core.dtypes import FLOAT64, Array, Shape, widened
+from ops_core.kernels.reduce import reducers
+from ops_core.kernels.reduce.reducers import Reducer
+from ops_core.kernels.reduce.scans import ACROSS, ALONG, ONE_BY_ONE, WIDEST_TILE, Scan, scan_loop
+from ops_core.kernels.target import LANES
+from ops_core.trace.autodiff import differentiable
+from ops_core.trace.routines import compute
+from ops_core.trace.tensor import Tensor
+
+_SHORTEST_VECTOR_ROW = 6
+_NARROWEST_TILE = 128
+_ENOUGH_ITEMS = 4
+
+
+class Slices:
+    """Sees a shape as [outer, length, inner], where a slice over `axes` lies along the middle."""
+
+    def __init__(self, shape: Shape, axes: Shape) -> None:
+        end = max(axes, default=-1) + 1
+        before = [axis for axis in range(end) if axis not in axes]
+        groups = (before, axes, range(end, len(shape)))
+        self._order = [axis for group in groups for axis in group]
+        self._moved = [shape[axis] for axis in self._order]
+        self.shape = tuple(math.prod(shape[axis] for axis in group) for group in groups)
+
+    def lined_up(self, x: Tensor) -> Tensor:
+        return x.transpose(self._order).reshape(self.shape)
+
+    def restored(self, x: Tensor) -> Tensor:
+        inverse = sorted(range(len(self._order)), key=self._order.__getitem__)
+        return x.reshape(self._moved).transpose(inverse)
+
+
+def cumsum(x: Tensor, axes: Shape, exclusive: bool = False, reverse: bool = False) -> Tensor:
+    sums = _scan(reducers.total(x.dtype, x.dtype), [x], axes, exclusive, reverse)
+    return differentiable(sums, [x], lambda grad: [cumsum(grad, axes, exclusive, not reverse)])
+
+
+def cumprod(x: Tensor, axes: Shape, exclusive: bool = False, reverse: bool = False) -> Tensor:
+    def pullback(grad: Tensor) -> list[Tensor]:
+        # The factors before a value, times a sum over those after it: nothing is divided.
+        wide, grad = x.astype(widened(x.dtype)), grad.astype(widened(x.dtype))
+        later = _recurrence(wide, grad if exclusive else wide * grad, axes, not reverse)
+        return [cumprod(wide, axes, True, reverse) * (later if exclusive else grad + later)]
+
+    reducer = reducers.product(x.dtype, x.dtype)
+    products = _scan(reducer, [x], axes, exclusive, reverse, in_order=x.dtype == FLOAT64)
+    return differentiable(products, [x], pullback)
+
+
+def _recurrence(factors: Tensor, terms: Tensor, axes: Shape, reverse: bool) -> Tensor:
+    """Starts at 0, and `r[i + 1] = factors[i] * r[i] + terms[i]`."""
+
+    def pullback(grad: Tensor) -> list[Tensor]:
+        carried = _recurrence(factors, grad, axes, not reverse)
+        return [carried * result, carried]
+
+    reducer, in_order = reducers.recurrence(terms.dtype), terms.dtype == FLOAT64
+    scanned = _scan(reducer, [factors, terms], axes, True, reverse, in_order)
+    result = differentiable(scanned, [factors, terms], pullback)
+    return result
+
+
+def _scan(
+    reducer: Reducer,
+    operands: Sequence[Tensor],
+    axes: Shape,
+    exclusive: bool,
+    reverse: bool,
+    in_order: bool = False,
+) -> Tensor:
+    """`in_order` is for products, where a regrouped part could overflow though no result does."""
+    if not operands[0].size:
+        return operands[0]
+    slices = Slices(operands[0].shape, axes)
+    outer, length, inner = slices.shape
+    one_by_one = in_order or length < _SHORTEST_VECTOR_ROW
+    way = ACROSS if inner > 1 else ONE_BY_ONE if one_by_one else ALONG
+    wanted = min(-(-_ENOUGH_ITEMS // outer), inner // _NARROWEST_TILE)
+    tile = -(-inner // (LANES * max(wanted, -(-inner // WIDEST_TILE)))) * LANES
+    scan, loop = Scan(way, length, inner, tile, int(exclusive), reverse), scan_loop(reducer)
+    items, size = outer * -(-inner // tile), outer * length * inner
+
+    def run(*arrays: Array) -> None:
+        loop(items, 4 * size // items + 64, scan, arrays[0], arrays[-2], arrays[-1])
+
+    lined_up = [slices.lined_up(x) for x in operands]
+    return slices.restored(compute(run, lined_up, lined_up[0].spec, work=size))
