@@ -141,6 +141,8 @@ class Op:
         ]
         results = present(self.function(*values, args))
         listed = listed_outputs(self.outputs, known, len(results))
+        if self.outputs[0].is_guess:
+            return [(name, y) for (name, _), y in zip(listed, results, strict=True)]
         return [(name, y.astype(dtype)) for (name, dtype), y in zip(listed, results, strict=True)]
 
     def _by_name(self, given: Mapping[Any, Any]) -> list[tuple[int, Any]]:

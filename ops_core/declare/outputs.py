@@ -27,6 +27,7 @@ class Output:
     dtype: DType | Callable[[Known], DType] | None = None
     count: Callable[[Known], int] | None = None
     variadic: bool = False
+    is_guess: bool = False  # shapes decide the dtype, so the result is not cast
 
     def dtype_for(self, known: Known) -> DType:
         if self.dtype is None:

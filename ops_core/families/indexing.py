@@ -24,12 +24,12 @@ from ops_core.dtypes import (
 )
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families.sequences import arange
-from ops_core.kernels import gathering, memory, scattering
+from ops_core.kernels import gathering, scattering
 from ops_core.kernels.gathering import Lookup
 from ops_core.kernels.kernel import scratch
 from ops_core.kernels.pool import thread_count
 from ops_core.kernels.runtime.signature import Scratch
-from ops_core.trace import Tensor, axis_of, compute, differentiable, full, where
+from ops_core.trace import Tensor, axis_of, compute, compute_many, differentiable, full, where
 from ops_core.trace.elementwise import copy
 from ops_core.trace.nodes import Routine
 from ops_core.trace.recording import current_trace
@@ -96,6 +96,25 @@ def scatter_along(
     lookup = _elements(base.shape, indices.shape, axis, negative)
     check_updates(updates, indices.shape)
     return _scatter(base, indices.astype(INT64), updates.astype(base.dtype), lookup, how)
+
+
+def flat_indices(coordinates: Tensor, extents: Shape, negative: bool = False) -> Tensor:
+    """For coordinates along the last axis, their places in a C-order array of those extents."""
+    spec, bounds = Spec(INT64, coordinates.shape[:-1]), np.array(extents, INT64)
+
+    def run(listed: Array, out: Array) -> None:
+        fault, cost = np.zeros(1, INT64), _ELEMENT_COST * (1 + len(extents))
+        gathering.flatten(out.size, cost, bounds, negative, listed.ravel(), out.ravel(), fault)
+        for axis, extent in enumerate(extents if fault[0] else ()):
+            check_indices(listed[..., axis], extent, negative)
+
+    return compute(run, [coordinates.astype(INT64)], spec, work=coordinates.size + spec.size)
+
+
+def grouped(indices: Tensor, extent: int) -> tuple[Tensor, Tensor]:
+    """`bounds` and `order`: `order[bounds[i]:bounds[i + 1]]` are the flat places that hold i."""
+    bounds, order = _sorted(indices.astype(INT64), Lookup(1, extent, 1, indices.size, 1, 1, 0))
+    return bounds, order
 
 
 def check_updates(updates: Tensor, shape: Shape) -> None:
@@ -208,30 +227,30 @@ def _wide(dtype: DType) -> DType:
     return FLOAT64 if is_float(dtype) else dtype
 
 
-def _by_rows(base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: int) -> Tensor:
+def _sorted(indices: Tensor, lookup: Lookup) -> list[Tensor]:
     groups = lookup.outer // lookup.sharing
-    bound_count, listed_count = groups * (lookup.extent + 1), indices.size
+    specs = [Spec(INT64, (groups * (lookup.extent + 1),)), Spec(INT64, (indices.size,))]
+    cost = _ELEMENT_COST * (1 + lookup.extent + 4 * lookup.picks)
+
+    def run(listed: Array, bounds: Array, order: Array) -> None:
+        fault = np.zeros(1, INT64)
+        scattering.sort_by_index(groups, cost, lookup, listed.ravel(), bounds, order, fault)
+        _report(fault, listed, lookup)
+
+    return compute_many(run, [indices], specs, work=specs[0].size + 2 * indices.size)
+
+
+def _by_rows(base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: int) -> Tensor:
     items = lookup.outer * lookup.extent * -(-lookup.inner // scattering.SPAN)
     work, wide = base.size + updates.size, np.empty(0, _wide(base.dtype))
 
-    def run(old: Array, listed: Array, values: Array, out: Array) -> None:
-        fault = np.zeros(1, INT64)
-        bounds, order = memory.empty((bound_count,), INT64), memory.empty((listed_count,), INT64)
-        cost = _ELEMENT_COST * (lookup.extent + 4 * lookup.picks)
-        scattering.sort_by_index(groups, cost, lookup, listed.ravel(), bounds, order, fault)
-        _report(fault, listed, lookup)
+    def run(old: Array, values: Array, bounds: Array, order: Array, out: Array) -> None:
         arrays = old.ravel(), values.ravel(), bounds, order, wide, out.ravel()
         scattering.scatter_rows(items, 64 + 2 * work // items, lookup, how, *arrays)
 
-    is_uniform = not any(base.view.strides)
-    return compute(
-        run,
-        [base[(0,) * base.ndim] if is_uniform else base, indices, updates],
-        base.spec,
-        work=work,
-        scratch_bytes=8 * (bound_count + listed_count),
-        overwrites=(0,),
-    )
+    old = base if any(base.view.strides) else base[(0,) * base.ndim]
+    operands = [old, updates, *_sorted(indices, lookup)]
+    return compute(run, operands, base.spec, work=work, overwrites=(0,))
 
 
 def _by_elements(

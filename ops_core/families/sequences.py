@@ -10,15 +10,28 @@ def arange(count: int) -> Tensor:
     return progression(constant(0, INT64), constant(1, INT64), count, INT64)
 
 
-def progression(first: Tensor, step: Tensor, count: int, dtype: DType) -> Tensor:
-    """`first + i * step` of two scalars, computed in 64 bits and then rounded to `dtype`."""
+def progression(
+    first: Tensor, step: Tensor, count: int, dtype: DType, last: Tensor | None = None
+) -> Tensor:
+    """`first + i * step` of two scalars, computed in 64 bits and then rounded to `dtype`.
+
+    `last` is the final term, where it is known better than that.
+    """
     wide = FLOAT64 if is_float(first.dtype) or is_float(step.dtype) else INT64
 
-    def run(first: Array, step: Array, out: Array) -> None:
+    def run(first: Array, step: Array, *others: Array) -> None:
+        *known, out = others
         count_up(-(-count // BLOCK), 2 * BLOCK, first, step, out)
+        if known:
+            out[-1] = known[0]
 
     def pullback(grad: Tensor) -> list[Tensor]:
         return [grad.astype(FLOAT64).sum(), (grad.astype(FLOAT64) * arange(count)).sum()]
 
-    terms = compute(run, [first.astype(wide), step.astype(wide)], Spec(dtype, (count,)), work=count)
+    operands = [
+        first.astype(wide),
+        step.astype(wide),
+        *([] if last is None else [last.astype(dtype)]),
+    ]
+    terms = compute(run, operands, Spec(dtype, (count,)), work=count)
     return differentiable(terms, [first, step], pullback)

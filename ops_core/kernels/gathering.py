@@ -86,3 +86,27 @@ def gather_elements(
         position, slab, first, turn = position + length, slab + 1, 0, turn + 1
         if turn == lookup.sharing:
             group, turn = group + 1, 0
+
+
+@kernel
+def flatten(
+    start: int,
+    stop: int,
+    extents: Array,
+    negative: bool,
+    coordinates: Array,
+    out: Array,
+    fault: Array,
+) -> None:
+    rank = len(extents)
+    for row in range(start, stop):
+        place = 0
+        for axis in range(rank):
+            index, extent = get(coordinates, row * rank + axis), get(extents, axis)
+            if negative:
+                index += extent & (index >> 63)
+            if not 0 <= index < extent:
+                fault[0] = 1
+                return
+            place = place * extent + index
+        put(out, row, place)

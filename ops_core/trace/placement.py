@@ -3,18 +3,22 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from ops_core.dtypes import Array, Shape, Spec
+from ops_core.dtypes import BOOL, Array, Shape, Spec
+from ops_core.errors import InvalidCallError, brief
 from ops_core.kernels.copying.copier import Copier
-from ops_core.trace import views
+from ops_core.trace import elementwise, views
 from ops_core.trace.autodiff import detached, differentiable, differentiable_many
 from ops_core.trace.copies import move_of
 from ops_core.trace.nodes import Buffer, View
 from ops_core.trace.routines import compute
-from ops_core.trace.tensor import Key, Tensor, constant
+from ops_core.trace.shapes import axis_of
+from ops_core.trace.tensor import Key, Tensor, constant, full
 
 
-def assemble(spec: Spec, pieces: Sequence[tuple[Key, Tensor]], fill: float | None = None) -> Tensor:
-    """A tensor with `result[key] = piece` for each piece, and `fill` elsewhere.
+def assemble(
+    spec: Spec, pieces: Sequence[tuple[Key, Tensor]], fill: Tensor | float | None = None
+) -> Tensor:
+    """A tensor with `result[key] = piece` for each piece, and the scalar `fill` elsewhere.
 
     The pieces have the result's dtype and do not overlap; without `fill` they cover it.
     """
@@ -22,7 +26,7 @@ def assemble(spec: Spec, pieces: Sequence[tuple[Key, Tensor]], fill: float | Non
     placed = [(piece.view, views.part_of(whole, key)) for key, piece in pieces]
     passes = [placed]
     if fill is not None and sum(piece.size for _, piece in pieces) < spec.size:
-        filler = constant(fill, spec.dtype).view
+        filler = (fill if isinstance(fill, Tensor) else constant(fill, spec.dtype)).view
         margins = _margins(whole, placed[0][1]) if len(placed) == 1 else None
         if margins is None:
             passes.insert(0, [(filler, whole)])
@@ -30,7 +34,27 @@ def assemble(spec: Spec, pieces: Sequence[tuple[Key, Tensor]], fill: float | Non
             placed += [(filler, margin) for margin in margins]
     tensors = [piece for _, piece in pieces]
     result = _copied(spec, passes)
-    return differentiable(result, tensors, lambda grad: [grad[key] for key, _ in pieces])
+
+    def pullback(grad: Tensor) -> list[Tensor]:
+        grads = [grad[key] for key, _ in pieces]
+        if isinstance(fill, Tensor):
+            grads.append(elementwise.where(covered(spec.shape, pieces), 0, grad).sum())
+        return grads
+
+    return differentiable(
+        result, [*tensors, fill] if isinstance(fill, Tensor) else tensors, pullback
+    )
+
+
+def covered(shape: Shape, pieces: Sequence[tuple[Key, Tensor]]) -> Tensor:
+    """True where `assemble` puts a piece."""
+    marks = [(key, full(piece.shape, True, BOOL)) for key, piece in pieces]
+    return assemble(Spec(BOOL, shape), marks, fill=False)
+
+
+def along(axis: int, start: int | None, stop: int | None, step: int = 1) -> Key:
+    """The key of a slice of one axis, which counts from 0."""
+    return (*[slice(None)] * axis, slice(start, stop, step))
 
 
 def concat(tensors: Sequence[Tensor], axis: int) -> Tensor:
@@ -44,6 +68,18 @@ def concat(tensors: Sequence[Tensor], axis: int) -> Tensor:
     return assemble(spec, list(zip(_parts(sizes, axis), tensors, strict=True)))
 
 
+def stacked(tensors: Sequence[Tensor], axis: int) -> Tensor:
+    """Of tensors that agree in dtype, along a new axis."""
+    shape = tensors[0].shape
+    axis = axis_of(axis, len(shape) + 1)
+    for tensor in tensors:
+        if tensor.shape != shape:
+            raise InvalidCallError(
+                f"Only equal shapes stack, not {brief(shape)} and {brief(tensor.shape)}."
+            )
+    return concat([tensor.reshape((*shape[:axis], 1, *shape[axis:])) for tensor in tensors], axis)
+
+
 def split(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
     """The inverse of `concat`. Unlike separate slices, the parts share one gradient."""
     parts = [detached(x)[key] for key in _parts(sizes, axis % x.ndim)]
@@ -52,7 +88,7 @@ def split(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
 
 def _parts(sizes: Sequence[int], axis: int) -> Iterator[Key]:
     for start, end in itertools.pairwise(itertools.accumulate(sizes, initial=0)):
-        yield (*[slice(None)] * axis, slice(start, end))
+        yield along(axis, start, end)
 
 
 def _margins(whole: View, part: View) -> list[View] | None:

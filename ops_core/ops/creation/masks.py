@@ -1,0 +1,141 @@
+"""Masks from indices or lengths, and indices from masks."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from ops_core import dtypes
+from ops_core.declare import (
+    Anything,
+    Args,
+    DArg,
+    Example,
+    IArg,
+    Index,
+    Known,
+    Mask,
+    Output,
+    Own,
+    Sample,
+    TArg,
+    op,
+)
+from ops_core.declare.values import DTypeName, Int
+from ops_core.dtypes import BOOL, FLOAT32, INT64, Array, DType, Spec
+from ops_core.errors import InvalidCallError
+from ops_core.families.parameters import one_integer, one_value
+from ops_core.families.sequences import arange
+from ops_core.kernels import selecting
+from ops_core.ops.arithmetic.logic import select
+from ops_core.trace import Tensor, axis_of, compute, where
+
+
+class OneHotArgs(Args):
+    axis: Annotated[Int, IArg(0)] = Field(-1, description="The place of the new axis.")
+    depth: Annotated[Int | None, IArg(1)] = Field(None, description="Its extent; else the input.")
+    on: Annotated[Int | float, TArg(0)] = Field(1, description="The value at each index.")
+    off: Annotated[Int | float, TArg(1)] = Field(0, description="The value elsewhere.")
+    dtype: Annotated[DTypeName, DArg(0)] = Field(FLOAT32, description="Of the output.")
+    negative_indices: bool = Field(False, description="Count them from the end, as ONNX does.")
+
+
+@op(
+    java="OneHot",
+    onnx="OneHot",
+    tensorflow="OneHot",
+    outputs=[Output("output", lambda known: known.args.dtype)],
+    examples=[Example([[2, -1]], [[[0, 0, 1], [0, 0, 0]]], depth=3)],
+    samples=[Sample([[2, 0, 19], 20, (), ()], dtype="float64")],
+)
+def onehot(
+    indices: Index, depth: Index | None, on: Own | None, off: Own | None, args: OneHotArgs
+) -> Tensor:
+    """`on` at each index along a new axis, and `off` elsewhere.
+
+    The inputs `on` and `off` override the arguments. As in ND4J, an index out of range, such as
+    -1, gives a row that is all off.
+    """
+    extent = one_integer("depth", depth, None) if args.depth is None else args.depth
+    if extent < 1:
+        raise InvalidCallError(f"depth is {extent}, but must be at least 1.")
+    axis = axis_of(args.axis, indices.ndim + 1)
+    if args.negative_indices:
+        indices = where(indices < 0, indices + extent, indices)
+    before, after = indices.shape[:axis], indices.shape[axis:]
+    places = arange(extent).reshape([extent] + [1] * len(after))
+    return where(
+        indices.reshape([*before, 1, *after]) == places,
+        one_value("on", on, args.on, args.dtype),
+        one_value("off", off, args.off, args.dtype),
+    )
+
+
+class SequenceMaskArgs(Args):
+    max_length: Annotated[Int | None, IArg(0)] = Field(
+        None, description="The least extent of the new axis. Beside that input, a dtype's code."
+    )
+    dtype: Annotated[DTypeName, IArg(1), DArg(0)] = Field(BOOL, description="Of the output.")
+
+
+def _mask_dtype(known: Known) -> DType:
+    args: SequenceMaskArgs = known.args
+    if not known.dtypes["max_length"] or args.max_length is None:
+        return args.dtype
+    if args.max_length not in dtypes.BY_ND4J_CODE:
+        raise InvalidCallError(
+            f"Beside the input max_length, iArgs[0] is a dtype's code, not {args.max_length}."
+        )
+    return dtypes.BY_ND4J_CODE[args.max_length]
+
+
+@op(
+    java="SequenceMask",
+    outputs=[Output("mask", _mask_dtype)],
+    examples=[Example([[1, 3]], [[[True, False, False], [True, True, True]]])],
+)
+def sequence_mask(lengths: Index, max_length: Index | None, args: SequenceMaskArgs) -> Tensor:
+    """True at the first `length` places of a new last axis, for each length.
+
+    As in ND4J, that axis grows to the greatest length if `max_length` is less.
+    """
+    longest = lengths.max().ints()[0] if lengths.size else 0
+    extent = max(longest, one_integer("max_length", max_length, args.max_length or 0), 0)
+    return arange(extent) < lengths[..., None]
+
+
+@op(
+    name="Where",
+    java="Where",
+    tensorflow="Where",
+    outputs=[Output("output", lambda known: known.common if known.dtypes["x"] else INT64)],
+    examples=[
+        Example([[[False, True], [True, False]]], [[[0, 1], [1, 0]]]),
+        Example([[True, False], [1, 2], [7, 8]], [[1, 8]]),
+    ],
+    samples=[Sample([[True, False, True], (3, 37), (3, 37)])],
+)
+def where_true(condition: Mask, x: Anything | None, y: Anything | None) -> Tensor:
+    """The coordinates of the true elements, one a row; or, with x and y, `select` between them."""
+    if x is None and y is None:
+        return coordinates_of(condition)
+    if x is None or y is None:
+        raise InvalidCallError("Where takes both x and y, or neither.")
+    chosen: Tensor = select(condition, x, y)
+    return chosen
+
+
+def coordinates_of(mask: Tensor) -> Tensor:
+    blocks = -(-mask.size // selecting.BLOCK)
+
+    def count(mask: Array, ends: Array) -> None:
+        selecting.count_true(blocks, selecting.BLOCK, mask.ravel(), ends)
+        np.cumsum(ends, out=ends)
+
+    def write(mask: Array, ends: Array, out: Array) -> None:
+        cost, shape = 32 * selecting.BLOCK, np.array(mask.shape, INT64)
+        selecting.list_true(blocks, cost, mask.ravel(), ends, shape, out.ravel())
+
+    ends = compute(count, [mask], Spec(INT64, (blocks,)), work=mask.size)
+    spec = Spec(INT64, (ends[-1].ints()[0] if blocks else 0, mask.ndim))
+    return compute(write, [mask, ends], spec, work=mask.size + spec.size)

@@ -1,0 +1,192 @@
+"""Moving blocks of an image into its batch or channel axis, and back."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ops_core.declare import (
+    Anything,
+    Args,
+    Example,
+    IArg,
+    Index,
+    op,
+)
+from ops_core.declare.values import Extent, coded
+from ops_core.dtypes import Shape
+from ops_core.errors import InvalidCallError, brief
+from ops_core.families.padding import cropped, padded
+from ops_core.families.parameters import pairs
+from ops_core.families.windows import Format2D
+from ops_core.trace import Tensor
+
+_Layout = Literal["DCR", "CRD"]
+_IMAGE, _PIXELS = [[[[1], [2]], [[3], [4]]]], [[[[1]]], [[[2]]], [[[3]]], [[[4]]]]
+_NO_MARGINS = [[0, 0], [0, 0]]
+
+
+class Block(Args):
+    block_size: Annotated[Extent, IArg(0)] = Field(description="The side of a square block.")
+
+
+class DepthArgs(Block):
+    data_format: Annotated[Format2D, IArg(1)] = Field("NCHW", description="NCHW (0) or NHWC (1).")
+    mode: Annotated[_Layout, coded(_Layout)] = Field(
+        "DCR", description="Channels count as [row, column, channel] in DCR, channel first in CRD."
+    )
+
+
+class RepeatedInputs(Args):
+    ignored = (IArg(0, rest=True),)
+
+
+def _check_image(x: Tensor) -> None:
+    if x.ndim != 4:
+        raise InvalidCallError(f"x has shape {brief(x.shape)}, but must have rank 4.")
+
+
+def _divided(extent: int, block: int, what: str) -> int:
+    if extent % block:
+        raise InvalidCallError(f"The {what} is {extent}, but must be a multiple of {block}.")
+    return extent // block
+
+
+def _regrouped(
+    x: Tensor, extents: dict[str, int], source: Sequence[str], target: Sequence[str]
+) -> Tensor:
+    """Each string is one axis, and each of its letters a factor of that axis, outermost first."""
+    letters = "".join(source)
+    factors = x.reshape([extents[letter] for letter in letters])
+    moved = factors.transpose([letters.index(letter) for letter in "".join(target)])
+    return moved.reshape([math.prod(extents[letter] for letter in axis) for axis in target])
+
+
+def _image_axes(args: DepthArgs) -> tuple[list[str], list[str]]:
+    """With a block's row i and column j in the height and the width, and then in the channels."""
+    spatial = {"N": "N", "C": "C", "H": "Hi", "W": "Wj"}
+    deep = {"N": "N", "C": "ijC" if args.mode == "DCR" else "Cij", "H": "H", "W": "W"}
+    return [spatial[axis] for axis in args.data_format], [deep[axis] for axis in args.data_format]
+
+
+@op(
+    java="SpaceToDepth",
+    onnx="SpaceToDepth",
+    tensorflow="SpaceToDepth",
+    examples=[Example([_IMAGE], [[[[[1, 2, 3, 4]]]]], block_size=2, data_format="NHWC")],
+)
+def space_to_depth(x: Anything, args: DepthArgs) -> Tensor:
+    """Move each square block of pixels into the channels of one pixel."""
+    _check_image(x)
+    side, extents = args.block_size, dict(zip(args.data_format, x.shape, strict=True))
+    extents["H"] = _divided(extents["H"], side, "height")
+    extents["W"] = _divided(extents["W"], side, "width")
+    spatial, deep = _image_axes(args)
+    return _regrouped(x, extents | {"i": side, "j": side}, spatial, deep)
+
+
+@op(
+    java="DepthToSpace",
+    onnx="DepthToSpace",
+    tensorflow="DepthToSpace",
+    examples=[Example([[[[[1, 2, 3, 4]]]]], [_IMAGE], block_size=2, data_format="NHWC")],
+)
+def depth_to_space(x: Anything, args: DepthArgs) -> Tensor:
+    """Spread the channels of each pixel over a square block: the inverse of `space_to_depth`."""
+    _check_image(x)
+    side, extents = args.block_size, dict(zip(args.data_format, x.shape, strict=True))
+    extents["C"] = _divided(extents["C"], side * side, "number of channels")
+    spatial, deep = _image_axes(args)
+    return _regrouped(x, extents | {"i": side, "j": side}, deep, spatial)
+
+
+def _check_blocks(x: Tensor, blocks: Shape) -> None:
+    if len(blocks) >= x.ndim or min(blocks, default=1) < 1:
+        raise InvalidCallError(
+            f"block_shape is {brief(blocks)}, but must be positive, with no more values than the "
+            f"shape {brief(x.shape)} has axes after the batch."
+        )
+
+
+def _to_batch(x: Tensor, blocks: Shape, paddings: Tensor) -> Tensor:
+    _check_blocks(x, blocks)
+    count, margins = len(blocks), pairs(paddings, "paddings", len(blocks))
+    if any(min(ends) < 0 for ends in margins):
+        raise InvalidCallError(f"paddings is {brief(margins)}, but none may be negative.")
+    batch, rest = x.shape[0], x.shape[1 + count :]
+    whole = padded(x, [(0, 0), *margins, *[(0, 0)] * len(rest)])
+    grid = [
+        _divided(whole.shape[axis], block, f"padded extent of axis {axis}")
+        for axis, block in enumerate(blocks, 1)
+    ]
+    factors = whole.reshape(
+        [batch, *itertools.chain(*zip(grid, blocks, strict=True)), math.prod(rest)]
+    )
+    moved = factors.transpose(_blocks_first(count))
+    return moved.reshape([batch * math.prod(blocks), *grid, *rest])
+
+
+def _to_space(x: Tensor, blocks: Shape, crops: Tensor) -> Tensor:
+    _check_blocks(x, blocks)
+    count = len(blocks)
+    batch = _divided(x.shape[0], math.prod(blocks), "batch")
+    grid, rest, order = x.shape[1 : 1 + count], x.shape[1 + count :], _blocks_first(count)
+    factors = x.reshape([*blocks, batch, *grid, math.prod(rest)])
+    moved = factors.transpose([order.index(axis) for axis in range(len(order))])
+    whole = moved.reshape(
+        [batch, *(n * block for n, block in zip(grid, blocks, strict=True)), *rest]
+    )
+    return cropped(whole, [(0, 0), *pairs(crops, "crops", count)])
+
+
+def _blocks_first(count: int) -> list[int]:
+    """From [batch, grid, block, grid, block, ..., rest] to [blocks..., batch, grids..., rest]."""
+    return [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count + 2, 2)]
+
+
+@op(
+    java="SpaceToBatch",
+    tensorflow="SpaceToBatch",
+    examples=[Example([_IMAGE, _NO_MARGINS], [_PIXELS], block_size=2)],
+)
+def space_to_batch(x: Anything, paddings: Index, args: Block) -> Tensor:
+    """Pad NHWC images with zeros, then make an image of each position within a square block."""
+    _check_image(x)
+    return _to_batch(x, (args.block_size,) * 2, paddings)
+
+
+@op(
+    java="BatchToSpace",
+    tensorflow="BatchToSpace",
+    examples=[Example([_PIXELS, _NO_MARGINS], [_IMAGE], block_size=2)],
+)
+def batch_to_space(x: Anything, crops: Index, args: Block) -> Tensor:
+    """Interleave NHWC images in square blocks, then crop: the inverse of `space_to_batch`."""
+    _check_image(x)
+    return _to_space(x, (args.block_size,) * 2, crops)
+
+
+@op(
+    java="SpaceToBatchND",
+    tensorflow="SpaceToBatchND",
+    examples=[Example([[[1, 2, 3]], [2], [[0, 1]]], [[[1, 3], [2, 0]]])],
+)
+def space_to_batch_nd(
+    x: Anything, block_shape: Index, paddings: Index, args: RepeatedInputs
+) -> Tensor:
+    """`space_to_batch` over any number of axes after the batch, each with its own block size."""
+    return _to_batch(x, block_shape.ints(), paddings)
+
+
+@op(
+    java="BatchToSpaceND",
+    tensorflow="BatchToSpaceND",
+    examples=[Example([[[1, 3], [2, 0]], [2], [[0, 1]]], [[[1, 2, 3]]])],
+)
+def batch_to_space_nd(
+    x: Anything, block_shape: Index, crops: Index, args: RepeatedInputs
+) -> Tensor:
+    """`batch_to_space` over any number of axes after the batch, each with its own block size."""
+    return _to_space(x, block_shape.ints(), crops)
