@@ -1,16 +1,26 @@
 """Timing contenders in turn, on a machine whose speed drifts."""
 
+import contextlib
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
+
+
+def _running_threads() -> int:
+    """By their states, since the CPU time of a running thread is counted only now and then."""
+    count = 0
+    for stat in Path("/proc/self/task").glob("*/stat"):
+        with contextlib.suppress(OSError):  # the thread has ended
+            count += stat.read_text().rpartition(") ")[2].startswith("R")
+    return count
 
 
 def _settle() -> None:
     """Wait until the last contender's threads stop spinning."""
     for _ in range(100):
-        used = time.process_time()
         time.sleep(0.001)
-        if time.process_time() - used < 0.0003:
+        if _running_threads() <= 1:
             return
 
 
