@@ -2,10 +2,12 @@
 
 A caller posts its loop on the board and starts on it. Helper threads join while a core is free.
 Each thread works through its own range first, which keeps data in its cache from one loop to the
-next, and then takes slices from the others.
+next, and then takes slices from the others. Every other loop takes its slices from the far end, so
+it starts on the data that the loop before it touched last.
 """
 
 import sys
+import time
 
 from ops_core.dtypes import Array
 from ops_core.kernels.runtime.body import Body
@@ -25,10 +27,12 @@ THREADS, CALLERS, TAKEN = 0, 1, 2
 OPEN_JOB, LAST_JOB, ENTRY, ARGUMENTS, GRAIN, STATUS = range(LINE, LINE + 6)
 JOINED = 2 * LINE
 SEATS = 3 * LINE
-NEXT, END, ASLEEP, LOCK, THREAD_ID, AVOIDED_CPU = range(6)  # within a thread's seat
+NEXT, BEGIN, END, ASLEEP, LOCK, THREAD_ID, AVOIDED_CPU = range(7)  # within a thread's seat
 
 _CPU_SET_WORDS = 16
-_YIELDS_BEFORE_SLEEP = 400
+_CLOCK = time.CLOCK_MONOTONIC
+# A helper never yields while it waits: that would hand its core to any spinning thread for good.
+_AWAKE_NANOSECONDS = 60_000
 _SPINS_BEFORE_YIELD = 20_000
 
 
@@ -43,6 +47,9 @@ def _take_slice(board: Array, worker: int) -> bool:
             start = atomic_add(board, seat + NEXT, grain)
             if start < end:
                 stop = min(start + grain, end)
+                if board[LAST_JOB] % 2:
+                    mirror = board[seat + BEGIN] + end
+                    start, stop = mirror - stop, mirror - start
                 status = call_native(board[ENTRY], board[ARGUMENTS], start, stop, worker)
                 if status:
                     atomic_exchange(board, STATUS, status)
@@ -78,7 +85,7 @@ def _post(board: Array, start: int, stop: int, entry: int, arguments: int, grain
     share = (stop - start + threads - 1) // threads
     for worker in range(threads):
         seat = SEATS + worker * LINE
-        board[seat + NEXT] = start + worker * share
+        board[seat + NEXT] = board[seat + BEGIN] = start + worker * share
         board[seat + END] = min(start + (worker + 1) * share, stop)
     board[LAST_JOB] += 1
     atomic_exchange(board, OPEN_JOB, board[LAST_JOB])
@@ -123,11 +130,19 @@ def lead(
     return status
 
 
+@device
+def _now() -> int:
+    moment = stack(2, 0)
+    call_native("clock_gettime", _CLOCK, address(moment, 0))
+    nanoseconds: int = moment[0] * 1_000_000_000 + moment[1]
+    return nanoseconds
+
+
 @Body
 def assist(worker: int, _: int, board: Array) -> None:
     """A helper thread's whole life. It stays awake briefly, since loops come in runs."""
     seat = SEATS + worker * LINE
-    finished = idle = 0
+    finished, bedtime = 0, 0
     call_native("PyThread_acquire_lock", board[seat + LOCK], 1)
     while True:
         job = atomic_load(board, OPEN_JOB)
@@ -139,15 +154,12 @@ def assist(worker: int, _: int, board: Array) -> None:
                 if not (has_core and _take_slice(board, worker)):
                     break
             atomic_add(board, JOINED, -1)
-            finished, idle = job, 0
-        elif idle < _YIELDS_BEFORE_SLEEP:
-            idle += 1
-            call_native("sched_yield")
-        else:
+            finished, bedtime = job, _now() + _AWAKE_NANOSECONDS
+        elif _now() > bedtime:
             atomic_exchange(board, seat + ASLEEP, 1)
             job = atomic_load(board, OPEN_JOB)
             is_needed = job != 0 and job != finished
             # If a leader has cleared the flag it releases the lock, and that must be consumed.
             if not is_needed or not atomic_exchange(board, seat + ASLEEP, 0):
                 call_native("PyThread_acquire_lock", board[seat + LOCK], 1)
-            idle = 0
+            bedtime = _now() + _AWAKE_NANOSECONDS
