@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ops_core.calls import execute, grad
+    from ops_core.in_process import execute, grad
 
 __all__ = ["execute", "grad"]
 
@@ -13,5 +13,5 @@ def __getattr__(name: str) -> Any:
     # On first use, so that a client can import the dtypes without loading the catalogue.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module("ops_core.calls"), name)
+    globals()[name] = getattr(importlib.import_module("ops_core.in_process"), name)
     return globals()[name]

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ops_core.catalogue import find
 from ops_core.declare.arguments import Args
 from ops_core.declare.backward import check_grad_shape
 from ops_core.declare.binding import typed, typed_inputs
@@ -169,34 +168,3 @@ def infer(
         except NeedsValuesError:
             pass
     return [(name, dtype, None) for name, dtype in listed_outputs(op.outputs, known)]
-
-
-def execute(
-    name: str,
-    inputs: Inputs,
-    *,
-    args: Named = None,
-    i_args: Sequence[Any] = (),
-    t_args: Sequence[Any] = (),
-    b_args: Sequence[Any] = (),
-    d_args: Sequence[Any] = (),
-    out: Array | Sequence[Array | None] | None = None,
-) -> list[Array]:
-    """Run an op in this process. `out` holds arrays to write the outputs to, inputs included."""
-    call = bind(find(name), inputs, args, i_args, t_args, b_args, d_args)
-    return call.run(None, False, [out] if isinstance(out, np.ndarray) else out)
-
-
-def grad(
-    name: str,
-    inputs: Inputs,
-    output_grads: Sequence[Any],
-    *,
-    args: Named = None,
-    i_args: Sequence[Any] = (),
-    t_args: Sequence[Any] = (),
-    b_args: Sequence[Any] = (),
-    d_args: Sequence[Any] = (),
-) -> list[Array | None]:
-    """An op's gradient for each input, under one upstream gradient an output."""
-    return bind(find(name), inputs, args, i_args, t_args, b_args, d_args, output_grads).run()

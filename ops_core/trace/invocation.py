@@ -75,6 +75,7 @@ class Invocation:
             names, outputs = self.build(trace.inputs)
             plan = self.plan(trace, outputs)
         plan.names = (plan.upgrade or plan).names = names
+        plan.depends_on_values = bool(trace.inputs_read)
         self.plans.put(self.signature, self.arrays, trace.inputs_read, plan)
         return plan
 

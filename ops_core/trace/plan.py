@@ -1,13 +1,15 @@
 """`Plan`: a trace ready to run, as steps over numbered slots."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ops_core.control import Control
 from ops_core.dtypes import Array, DType, Shape
 from ops_core.kernels.kernel import Variant
-from ops_core.kernels.memory import empty
+from ops_core.kernels.memory import POOLED_BYTES, empty
 from ops_core.trace.lowering import Runner
 
 
@@ -45,11 +47,32 @@ class Plan:
     names: Sequence[str] = ()
     upgrade: "Plan | None" = None  # a faster plan, whose kernels are yet to be compiled
     successor: "Plan | None" = None  # the same, once they are
+    depends_on_values: bool = False
     has_run: bool = field(default=False, init=False)
     was_used: bool = field(default=False, init=False)
 
     def is_compiled(self) -> bool:
         return all(kernel.is_compiled(signature) for kernel, signature in self.kernels)
+
+    def shortcut(self) -> Callable[[list[Array]], list[Array]] | None:
+        """`run` without a caller's control, if the plan is one step straight from the inputs."""
+        if len(self.steps) != 1 or len(self.outlets) != 1 or self.depends_on_values:
+            return None
+        (run, operands, allocations, _), outlet = self.steps[0], self.outlets[0]
+        has_constants = any(value is not None for value in self.slots)
+        if has_constants or not outlet or [a.shape for a in allocations] != [outlet.shape]:
+            return None
+        _, shape, dtype, _ = outlet
+        allocate = np.empty if self.output_bytes < POOLED_BYTES else empty
+        count = len(operands)
+        is_in_order = operands == tuple(range(count))
+
+        def run_directly(inputs: list[Array]) -> list[Array]:
+            result = allocate(shape, dtype)
+            run(tuple(inputs[:count] if is_in_order else [inputs[k] for k in operands]), (result,))
+            return [result]
+
+        return run_directly
 
     def run(
         self,
