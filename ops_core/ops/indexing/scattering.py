@@ -48,9 +48,8 @@ def _along_rows(
     function.__annotations__ |= {"x": operand, "indices": Index, "updates": operand}
     function.__doc__ = f"{summary}\n\n`updates` has the shape of `gather(x, indices)`. {_RULES}"
     example = Example([[12, 5, 1], [0, 2, 0], [2, 4, 3]], [result])
-    op(**{"name": name, "in_place": True, "examples": [example], "samples": _ROWS} | details)(
-        function
-    )
+    defaults: Details = {"in_place": True, "examples": [example], "samples": _ROWS}
+    op(**(defaults | details))(function)
 
 
 _along_rows(
