@@ -30,7 +30,7 @@ CASES: dict[str, tuple[Callable[[Format], Call], int]] = {
     "maxpool2d_bp-8MB": (lambda form: pooling_gradient(8, form), 4),
 }
 OURS = {"ndops": [], "ndops-1": ["--workers=1"]}
-_UVICORN = ["-m", "uvicorn", "--host=127.0.0.1", "--no-access-log", "--log-level=error"]
+_UVICORN = ["-m", "uvicorn", "--host=127.0.0.1", "--no-access-log", "--log-level=critical"]
 PEERS = {
     "torch-1": [*_UVICORN, "benchmarks.http_torch:app"],
     "torch-2": [
