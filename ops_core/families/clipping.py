@@ -33,12 +33,17 @@ class Squares:
         part.revise(self.scale, is_first & (self.total == _INFINITY), cast(small, part.dtype))
         part.revise(self.scale, underflows, cast(_power_of_two(part, 0.7), part.dtype))
 
+    @staticmethod
+    def is_tiny(part: Slice, size: Expr) -> Expr:
+        """Whether a norm whose squares underflow could count beside `size`."""
+        return size < _power_of_two(part, -0.2)
+
 
 class _Clip:
     """The factor of a slice, in two halves, since one number may be too small for the dtype."""
 
     def __init__(self, part: Slice, x: Expr, limit: Expr) -> None:
-        is_tiny = limit < _power_of_two(part, -0.3)
+        is_tiny = Squares.is_tiny(part, limit)
         self.squares = squares = Squares(part, x, matters_if_small=is_tiny)
         norm = sqrt(squares.total)
         # A NaN norm counts as too large, so that it spreads over the slice.

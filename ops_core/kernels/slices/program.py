@@ -27,7 +27,7 @@ class Slice:
         self.maxima: list[tuple[Expr, Expr]] = []
         self.kept: list[tuple[Expr, Expr]] = []
         self.held: list[tuple[Expr, Expr]] = []
-        self.reported: list[Expr] = []
+        self.reported: list[tuple[Expr, Expr]] = []
 
     def guess(self, first: float) -> Expr:
         self.first_guesses.append(first)
@@ -55,9 +55,9 @@ class Slice:
         """A value made of totals, guesses and numbers, for the map, which sees none of those."""
         return self._stand_in(self.held, value)
 
-    def report(self, value: Expr) -> None:
-        """Give such a value as a result of its own, with one element a slice."""
-        self.reported.append(value)
+    def report(self, value: Expr) -> Expr:
+        """Hold a value, and give it as a result of its own too, with one element a slice."""
+        return self._stand_in(self.reported, value)
 
     def _stand_in(self, pairs: list[tuple[Expr, Expr]], value: Expr) -> Expr:
         pairs.append((parameter(self.dtype), cast(value, self.dtype)))
@@ -96,7 +96,7 @@ def program_of(rule: SliceRule, dtypes: tuple[DType, ...], number_count: int) ->
 
     totals, terms = _unzipped(traced.sums + traced.maxima)
     kept, kept_values = _unzipped(traced.kept)
-    held, held_values = _unzipped(traced.held)
+    held, held_values = _unzipped(traced.reported + traced.held)
     neutral = [0.0] * len(traced.sums) + [-float("inf")] * len(traced.maxima)
 
     def merged(others: list[Expr]) -> list[Expr]:
@@ -109,7 +109,6 @@ def program_of(rule: SliceRule, dtypes: tuple[DType, ...], number_count: int) ->
     inside = lane_numbers() < cast(count, lane_numbers().dtype)
     masked = [select(inside, term, fill) for term, fill in zip(terms, neutral, strict=True)]
     others = [parameter(traced.dtype) for _ in totals]
-    reported = [parameter(traced.dtype) for _ in traced.reported]
     guesses, known = traced.guesses, [*totals, *traced.guesses, *numbers]
     return Program(
         first_guesses=tuple(map(float, traced.first_guesses)),
@@ -120,10 +119,10 @@ def program_of(rule: SliceRule, dtypes: tuple[DType, ...], number_count: int) ->
         keep=Formula.of([*guesses, *elements], kept_values),
         doubt=Formula.of(known, [traced.doubt]),
         revise=Formula.of(known, [traced.revisions[guess.serial] for guess in guesses]),
-        settle=Formula.of(known, [*traced.reported, *held_values]),
-        report_count=len(reported),
+        settle=Formula.of(known, held_values),
+        report_count=len(traced.reported),
         finish=Formula.of(
-            [*reported, *held, *kept, *elements],
+            [*held, *kept, *elements],
             [] if result is None else [cast(result, dtypes[0])],
         ),
     )
