@@ -11,7 +11,7 @@ import numpy as np
 from ops_core.dtypes import FLOAT64, INT32, Array, Spec
 from ops_core.errors import InvalidCallError, LimitError, brief
 from ops_core.families.bands import band, diagonal, identity, with_diagonal
-from ops_core.families.matmul import matmul, transposed
+from ops_core.families.matmul import matmul, spread, transposed
 from ops_core.kernels import pivots
 from ops_core.kernels.lapack import call_each
 from ops_core.trace import (
@@ -116,10 +116,6 @@ def _solve_rows(routine: str, modes: str, operands: list[Tensor], sides: Tensor)
     return compute(run, tensors, sides.spec, work=sides.size * size, overwrites=(0,))
 
 
-def _spread(x: Tensor, batch: tuple[int, ...], rank: int = 2) -> Tensor:
-    return x.broadcast_to((*batch, *x.shape[x.ndim - rank :]))
-
-
 def _system(a: Tensor, b: Tensor) -> tuple[tuple[int, ...], Tensor]:
     if b.ndim < 2 or b.shape[-2] != a.shape[-1]:
         raise InvalidCallError(
@@ -127,7 +123,7 @@ def _system(a: Tensor, b: Tensor) -> tuple[tuple[int, ...], Tensor]:
             f"the left side, whose shape is {brief(a.shape)}."
         )
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
-    return batch, _spread(b, batch)
+    return batch, spread(b, batch)
 
 
 def solve(a: Tensor, b: Tensor) -> Tensor:
@@ -137,8 +133,8 @@ def solve(a: Tensor, b: Tensor) -> Tensor:
 
 def _solved(a: Tensor, b: Tensor, factors: _Factors, of_transpose: bool) -> Tensor:
     batch, b = _system(a, b)
-    a = _spread(a, batch)
-    known = [_spread(factors.columns, batch), _spread(factors.swaps, batch, 1)]
+    a = spread(a, batch)
+    known = [spread(factors.columns, batch), spread(factors.swaps, batch, 1)]
     rows = _solve_rows("getrs", "T" if of_transpose else "N", known, transposed(b))
 
     def pullback(grad: Tensor) -> list[Tensor]:
@@ -153,7 +149,7 @@ def triangular_solve(a: Tensor, b: Tensor, lower: bool) -> Tensor:
     """As `solve`, reading only one triangle of `a`."""
     batch, b = _system(a, b)
     require(diagonal(a) != 0, "The triangular matrix is singular: its diagonal holds a zero.")
-    a = _spread(a, batch)
+    a = spread(a, batch)
     if transposed(a).view.is_dense:
         rows = _solve_rows("trtrs", "LNN" if lower else "UNN", [transposed(a)], transposed(b))
     else:

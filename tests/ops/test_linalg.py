@@ -1,0 +1,255 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.linalg
+
+import ops_core
+from ops_core.errors import InvalidCallError, LimitError
+from tests.checks import assert_close, assert_gradients_match_differences, assert_refused, run
+
+SQUARES = [
+    (1, 1),
+    (37, 3, 3),
+    (2, 3, 9, 9),
+    (3, 20, 20),
+    (2, 150, 150),
+    (530, 530),
+    (0, 0),
+    (0, 3, 3),
+]
+RECTANGLES = [(1, 1), (2, 5, 3), (2, 3, 5), (4, 4), (90, 70), (3, 0), (0, 3), (0, 2, 3)]
+SINGULAR = [np.zeros((2, 2)), np.arange(1.0, 10).reshape(3, 3), np.ones((40, 40))]
+
+
+def drawn(shape):
+    return np.random.default_rng(len(shape)).normal(size=shape)
+
+
+def flipped(x):
+    return x.swapaxes(-1, -2)
+
+
+def regular(shape):
+    """Well conditioned, with determinants near 1, and in need of pivoting."""
+    size = shape[-1]
+    return np.roll(drawn(shape) / (4 * size**0.5 + 4) + np.eye(size), 1, -2)
+
+
+def definite(shape):
+    return regular(shape) @ flipped(regular(shape))
+
+
+@pytest.mark.parametrize("shape", SQUARES, ids=str)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+class TestSquareMatrices:
+    def test_inverse_and_determinants(self, shape, dtype):
+        x = regular(shape)
+        assert_close(run("matrix_inverse", x.astype(dtype)), np.linalg.inv(x))
+        assert_close(run("matrix_determinant", x.astype(dtype)), np.linalg.det(x))
+        logarithm = run("log_matrix_determinant", 2 * x.astype(dtype))
+        assert_close(logarithm, np.linalg.slogdet(2 * x)[1])
+
+    def test_cholesky(self, shape, dtype):
+        x = 4 * definite(shape)
+        assert_close(run("cholesky", x.astype(dtype)), np.linalg.cholesky(x))
+        assert_close(run("logdet", x.astype(dtype)), np.linalg.slogdet(x)[1])
+
+    def test_lu(self, shape, dtype):
+        x = regular(shape)
+        packed, order = run("lu", x.astype(dtype))
+        product = (np.tril(packed, -1) + np.eye(shape[-1], dtype=dtype)) @ np.triu(packed)
+        assert_close(product, np.take_along_axis(x, order[..., None], -2))
+        assert (abs(np.tril(packed, -1)) <= 1).all()
+
+    @pytest.mark.parametrize("adjoint", [False, True])
+    @pytest.mark.parametrize("sides", [1, 400])
+    def test_solutions(self, shape, dtype, adjoint, sides):
+        b = drawn((*shape[:-1], sides))
+        for name, a, read, args in (
+            ("solve", regular(shape), np.copy, {}),
+            ("triangular_solve", definite(shape), np.tril, {}),
+            ("triangular_solve", definite(shape), np.triu, {"lower": False}),
+        ):
+            x = run(name, a.astype(dtype), b.astype(dtype), adjoint=adjoint, **args)
+            assert_close(x, np.linalg.solve(flipped(read(a)) if adjoint else read(a), b))
+
+
+@pytest.mark.parametrize("size", [5, 40])
+@pytest.mark.parametrize("name", ["lu", "matrix_inverse", "matrix_determinant", "cholesky"])
+def test_gradients_of_larger_factorisations(name, size):
+    x = definite((2, size, size)) if name == "cholesky" else regular((2, size, size))
+    assert_gradients_match_differences(name, [x], {})
+
+
+@pytest.mark.parametrize("shape", RECTANGLES, ids=str)
+@pytest.mark.parametrize("full", [False, True])
+class TestRectangles:
+    def test_qr(self, shape, full):
+        x = drawn(shape)
+        q, r = run("qr", x, full_matrices=full)
+        assert q.shape == np.linalg.qr(x, "complete" if full else "reduced").Q.shape
+        assert_close(q @ r, x)
+        assert_close(r, np.triu(r))
+        assert_orthonormal(q)
+        signs = [np.sign(np.diagonal(m, 0, -2, -1))[..., : shape[-2] - 1] for m in (r, x)]
+        assert_close(*signs)
+
+    def test_svd(self, shape, full):
+        x, rank = drawn(shape), min(shape[-2:])
+        s, u, v = run("svd", x, full_matrices=full)
+        expected = np.linalg.svd(x, full)
+        assert (u.shape, v.shape) == (expected.U.shape, flipped(expected.Vh).shape)
+        assert_close(s, expected.S)
+        assert_close(run("svd", x, compute_uv=False), expected.S)
+        assert_close(u[..., :rank] * s[..., None, :] @ flipped(v[..., :rank]), x)
+        assert_orthonormal(u)
+        assert_orthonormal(v)
+
+
+def assert_orthonormal(x):
+    products = flipped(x) @ x
+    assert_close(products, np.broadcast_to(np.eye(x.shape[-1]), products.shape))
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_q_is_one_reflection_for_each_row_but_the_last(size):
+    for x in (drawn((9, size, size)), np.triu(drawn((9, size, size)))):
+        assert_close(np.linalg.det(run("qr", x)[0]), np.full(9, (-1) ** (size - 1)))
+
+
+@pytest.mark.parametrize("name", ["qr", "svd"])
+def test_columns_that_are_not_unique_have_no_gradient(name):
+    x, args = drawn((4, 2)), {"full_matrices": True}
+    upstream = [np.ones_like(y) for y in run(name, x, **args)]
+    with pytest.raises(InvalidCallError, match="not unique"):
+        ops_core.grad(name, [x], upstream, args=args)
+    upstream[name == "svd"][:, 2:] = 0
+    thin = ops_core.grad(name, [x], [np.ones_like(y) for y in run(name, x)])
+    assert_close(ops_core.grad(name, [x], upstream, args=args)[0], thin[0])
+
+
+def test_equal_singular_values_have_a_gradient():
+    upstream = [np.ones(3), np.zeros((3, 3)), np.zeros((3, 3))]
+    assert_close(ops_core.grad("svd", [np.eye(3)], upstream)[0], np.eye(3))
+
+
+@pytest.mark.parametrize(
+    ("x", "cofactors"),
+    [([[1, 2], [2, 4]], [[4, -2], [-2, 1]]), ([[0]], [[1]]), (np.zeros((3, 3)), np.zeros((3, 3)))],
+)
+def test_a_singular_determinant_has_a_gradient(x, cofactors):
+    x = np.array(x, float)
+    assert run("matrix_determinant", x) == 0
+    assert run("log_matrix_determinant", x) == -np.inf
+    (grad,) = ops_core.grad("matrix_determinant", [x], [np.array(1.0)])
+    np.testing.assert_allclose(grad, cofactors, atol=1e-12)
+
+
+def test_determinants_survive_overflow_on_the_way():
+    assert_close(run("matrix_determinant", np.diag([1e200, -1e200, 1e-200, 1e-199])), -10)
+    assert_close(run("log_matrix_determinant", np.eye(4) * 1e300), 1200 * np.log(10))
+
+
+@pytest.mark.parametrize("x", SINGULAR, ids=len)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_singular_matrices_are_refused(x, dtype):
+    batch = np.stack([np.eye(len(x)), x]).astype(dtype)
+    assert_refused(r"index \[1\] is singular", "matrix_inverse", batch)
+    assert_refused("singular", "solve", batch, batch)
+    assert_refused("singular", "lu", batch)
+
+
+def test_badly_scaled_matrices_are_not_singular():
+    assert_close(run("matrix_inverse", np.diag([1e-30, 1e30])), np.diag([1e30, 1e-30]))
+    expected = scipy.linalg.invhilbert(6)
+    np.testing.assert_allclose(run("matrix_inverse", scipy.linalg.hilbert(6)), expected, 1e-7)
+
+
+@pytest.mark.parametrize("size", [3, 40])
+@pytest.mark.parametrize("name", ["matrix_inverse", "matrix_determinant", "cholesky", "lu", "qr"])
+def test_nan_is_kept(name, size):
+    x = np.eye(size)
+    x[1, 1] = np.nan
+    assert any(np.isnan(y).any() for y in ops_core.execute(name, [x]))
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "args", "oracle"),
+    [
+        ("triu", [(2, 4, 70)], {"diagonal": 2}, lambda x: np.triu(x, 2)),
+        ("triu", [(5,)], {"diagonal": -1}, lambda x: np.triu(x, -1)),
+        ("triu", [(3, 2)], {"diagonal": -(2**63)}, np.copy),
+        ("triu", [(0, 2**40)], {}, np.copy),
+        ("matrix_band_part", [(5, 4)], {"lower": 1, "upper": 0}, lambda x: np.tril(np.triu(x, -1))),
+        ("matrix_band_part", [(2, 3)], {"lower": 9, "upper": -1}, np.copy),
+        ("trace", [(2, 3, 5)], {}, lambda x: np.trace(x, 0, 1, 2)),
+        ("trace", [(2, 0, 5)], {}, lambda x: np.zeros(2)),
+        ("diag", [(1, 3)], {}, lambda x: np.diag(x[0])),
+        ("diag_part", [(2, 3, 2, 3)], {}, lambda x: np.einsum("ijij->ij", x)),
+        ("matrix_diag", [(2, 3)], {}, lambda x: x[..., None] * np.eye(3)),
+        ("matrix_diag_part", [(2, 5, 3)], {}, lambda x: np.diagonal(x, 0, 1, 2)),
+        ("matrix_set_diag", [(4, 2), (2,)], {}, lambda x, d: np.where(np.eye(4, 2), d, x)),
+        ("cross", [(2, 21, 3), (2, 21, 3)], {}, np.cross),
+        ("tri", [], {"rows": 3, "columns": 5, "diagonal": -1}, lambda: np.tri(3, 5, -1)),
+        ("eye", [], {"rows": 2, "batch_shape": 3}, lambda: np.tile(np.eye(2), (3, 1, 1))),
+    ],
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_structure(name, inputs, args, oracle, dtype):
+    random = np.random.default_rng(0)
+    arrays = [random.integers(-9, 9, shape).astype(dtype) for shape in inputs]
+    assert_close(run(name, *arrays, **args), oracle(*arrays))
+
+
+def test_triangles_drop_nan_and_keep_gradients_at_zero():
+    assert_close(run("triu", [[1, np.inf], [np.nan, 2]]), [[1, np.inf], [0, 2]])
+    assert_close(run("triu_bp", np.zeros(2), np.array([[1, 2], [np.inf, 4]])), [1, 6])
+
+
+def test_eye_takes_its_extents_as_inputs():
+    assert_close(run("eye", [2], [3], [1]), np.eye(2, 3)[None])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name", "inputs"),
+    [
+        ("not positive definite", "cholesky", [np.diag([1.0, -1.0])]),
+        ("not positive definite", "logdet", [np.ones((40, 40))]),
+        ("not symmetric", "cholesky", [np.array([[4.0, 1], [2, 4]])]),
+        ("singular", "triangular_solve", [np.diag([1.0, 0]), np.ones((2, 1))]),
+        ("NaN or infinity", "svd", [np.array([[1, np.inf]])]),
+        ("square matrix", "matrix_inverse", [np.ones((2, 3))]),
+        ("a matrix", "qr", [np.ones(3)]),
+        ("as many rows", "solve", [np.eye(2), np.ones(2)]),
+        ("ends in 3", "cross", [np.ones(2), np.ones(2)]),
+        ("two equal halves", "diag_part", [np.ones((2, 3))]),
+        (r"needs \[2\]", "matrix_set_diag", [np.ones((2, 3)), np.ones(3)]),
+        ("needs lower", "matrix_band_part", [np.ones((2, 3))]),
+        ("none negative", "eye", [np.array([2, -3])]),
+    ],
+)
+def test_refusals(pattern, name, inputs):
+    assert_refused(pattern, name, *inputs)
+
+
+@pytest.mark.parametrize("name", ["eye", "tri"])
+def test_huge_results_are_refused_before_they_are_made(name):
+    with pytest.raises(LimitError):
+        run(name, rows=2**27)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Threads are counted in /proc.")
+def test_lapack_starts_no_threads_and_leaves_the_environment_alone():
+    script = """
+import os, numpy
+from ops_core.kernels import lapack
+threads = len(os.listdir("/proc/self/task"))
+assert lapack._library().scipy_openblas_get_num_threads() == 1
+assert len(os.listdir("/proc/self/task")) == threads
+assert os.system('test "$OPENBLAS_NUM_THREADS" = 2') == 0
+"""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 0
