@@ -10,12 +10,16 @@ from service.transport.connection import Connection
 # How long a worker leaves a connection to one that has fewer, before it takes it all the same.
 _YIELD_SECONDS = 0.005
 _PAUSE_AFTER_ERROR = 0.1
+# The first worker takes this many connections before the others get any. A few callers are
+# better off together: plans and buffers stay warm, and one pool shares out the CPUs.
+_HEAD_START = 4
 
 
 class Acceptor:
     """Left alone, whichever worker wakes first takes a caller's whole pool of connections.
 
-    `loads` is shared between the workers and holds each one's number of connections.
+    `loads` is shared between the workers and holds each one's number of connections, less its
+    head start.
     """
 
     def __init__(
@@ -32,7 +36,7 @@ class Acceptor:
         self._opening: set[asyncio.Task[None]] = set()
         self._paused: asyncio.TimerHandle | None = None
         listener.setblocking(False)
-        loads[place] = 0
+        loads[place] = -_HEAD_START if place == 0 else 0
         self._loop.add_reader(listener.fileno(), self._on_connection)
 
     async def close(self) -> None:
