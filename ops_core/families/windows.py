@@ -99,6 +99,10 @@ def is_channels_last(data_format: str) -> bool:
     return data_format.endswith("C")
 
 
+def first_spatial_axis(data_format: str) -> int:
+    return 1 if is_channels_last(data_format) else 2
+
+
 def image_extents(x: Tensor, data_format: str, name: str = "x") -> tuple[int, int, Shape]:
     """The batch, the channels and the spatial extents of a tensor that must be in that format."""
     if x.ndim != len(data_format):

@@ -1,10 +1,15 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ops_core
-from ops_core.dtypes import FLOAT32
+from ops_core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
+from ops_core.errors import InvalidCallError
+from ops_core.families.pooling import schedule, taps, tiling
+from ops_core.families.windows import window_axes
 from tests.checks import assert_close, assert_refused, run, seeded
 from tests.ops import pooling_oracle as oracle
 
@@ -20,6 +25,11 @@ def assert_matches_oracle(kind, shape, args, dtype=FLOAT32, scale=1.0):
         return
     y, grad, x_grad = oracle.pool(kind, x, args, random)
     assert_close(run(name, x, **args), y)
+    if name == "maxpool2d":
+        indices = run("max_pool_with_argmax", x, **args)[1].reshape(len(x), -1)
+        scattered = np.zeros((len(x), x[0].size))
+        np.add.at(scattered, (np.arange(len(x))[:, None], indices), grad.reshape(len(x), -1))
+        np.testing.assert_allclose(scattered.reshape(shape), x_grad, atol=1e-9)
     assert_close(run(f"{name}_bp", x, grad, **args), x_grad)
     ops_core.execute(f"{name}_bp", [x, grad], args=args, out=[x])
     assert_close(x, x_grad)
@@ -66,8 +76,6 @@ def test_volumes_match_the_oracle(call):
 @settings(seeded, max_examples=150)
 @given(calls(rank=2, largest=40), st.integers(4, 40), st.integers(1, 9))
 def test_every_tiling_matches_the_oracle(call, widest_row, most_rows):
-    from ops_core.families.pooling import schedule, tiling
-
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tiling, "_WIDEST_ROW", widest_row)
         patch.setattr(tiling, "_MOST_ROWS", 4 * most_rows)
@@ -75,3 +83,156 @@ def test_every_tiling_matches_the_oracle(call, widest_row, most_rows):
         patch.setattr(tiling, "_WORTH_PLANNING", 0)
         patch.setattr(schedule, "_BLOCK_VECTORS", 2 * widest_row)
         assert_matches_oracle(*call)
+
+
+NAN, INF = np.nan, np.inf
+OVERLAPPING = {"kernel": 3, "stride": 2, "padding": 1}
+
+
+def row(values, dtype=FLOAT32):
+    return np.array(values, dtype).reshape(1, 1, 1, -1)
+
+
+def across(kernel, stride=1, padding=0, dilation=1, **others):
+    window = {"kernel": [1, kernel], "stride": [1, stride], "dilation": [1, dilation]}
+    return window | {"padding": [0, padding]} | others
+
+
+@pytest.mark.parametrize("kind", ["max", "avg", "pnorm"])
+@pytest.mark.parametrize(
+    ("shape", "args"),
+    [
+        ((1, 1, 70, 1100), OVERLAPPING),
+        ((1, 90, 300, 3), {"kernel": 2, "stride": 2, "data_format": 1}),
+        ((1, 30, 150, 150), OVERLAPPING | {"data_format": 1}),
+        ((3, 37, 7, 7), {"kernel": 7}),
+        ((2, 3, 40, 41), {"kernel": [40, 41]}),
+        ((2, 40, 41, 83), {"kernel": [40, 41], "data_format": 1}),
+        ((1, 2, 1, 9000), across(5, 2, 2)),
+        ((1, 1, 9000, 1), {"kernel": [4, 1], "stride": 3}),
+    ],
+)
+def test_large_images_match_the_oracle(kind, shape, args):
+    assert_matches_oracle(kind, shape, args)
+
+
+@pytest.mark.parametrize(
+    ("kind", "x", "args", "y", "grad", "x_grad"),
+    [
+        ("max", [NAN, 1, 1, -NAN], across(2, 2), [NAN, NAN], [2, 3], [2, 0, 0, 3]),
+        ("max", [-INF, -INF, INF], across(2, 2, 1), [-INF, INF], [2, 3], [2, 0, 3]),
+        ("max", [1, 2], across(2), [2], [INF], [0, INF]),
+        ("max", [-0.0, 0.0], across(2), [0], [5], [5, 0]),
+        ("max", [1, 2, 3, 4], across(1, 4, same_mode=True), [1], [5], [5, 0, 0, 0]),
+        ("max", [5, 1, 7, 2], across(1, 2, ceil_mode=True), [5, 7], [1, 2], [1, 0, 2, 0]),
+        ("avg", [2, 4, 8], across(2, same_mode=True), [3, 6, 8], [1, 1, 1], [0.5, 1, 1.5]),
+        (
+            "avg",
+            [3, 6, 9, 12],
+            across(3, 2, 1, ceil_mode=True, divisor=1),
+            [3, 9, 6],
+            [3, 3, 2],
+            [1, 2, 1, 2],
+        ),
+        ("avg", [3e38, 3e38, INF, 1], across(2, 2), [3e38, INF], [INF, 2], [INF, INF, 1, 1]),
+        ("pnorm", [0, 0, 3, -4], across(2, 2), [0, 5], [1, 1], [0, 0, 0.6, -0.8]),
+        ("pnorm", [0, 2], across(2), [2], [INF], [0, INF]),
+        ("pnorm", [3e20, -4e20], across(2), [5e20], [1], [0.6, -0.8]),
+        ("pnorm", [3e-30, 4e-30], across(2), [5e-30], [1], [0.6, 0.8]),
+        ("pnorm", [1, -INF, NAN, 1], across(2, 2), [INF, NAN], [1, 1], [0, -1, NAN, NAN]),
+        ("pnorm", [-8, 2], across(2, p=1000), [8], [1], [-1, 0]),
+    ],
+)
+@pytest.mark.parametrize("channels", [1, 17])
+def test_edge_values(kind, x, args, y, grad, x_grad, channels):
+    def image(values):
+        return row(values).reshape(1, 1, -1, 1).repeat(channels, -1)
+
+    args = args | {"data_format": "NHWC"}
+    assert_close(run(f"{kind}pool2d", image(x), **args), image(y))
+    assert_close(run(f"{kind}pool2d_bp", image(x), image(grad), **args), image(x_grad))
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [(FLOAT16, 200), (BFLOAT16, 1e30), (FLOAT64, 1e-200)])
+def test_norms_fit_where_their_powers_do_not(dtype, scale):
+    assert_matches_oracle("pnorm", (2, 3, 9, 8), OVERLAPPING, dtype, scale)
+
+
+def test_a_long_window_does_not_drift():
+    x = row([2.0**24] + [1] * 4095 + [0])
+    assert run("avgpool2d", x, **across(4096, 2)).item() == np.float32((2**24 + 4095) / 4096)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64"])
+def test_padding_never_wins_among_integers(dtype):
+    lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    x = row([lowest, highest - 1, highest], dtype)
+    y, indices = run("max_pool_with_argmax", x, **across(2, 2, 1), index_dtype="int32")
+    assert (y.dtype, y.ravel().tolist()) == (dtype, [lowest, highest])
+    assert (indices.dtype, indices.ravel().tolist()) == ("int32", [0, 2])
+
+
+def test_a_huge_window_on_a_tiny_image_costs_only_its_real_cells():
+    args = {"kernel": 2**31 - 1, "stride": 2**30, "padding": 2**30}
+    x = row([1, 5])
+    assert run("maxpool2d", x, **args).ravel().tolist() == [5]
+    assert run("avgpool2d_bp", x, row([6]), **args).ravel().tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("name", ["maxpool2d", "avgpool2d", "pnormpool2d"])
+def test_empty_batches_and_channels(name):
+    for shape in ((0, 2, 4, 4), (2, 0, 4, 4)):
+        y = run(name, np.zeros(shape), kernel=2)
+        assert y.shape == (*shape[:2], 3, 3)
+        assert run(f"{name}_bp", np.zeros(shape), y, kernel=2).shape == shape
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name", "inputs", "args"),
+    [
+        ("padding alone", "maxpool2d", [row([4])], across(2, 1, 1, 2)),
+        ("padding alone", "avgpool2d", [row([4])], across(1, 1, 2**31 - 1)),
+        ("must fit in the 2", "maxpool2d", [row([1, 2])], across(3)),
+        ("stride", "avgpool2d", [row([1, 2])], across(1, 0)),
+        ("argument p ", "pnormpool2d", [row([1, 2])], across(1, p=0)),
+        ("4 axes NCHW", "maxpool2d", [np.zeros((3, 3))], across(1)),
+        (r"\[1, 1, 1, 2\].*\[1, 1, 1, 1\]", "avgpool2d_bp", [row([1, 2])] * 2, across(2)),
+        ("needs the argument type", "pooling2d", [row([1, 2])], across(1)),
+        ("whole factors", "upsampling2d_bp", [row([1, 2]), row([1, 2, 3])], {"data_format": 1}),
+    ],
+)
+def test_refusals(pattern, name, inputs, args):
+    assert_refused(pattern, name, *inputs, **args)
+
+
+@pytest.mark.parametrize(
+    ("kind", "extra", "y"), [("MAX", 0, 4), ("avg", 1, 7 / 4), ("pnorm", 1, 7)]
+)
+def test_the_type_says_what_slot_nine_is(kind, extra, y):
+    i_args = [2, 2, 2, 2, 0, 0, 1, 1, 1, extra, 0]
+    [result] = ops_core.execute("Pooling2D", [row([3, 4])], args={"type": kind}, i_args=i_args)
+    assert result.item() == y
+
+
+def test_empty_windows_are_found_without_a_walk():
+    for size, kernel, stride, dilation, before in itertools.product(*[range(1, 6)] * 4, range(12)):
+        try:
+            [axis] = window_axes([size], [kernel], [stride], [dilation], [before], [3])
+        except InvalidCallError:
+            continue
+        windows = oracle.windows_along(size, kernel, stride, dilation, before, 3, False, False)
+        assert taps.has_empty_window(axis) == (windows is None)
+
+
+@pytest.mark.parametrize("data_format", [0, 1])
+@pytest.mark.parametrize("factors", [(2, 3), (1, 1), (3, 2, 2)])
+def test_upsampling_repeats_and_its_gradient_sums(factors, data_format):
+    name, random = f"upsampling{len(factors)}d", np.random.default_rng(0)
+    x = random.normal(size=(2, 3, 5, 4, 19)[: len(factors) + 2])
+    expected = x
+    for axis, factor in enumerate(factors, 1 + data_format):
+        expected = expected.repeat(factor, axis)
+    assert_close(run(name, x, factor=factors, data_format=data_format), expected)
+    grad = random.normal(size=expected.shape)
+    x_grad = run(f"{name}_bp", x, grad, data_format=data_format)
+    assert (x_grad * x).sum() == pytest.approx((grad * expected).sum())

@@ -27,6 +27,7 @@ class Pool(NamedTuple):
     kind: Kind
     counts_padding: bool = False
     p: int = 1
+    divides: bool = True  # without it, an average is a sum
 
 
 class _Arithmetic(NamedTuple):
@@ -93,7 +94,7 @@ def pool_planes(x: Tensor, images: Images, pool: Pool) -> Tensor:
     """`x` has the shape of `images`, and is not empty."""
     schedule = Schedule(images, "fold", pool.counts_padding)
     division, parameter = folding.UNDIVIDED, float(pool.p)
-    if pool.kind == "avg":
+    if pool.kind == "avg" and pool.divides:
         # Terms and divisors shrink by the same power of two, so that no sum overflows.
         division, parameter = folding.DIVIDE_TARGET, 0.25 ** _longest_sum(images).bit_length()
 
@@ -116,7 +117,8 @@ def _spread(x: Tensor, grad: Tensor, images: Images, pool: Pool) -> Tensor:
     schedule = Schedule(images, "spread", pool.counts_padding)
 
     def run(_: Array, grad: Array, out: Array) -> None:
-        _fold(schedule, _arithmetic(pool, images, grad), folding.DIVIDE_SOURCE, 1.0, grad, out)
+        division = folding.DIVIDE_SOURCE if pool.divides else folding.UNDIVIDED
+        _fold(schedule, _arithmetic(pool, images, grad), division, 1.0, grad, out)
 
     result = compute(
         run,

@@ -8,7 +8,7 @@ from ops_core.errors import InvalidCallError
 from ops_core.families.pooling.planes import Pool, pool_planes
 from ops_core.families.pooling.taps import has_empty_window
 from ops_core.families.pooling.tiling import Images
-from ops_core.families.windows import UNIT_AXIS, Axis, is_channels_last
+from ops_core.families.windows import UNIT_AXIS, Axis, first_spatial_axis
 from ops_core.trace import Tensor, full
 
 
@@ -21,12 +21,8 @@ def pooled_shape(x: Tensor, axes: Sequence[Axis], data_format: str) -> Shape:
                 f"dilation {axis.dilation} and padding [{axis.before}, {axis.after}] gives a "
                 "window of padding alone, but every window must hold a cell of the input."
             )
-    first = _first_spatial_axis(data_format)
+    first = first_spatial_axis(data_format)
     return (*x.shape[:first], *(axis.output for axis in axes), *x.shape[first + len(axes) :])
-
-
-def _first_spatial_axis(data_format: str) -> int:
-    return 1 if is_channels_last(data_format) else 2
 
 
 def pool_windows(x: Tensor, axes: Sequence[Axis], data_format: str, pool: Pool) -> Tensor:
@@ -34,7 +30,7 @@ def pool_windows(x: Tensor, axes: Sequence[Axis], data_format: str, pool: Pool) 
     shape = pooled_shape(x, axes, data_format)
     if 0 in shape:
         return full(shape, 0, x.dtype)
-    first = _first_spatial_axis(data_format)
+    first = first_spatial_axis(data_format)
     for end in range(len(axes), 0, -2):
         rows, columns = axes[end - 2 : end] if end > 1 else (axes[0], UNIT_AXIS)
         batch = math.prod(shape[:first]) * math.prod(a.size for a in axes[: max(0, end - 2)])

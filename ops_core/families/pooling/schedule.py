@@ -9,7 +9,7 @@ from ops_core.dtypes import INT64, Array
 from ops_core.families.pooling import taps
 from ops_core.families.pooling.tiling import Images, Segment, Tiles, choose_tiles
 from ops_core.families.windows import Axis
-from ops_core.kernels.pooling.jobs import QUAD, Job, Region, Taps, record_dtype
+from ops_core.kernels.pooling.jobs import QUAD, Job, Region, Sources, Taps, record_dtype
 from ops_core.kernels.target import LANES
 
 # "fold" goes from cells to windows, "spread" back, and "route" back after a look at the cells.
@@ -111,7 +111,7 @@ class _Shape:
         origins = rows[:, None, None] + columns[:, None] + starts(tiles.channels, 1)
         return region._replace(origins=tables.add(origins))
 
-    def _sources(self, axis: Axis, segment: Segment) -> taps.Sources:
+    def _sources(self, axis: Axis, segment: Segment) -> Sources:
         """Counted from the tile's corner. A result without sources points at that corner."""
         if self.direction == "spread":
             first, count, step = taps.windows_of_cells(axis, segment.owned)
@@ -119,7 +119,7 @@ class _Shape:
             first, count, step = taps.cells_of_windows(axis, segment.windows)
         corner = getattr(segment, self.source_part).start
         step = min(step, len(getattr(segment, self.source_part)))
-        return taps.Sources(np.where(count > 0, first - corner, 0), count, step)
+        return Sources(np.where(count > 0, first - corner, 0), count, step)
 
     def job(self, end: int, tables: _Tables, divisors: _Tables, counts_padding: bool) -> Job:
         def counts(axis: Axis, segment: Segment) -> Array:

@@ -1,20 +1,12 @@
 """Which real cells each window holds along one axis, and which windows hold each cell."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from ops_core.dtypes import Array
 from ops_core.families.windows import Axis
-
-
-class Sources(NamedTuple):
-    """Result i is made of `count[i]` sources, `step` apart, from `first[i]` on."""
-
-    first: Array
-    count: Array
-    step: int
+from ops_core.kernels.pooling.jobs import Sources
 
 
 def window_starts(axis: Axis, windows: range) -> Array:

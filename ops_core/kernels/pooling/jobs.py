@@ -4,10 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ops_core.dtypes import INT64, DType
+from ops_core.dtypes import INT64, Array, DType
 
 # Vectors that a fold down the columns takes at once.
 QUAD = 4
+
+
+class Sources(NamedTuple):
+    """Along one axis, result i is made of `count[i]` sources, `step` apart, from `first[i]` on."""
+
+    first: Array
+    count: Array
+    step: int
 
 
 class Region(NamedTuple):
@@ -25,7 +33,7 @@ class Region(NamedTuple):
 
 
 class Taps(NamedTuple):
-    """The sources of each result along one axis."""
+    """`Sources`, for every vector of a row or for every row, within a job's scratch."""
 
     results: int
     first: int  # table

@@ -1,4 +1,4 @@
-"""The range of a tensor's magnitudes, which tells whether their powers can be summed as they are."""
+"""The range of a tensor's magnitudes, which tells whether their powers stay in range."""
 
 import math
 

@@ -2,11 +2,12 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from ops_core.declare import Args, IArg, TArg
+from ops_core.declare import Args, DArg, IArg, TArg
 from ops_core.declare.arguments import Slot
-from ops_core.declare.values import Extent, coded
+from ops_core.declare.values import DTypeName, Extent, coded
+from ops_core.dtypes import INT32, INT64, DType
 from ops_core.families import windows
 from ops_core.families.pooling.planes import Kind
 from ops_core.families.windows import (
@@ -66,6 +67,17 @@ def axes_of_windows(x: Tensor, args: Window2D | Window3D) -> tuple[Axis, ...]:
 
 class MaxPool2D(Window2D):
     ignored: ClassVar[tuple[Slot, ...]] = (IArg(9),)
+
+
+class MaxPoolWithArgmax(MaxPool2D):
+    index_dtype: Annotated[DTypeName, DArg(0)] = Field(INT64, description="int32 or int64.")
+
+    @field_validator("index_dtype")
+    @classmethod
+    def _holds_indices(cls, dtype: DType) -> DType:
+        if dtype not in (INT32, INT64):
+            raise ValueError("it must be int32 or int64")
+        return dtype
 
 
 class MaxPool3D(Window3D):

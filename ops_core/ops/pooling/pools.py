@@ -1,8 +1,13 @@
 """Maximum, average and p-norm pools."""
 
+import math
 from typing import Any
 
-from ops_core.declare import Example, Float, Number, Real, Sample, backward, op
+import numpy as np
+
+from ops_core.declare import Example, Float, Number, Output, Real, Sample, backward, op
+from ops_core.errors import InvalidCallError, brief
+from ops_core.families.pooling.argmax import places_of_maxima
 from ops_core.families.pooling.planes import Pool
 from ops_core.families.pooling.pools import pool_windows
 from ops_core.ops.pooling.arguments import (
@@ -10,6 +15,7 @@ from ops_core.ops.pooling.arguments import (
     AvgPool3D,
     MaxPool2D,
     MaxPool3D,
+    MaxPoolWithArgmax,
     PnormPool2D,
     PnormPool2DGradient,
     Pooling2D,
@@ -78,6 +84,30 @@ maxpool2d_bp = backward(
     examples=[Example([_IMAGE, _GRAD], [[[[[0, 6, 0, 0], [0, 0, 8, 0]]]]], **_BLOCKS)],
     samples=_samples(2, with_grad=True),
 )
+
+
+@op(
+    java="MaxPoolWithArgmax",
+    tensorflow="MaxPoolWithArgmax",
+    outputs=["output", Output("indices", lambda known: known.args.index_dtype)],
+    examples=[Example([_IMAGE], [[[[[7, 6]]]], [[[[1, 6]]]]], **_BLOCKS)],
+    samples=_samples(2),
+)
+def max_pool_with_argmax(x: Number, args: MaxPoolWithArgmax) -> list[Tensor]:
+    """`maxpool2d`, and where each maximum lies.
+
+    An index is flat within its image, channels included: (c * H + h) * W + w in NCHW, and
+    (h * W + w) * C + c in NHWC. Ties go to the first cell in row-major order. ND4J only numbers
+    the outputs in turn, which is right for a 1x1 window alone, and it ignores `data_format`.
+    """
+    rows, columns = axes_of_windows(x, args)
+    if math.prod(x.shape[1:]) > np.iinfo(args.index_dtype).max:
+        raise InvalidCallError(
+            f"Images of shape {brief(x.shape[1:])} have more cells than int32 can number; "
+            "set index_dtype to int64."
+        )
+    maxima = _pool(x, args, Pool("max"))
+    return [maxima, places_of_maxima(x, maxima, rows, columns, args.data_format)]
 
 
 @op(
