@@ -29,6 +29,13 @@ from service.launch import RunningServer, running_server
 
 MB = 10**6
 SMALL = Call.of("relu6", [normal((256,))])
+PEAK_ARGS = {
+    "relu6": {},
+    "clipbynorm": {"clip_value": 1},
+    "maxpool2d": POOLING,
+    "avgpool2d": POOLING,
+    "pnormpool2d": {"p": 2, **POOLING},
+}
 
 
 def workers(server: RunningServer) -> list[psutil.Process]:
@@ -74,7 +81,7 @@ def latency(options: argparse.Namespace) -> None:
     wide_window = {"kernel": [31, 31], "stride": [1, 1], "p": 3}
     loads = {
         "8 MB gradients": pooling_gradient(8),
-        "long kernels": Call.of("pnormpool2d", [normal((1, 64, 256, 256))], **wide_window),
+        "long kernels": Call.of("pnormpool2d", [normal((1, 16, 256, 256))], **wide_window),
         "32 MB of JSON": Call.of("relu6", [normal((8, 64, 56, 56))], JSON),
     }
     for name, load in loads.items():
@@ -98,21 +105,16 @@ def latency(options: argparse.Namespace) -> None:
 
 
 def peak(options: argparse.Namespace) -> None:
-    def calls(batch: int) -> list[Call]:
-        x, y = np.ones((batch, 64, 56, 56), np.float32), np.ones((batch, 64, 28, 28), np.float32)
-        return [
-            Call.of("relu6", [x]),
-            Call.of("relu6_bp", [x, x]),
-            Call.of("clipbynorm", [x], clip_value=1),
-            Call.of("clipbynorm_bp", [x, x], clip_value=1, dimensions=[0]),
-            Call.of("maxpool2d", [x], **POOLING),
-            Call.of("maxpool2d_bp", [x, y], **POOLING),
-            Call.of("avgpool2d_bp", [x, y], **POOLING),
-            Call.of("pnormpool2d_bp", [x, y], p=2, **POOLING),
-        ]
+    def call_of(op: str, batch: int) -> Call:
+        inputs = [np.ones((batch, 64, 56, 56), np.float32)]
+        if op.endswith("_bp"):
+            side = 28 if "pool" in op else 56
+            inputs.append(np.ones((batch, 64, side, side), np.float32))
+        return Call.of(op, inputs, **PEAK_ARGS[op.removesuffix("_bp")])
 
     for megabytes in options.megabytes:
-        for small, call in zip(calls(2), calls(megabytes * MB // 802816), strict=True):
+        for op in options.ops:
+            small, call = call_of(op, 2), call_of(op, megabytes * MB // 802816)
             with running_server("--workers=1") as server:
                 warm(server, small, 1)
                 idle = memory(server)
@@ -240,6 +242,8 @@ def main() -> None:
     parser.add_argument("checks", nargs="+", choices=checks)
     parser.add_argument("--seconds", type=int, default=10, help="of load, in latency and overload")
     parser.add_argument("--megabytes", type=int, nargs="+", default=[50, 500], help="for peak")
+    ops = [name + suffix for name in PEAK_ARGS for suffix in ("", "_bp")]
+    parser.add_argument("--ops", nargs="+", choices=ops, default=ops, help="for peak")
     parser.add_argument("--calls", type=int, default=1_000_000, help="for growth")
     options = parser.parse_args()
     for name in options.checks:

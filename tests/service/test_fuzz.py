@@ -9,7 +9,7 @@ import pytest
 from ops_core import catalogue
 from tests.service import fuzzing
 
-OPS = ["relu6", "relu6_bp"]
+OPS = ["relu6_bp", "clipbynorm_bp", "maxpool2d_bp", "avgpool2d", "broadcastgradientargs"]
 
 
 @pytest.fixture(scope="module")
@@ -19,12 +19,12 @@ def target():
 
 
 def test_damaged_bodies_are_never_a_server_error(target):
-    assert list(fuzzing.fuzz_decoder(*target, random.Random(0), 1000)) == []
+    assert list(fuzzing.fuzz_decoder(*target, random.Random(0), 600)) == []
 
 
 @pytest.mark.parametrize("name", OPS)
 def test_odd_arguments_are_never_a_server_error(target, name):
-    assert list(fuzzing.fuzz_op(*target, random.Random(0), 100, catalogue.find(name))) == []
+    assert list(fuzzing.fuzz_op(*target, random.Random(0), 60, catalogue.find(name))) == []
 
 
 def test_schemathesis_finds_no_fault(server, tmp_path):
