@@ -30,7 +30,7 @@ class Blocking(NamedTuple):
     part: int  # of the depth; each has a result of its own, `part_step` after the last one
     part_step: int
     panel_step: int  # in b
-    readable: int  # columns of b, with the zeros that fill its last panel
+    packed: bool  # whether b's last panel is filled with zeros
 
 
 @device
@@ -77,6 +77,7 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
         panels = -(-blocking.columns // panel_width)
         blocks = -(-blocking.rows // blocking.block)
         parts = -(-blocking.depth // blocking.part)
+        whole_from = panel_width - (LANES if blocking.packed else 1)
         listed_depth = -1
         for item in range(start, stop):
             rest, panel = divmod(item, panels)
@@ -109,7 +110,7 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                             prefetch_result(out, out_base + get(out_rows, row) + lane, finish)
                         for k in range(0, min(depth, _FETCHED_DEPTH), LANES):
                             prefetch(a, get(a_rows, row) + get(a_depths, k))
-                    if column + panel_width <= blocking.readable:
+                    if width > whole_from:
                         multiply(*operands, depth, panel_width, ahead)
                     else:
                         multiply(*operands, depth, width, ahead)

@@ -160,7 +160,7 @@ def _add(sums: Array, place: int, values: Vector, factors: Vector) -> None:
 
 
 @lanewise
-def _lanes_between(model: Expr, first: Expr, end: Expr) -> Expr:
+def _lanes_between(model: Expr, first: Expr, end: Expr) -> Vector:
     return (lane_numbers() >= first) & (lane_numbers() < end)
 
 

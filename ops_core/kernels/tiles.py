@@ -91,6 +91,8 @@ def tile_product(rows: int, vectors: int) -> Callable[..., None]:
             a_at, b_at = get(a_depths, k), b_base + get(b_depths, k)
             prefetch(b, ahead + k * LANES)
             for vector in range(vectors):
+                if vector and vector * LANES >= width:
+                    break
                 factors = load(b, b_at + vector * LANES, width - vector * LANES)
                 for row in range(rows):
                     at = (row * vectors + vector) * LANES

@@ -188,7 +188,7 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
         product_step = (block + 1) * panel_width
         for item in range(start, stop):
             first, panel = item // panels * block, item % panels
-            count = min(block, patches - first)
+            count, left_over = min(block, patches - first), outputs - panel * panel_width
             if item == start or panel == 0:
                 for patch in range(-(-count // tile_rows) * tile_rows):
                     image, row, column = _corner(out, first + min(patch, count - 1))
@@ -197,23 +197,16 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
                 b_base = (panel * POINTS + point) * channels * panel_width
                 for patch in range(0, count, tile_rows):
                     ahead = panel_width + min(patch // tile_rows, vectors - 1) * LANES
-                    multiply(
-                        products,
-                        point * product_step + patch * panel_width,
-                        inputs,
-                        places.patches,
-                        point * block + patch,
-                        places.channels,
-                        points,
-                        b_base,
-                        places.weights,
-                        channels,
-                        panel_width,
-                        b_base + ahead * channels,
-                    )
+                    at = point * product_step + patch * panel_width
+                    rows = (products, at, inputs, places.patches, point * block + patch)
+                    depths = (places.channels, points, b_base, places.weights, channels)
+                    if left_over > panel_width - LANES:
+                        multiply(*rows + depths, panel_width, b_base + ahead * channels)
+                    else:
+                        multiply(*rows + depths, left_over, b_base + ahead * channels)
             for patch in range(count):
                 image, row, column = _corner(out, first + patch)
-                for lane in range(0, min(panel_width, outputs - panel * panel_width), LANES):
+                for lane in range(0, min(panel_width, left_over), LANES):
                     at, channel = patch * panel_width + lane, panel * panel_width + lane
                     sums = _of_products(
                         _four(products, at, product_step),

@@ -13,6 +13,7 @@ from ops_core.trace import Tensor
 from ops_core.trace.shapes import dense_strides
 
 _FEW_CHANNELS = 4
+_MOST_GROWTH = 1.5  # beyond it, the reversed windows would mostly read padding
 _PLANE_PIXELS = 8 * LANES
 
 
@@ -31,13 +32,13 @@ def forward(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
 
 def transposed(y: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
     *taps, inputs, groups, outputs = weights.shape
-    if inputs == outputs == 1 and groups > 1 and not _suits_planes(y, weights, axes):
-        return sweeps.depthwise(y, weights, axes, transposed=True)
-    is_narrow = inputs * groups <= _FEW_CHANNELS < outputs
-    if all(axis.stride == 1 for axis in axes) and not is_narrow:
+    growth = math.prod(axis.size / axis.output for axis in axes)
+    if all(axis.stride == 1 for axis in axes) and growth < _MOST_GROWTH:
         flipped = weights[(slice(None, None, -1),) * len(axes)]
         swapped = flipped.transpose([*range(len(axes)), -1, -2, -3])
         return forward(y, swapped, [_reversed(axis) for axis in axes])
+    if inputs == outputs == 1 and groups > 1:
+        return sweeps.depthwise(y, weights, axes, transposed=True)
     # Each cell of y gives a whole window, and the windows are summed where they overlap.
     cells = _split(y.dense(), groups).moveaxis(-2, 0)
     if groups == 1:
@@ -99,11 +100,12 @@ def _suits_planes(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> bool:
     swept = axes[0].output * math.prod(axis.output + axis.span - 1 for axis in axes[1:])
     if any(axis.stride > 1 or is_sparse(axis) for axis in axes) or pixels < _PLANE_PIXELS:
         return False
-    channel_lanes = groups * outputs if inputs == 1 else outputs
-    if 2 * channel_lanes * swept <= LANES * pixels:
+    if inputs == 1 and groups > 1:
+        return 3 * groups * outputs * swept <= LANES * pixels
+    if 1.25 * outputs * swept <= LANES * pixels:
         return True
     # Constant weights mean a network, whose next layer is quicker with the channels last.
-    return _is_planar(x) and x.shape[-1] > 1 and not weights.is_constant and swept < 1.3 * pixels
+    return _is_planar(x) and x.shape[-1] > 1 and not weights.is_constant and swept < 1.15 * pixels
 
 
 def _along_planes(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:

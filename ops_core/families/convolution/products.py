@@ -41,10 +41,13 @@ def rounded_up(count: int, step: int) -> int:
 
 
 def best_tile(rows: int, columns: int, dtype: DType) -> Tile:
+    def step_time(tile_rows: int, vectors: int) -> float:
+        loads = tile_rows + vectors
+        return max(tile_rows * vectors, loads + 2) + loads / 2 if vectors else 0
+
     def time(tile: Tile) -> float:
-        sums, loads = tile.rows * tile.vectors, tile.rows + tile.vectors
-        tiles = -(-rows // tile.rows) * -(-columns // tile.width)
-        return tiles * (max(sums, loads + 2) + loads / 2)
+        panels, left = divmod(-(-columns // LANES), tile.vectors)
+        return -(-rows // tile.rows) * (panels * step_time(*tile) + step_time(tile.rows, left))
 
     return min(map(Tile._make, _TILES[VECTOR_REGISTERS * 4 // dtype.itemsize]), key=time)
 
@@ -91,11 +94,12 @@ def contract(
     row_axes = slice(batch_rank, a.ndim - len(depths))
     rows, depth = math.prod(a.shape[row_axes]), math.prod(depths)
     tile = best_tile(rows, columns, a.dtype)
-    if pack or b.view.strides[-1] != 1:
+    pack = pack or b.view.strides[-1] != 1
+    if pack:
         b = packed(b, batch_rank, tile.width)
-        panel_step, readable = b.view.strides[batch_rank], rounded_up(columns, tile.width)
+        panel_step = b.view.strides[batch_rank]
     else:
-        panel_step, readable = tile.width, columns
+        panel_step = tile.width
     if batch_last:
         shape = (*a.shape[row_axes], *batch, columns)
         steps = dense_strides(shape)
@@ -121,7 +125,7 @@ def contract(
     items_a_block = math.prod(batch) * parts * -(-columns // tile.width)
     block = even_block(rows, tile, _BLOCK_ROWS, items_a_block)
     chunk = -(-part // -(-part // MOST_DEPTH))
-    blocking = Blocking(rows, depth, columns, block, chunk, part, size, panel_step, readable)
+    blocking = Blocking(rows, depth, columns, block, chunk, part, size, panel_step, pack)
     items = items_a_block * -(-rows // block)
     cost = block * tile.width * (part // PRODUCTS_A_COST + 2)
     job = Job(contraction(*tile), items, cost, size * depth, (blocking, *walks))
