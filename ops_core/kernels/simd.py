@@ -89,6 +89,16 @@ def store_rows(
     """`store` of the first `rows` of a tuple of vectors, `pitch` apart."""
 
 
+def load_scattered(array: Array, index: int, offsets: Array, count: int = ...) -> Any:
+    """A tuple of `LANES` vectors, the k-th from `index + offsets[k]` on."""
+
+
+def store_scattered(
+    array: Array, index: int, offsets: Array, values: Any, count: int = ...
+) -> None:
+    """`store` of the k-th of a tuple of vectors at `index + offsets[k]`."""
+
+
 def permute(vector: Vector, lanes: Vector) -> Vector:
     """`shuffle` by lane numbers that are known only at run time, taken modulo `LANES`."""
 

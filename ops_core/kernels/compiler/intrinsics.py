@@ -183,6 +183,34 @@ def _load_rows(
     return array.context.make_tuple(builder, _rows_like_first(array.kind), vectors)
 
 
+def _scattered(builder: Any, index: Value, offsets: Value) -> list[Any]:
+    return [builder.add(index.integer, Elements(offsets).get(I64(k))) for k in range(LANES)]
+
+
+@_defines(simd.load_scattered, _rows_like_first)
+def _load_scattered(
+    builder: Any, array: Value, index: Value, offsets: Value, count: Value | None = None
+) -> Any:
+    elements, mask = Elements(array), count and count.mask()
+    places = _scattered(builder, index, offsets)
+    vectors = [_widen(elements, elements.load(at, mask)) for at in places]
+    return array.context.make_tuple(builder, _rows_like_first(array.kind), vectors)
+
+
+@_defines(simd.store_scattered, _nothing)
+def _store_scattered(
+    builder: Any,
+    array: Value,
+    index: Value,
+    offsets: Value,
+    values: Value,
+    count: Value | None = None,
+) -> None:
+    elements, mask = Elements(array), count and count.mask()
+    for at, value in zip(_scattered(builder, index, offsets), values.items(), strict=True):
+        elements.store(at, value.vector(elements.dtype), mask)
+
+
 @_defines(simd.store_rows, _nothing)
 def _store_rows(
     builder: Any,
