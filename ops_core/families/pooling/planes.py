@@ -5,15 +5,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ops_core.dtypes import FLOAT64, Array, DType, Spec, widened
-from ops_core.families.pooling.schedule import Schedule
+from ops_core.dtypes import FLOAT64, Array, Spec, widened
+from ops_core.families.pooling.launch import Arithmetic, choose_launch
+from ops_core.families.pooling.schedule import Direction
+from ops_core.families.pooling.taps import Divisor
 from ops_core.families.pooling.tiling import Images
-from ops_core.kernels.kernel import scratch
-from ops_core.kernels.pool import thread_count
-from ops_core.kernels.pooling import folding
 from ops_core.kernels.pooling.magnitudes import magnitude_range
-from ops_core.kernels.pooling.routing import route_gradient
-from ops_core.kernels.pooling.rules import KEY_DTYPES
 from ops_core.trace import Tensor, compute, differentiable
 
 Kind = Literal["max", "avg", "pnorm"]
@@ -21,139 +18,68 @@ Kind = Literal["max", "avg", "pnorm"]
 _LONGEST_SHORT_SUM = 256
 # The part of a dtype's exponents that powers may use; the rest is for sums and gradients.
 _POWER_ROOM = 0.75
+# Each order up to this one has kernels of its own.
+_HIGHEST_PLAIN_ORDER = 12
 
 
 class Pool(NamedTuple):
     kind: Kind
-    counts_padding: bool = False
+    divisor: Divisor = None  # without one, an average is a sum
     p: int = 1
-    divides: bool = True  # without it, an average is a sum
 
 
-class _Arithmetic(NamedTuple):
-    rule: str
-    working: DType  # of sums and gradients
-
-    @property
-    def value_dtype(self) -> DType:
-        return KEY_DTYPES.get(self.working, self.working) if self.rule == "max" else self.working
-
-
-def _longest_sum(images: Images) -> int:
-    axes = (images.rows, images.columns)
-    return max(min(axis.kernel, max(axis.size, axis.output)) for axis in axes)
-
-
-def _arithmetic(pool: Pool, images: Images, x: Array) -> _Arithmetic:
+def _arithmetic(pool: Pool, images: Images, direction: Direction, x: Array) -> Arithmetic:
     if pool.kind == "max":
-        return _Arithmetic("max", widened(x.dtype))
-    working = FLOAT64 if _longest_sum(images) > _LONGEST_SHORT_SUM else widened(x.dtype)
-    if pool.kind == "avg" or pool.p == 1:
-        return _Arithmetic("sum" if pool.kind == "avg" else "norm1", working)
-    least, greatest = magnitude_range(x)
-    exponent = pool.p * max(-math.log2(least), math.log2(greatest)) if greatest else 0
-    for dtype in (working, FLOAT64):
-        if exponent < _POWER_ROOM * np.finfo(dtype).maxexp:
-            return _Arithmetic(f"norm{pool.p}" if pool.p <= 3 else "norm", dtype)
-    return _Arithmetic("scaled norm", FLOAT64)
-
-
-def _scratch_bytes(schedule: Schedule, size: int) -> int:
-    return schedule.table_bytes + thread_count() * size * FLOAT64.itemsize
-
-
-def _work(schedule: Schedule, pool: Pool) -> int:
-    return schedule.work * (8 if pool.kind == "pnorm" and pool.p > 3 else 1)
-
-
-def _fold(
-    schedule: Schedule, arithmetic: _Arithmetic, division: int, p: float, x: Array, out: Array
-) -> None:
-    jobs, tables, divisors = schedule.program
-    if division == folding.DIVIDE_TARGET:
-        divisors = divisors * math.sqrt(p)
-    folding.fold_windows(arithmetic.rule)(
-        schedule.items,
-        schedule.work // schedule.items,
-        jobs,
-        tables,
-        divisors.astype(arithmetic.value_dtype),
-        division,
-        p,
-        x.reshape(-1),
-        out.reshape(-1),
-        scratch(schedule.stage_size, arithmetic.value_dtype),
-    )
-
-
-def _pooled_spec(images: Images, dtype: DType) -> Spec:
-    return Spec(dtype, (images.batch, images.rows.output, images.columns.output, images.channels))
-
-
-def pool_planes(x: Tensor, images: Images, pool: Pool) -> Tensor:
-    """`x` has the shape of `images`, and is not empty."""
-    schedule = Schedule(images, "fold", pool.counts_padding)
-    division, parameter = folding.UNDIVIDED, float(pool.p)
-    if pool.kind == "avg" and pool.divides:
+        return Arithmetic("max", widened(x.dtype), 1.0)
+    terms = max(min(axis.kernel, max(axis.size, axis.output)) for axis in images[1:3])
+    working = FLOAT64 if terms > _LONGEST_SHORT_SUM else widened(x.dtype)
+    if pool.kind == "avg":
         # Terms and divisors shrink by the same power of two, so that no sum overflows.
-        division, parameter = folding.DIVIDE_TARGET, 0.25 ** _longest_sum(images).bit_length()
-
-    def run(x: Array, out: Array) -> None:
-        _fold(schedule, _arithmetic(pool, images, x), division, parameter, x, out)
-
-    y = compute(
-        run,
-        [x],
-        _pooled_spec(images, x.dtype),
-        work=_work(schedule, pool),
-        scratch_bytes=_scratch_bytes(schedule, schedule.stage_size),
-    )
-    gradient = _spread if pool.kind == "avg" else _route
-    return differentiable(y, [x], lambda grad: [gradient(x, grad, images, pool)])
+        shrinks = pool.divisor and direction == "fold"
+        return Arithmetic("sum", working, 0.25 ** terms.bit_length() if shrinks else 1.0)
+    if pool.p == 1:
+        return Arithmetic(1, working, 1.0)
+    if pool.p <= _HIGHEST_PLAIN_ORDER:
+        least, greatest = magnitude_range(x)
+        exponent = pool.p * max(-math.log2(least), math.log2(greatest)) if greatest else 0
+        for dtype in (working, FLOAT64):
+            if exponent < _POWER_ROOM * np.finfo(dtype).maxexp:
+                return Arithmetic(pool.p, dtype, 1.0)
+    return Arithmetic("scaled norm", FLOAT64, float(pool.p))
 
 
-def _spread(x: Tensor, grad: Tensor, images: Images, pool: Pool) -> Tensor:
-    """The average's gradient. It takes `x` only for its memory."""
-    schedule = Schedule(images, "spread", pool.counts_padding)
+def _step(
+    direction: Direction, images: Images, pool: Pool, operands: list[Tensor], spec: Spec
+) -> Tensor:
+    """A spread may have, before the upstream gradient, an operand that only lends its memory."""
+    launch = choose_launch(images, direction, pool.divisor)
+    lenders = len(operands) - 1 if direction == "spread" else 0
 
-    def run(_: Array, grad: Array, out: Array) -> None:
-        division = folding.DIVIDE_SOURCE if pool.divides else folding.UNDIVIDED
-        _fold(schedule, _arithmetic(pool, images, grad), division, 1.0, grad, out)
+    def run(*arrays: Array) -> None:
+        launch.run(_arithmetic(pool, images, direction, arrays[lenders]), *arrays[lenders:])
 
-    result = compute(
-        run,
-        [x if x.view.is_dense else grad, grad],
-        x.spec,
-        work=schedule.work,
-        scratch_bytes=_scratch_bytes(schedule, schedule.stage_size),
-        overwrites=(0,) if x.view.is_dense else (),
-    )
-    return differentiable(result, [grad], lambda second: [pool_planes(second, images, pool)])
-
-
-def _route(x: Tensor, grad: Tensor, images: Images, pool: Pool) -> Tensor:
-    schedule = Schedule(images, "route")
-
-    def run(x: Array, grad: Array, out: Array) -> None:
-        arithmetic = _arithmetic(pool, images, x)
-        route_gradient(arithmetic.rule)(
-            schedule.items,
-            3 * schedule.work // schedule.items,
-            schedule.program.jobs,
-            schedule.program.tables,
-            float(pool.p),
-            x.reshape(-1),
-            grad.reshape(-1),
-            out.reshape(-1),
-            scratch(schedule.held_size, arithmetic.value_dtype),
-            scratch(schedule.stage_size, arithmetic.working),
-        )
-
+    is_slow = pool.kind == "pnorm" and pool.p > _HIGHEST_PLAIN_ORDER
+    overwrites = lenders or (direction == "route" and launch.works_in_place)
     return compute(
         run,
-        [x, grad],
-        x.spec,
-        work=3 * _work(schedule, pool),
-        scratch_bytes=_scratch_bytes(schedule, schedule.held_size + schedule.stage_size),
-        overwrites=(0,) if schedule.works_in_place else (),
+        operands,
+        spec,
+        work=launch.work * (64 if is_slow else 1),
+        scratch_bytes=launch.scratch_bytes,
+        overwrites=(0,) if overwrites else (),
     )
+
+
+def pool_planes(x: Tensor, images: Images, pool: Pool, x_is_at_hand: bool) -> Tensor:
+    """`x` is not empty. An average's gradient takes its memory, if it need not be computed."""
+    x = x.reshape((images.batch, images.rows.size, images.columns.size, images.channels))
+    pooled = (images.batch, images.rows.output, images.columns.output, images.channels)
+
+    def pullback(grad: Tensor) -> list[Tensor]:
+        if pool.kind != "avg":
+            return [_step("route", images, pool, [x, grad], x.spec)]
+        operands = [x, grad] if x_is_at_hand and x.view.is_dense else [grad]
+        spread = _step("spread", images, pool, operands, x.spec)
+        return [differentiable(spread, [grad], lambda g: [pool_planes(g, images, pool, False)])]
+
+    return differentiable(_step("fold", images, pool, [x], Spec(x.dtype, pooled)), [x], pullback)

@@ -1,7 +1,7 @@
 """Pools over any number of spatial axes, in either layout."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ops_core.dtypes import Shape
 from ops_core.errors import InvalidCallError
@@ -9,6 +9,7 @@ from ops_core.families.pooling.planes import Pool, pool_planes
 from ops_core.families.pooling.taps import has_empty_window
 from ops_core.families.pooling.tiling import Images
 from ops_core.families.windows import UNIT_AXIS, Axis, first_spatial_axis
+from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, full
 
 
@@ -31,13 +32,31 @@ def pool_windows(x: Tensor, axes: Sequence[Axis], data_format: str, pool: Pool) 
     if 0 in shape:
         return full(shape, 0, x.dtype)
     first = first_spatial_axis(data_format)
-    for end in range(len(axes), 0, -2):
-        rows, columns = axes[end - 2 : end] if end > 1 else (axes[0], UNIT_AXIS)
-        batch = math.prod(shape[:first]) * math.prod(a.size for a in axes[: max(0, end - 2)])
-        x = _pool_two_axes(x, Images(batch, rows, columns, math.prod(shape[first + end :])), pool)
+    passes = _passes(math.prod(shape[:first]), axes, math.prod(shape[first + len(axes) :]))
+    for number, images in enumerate(passes):
+        x = pool_planes(x, images, pool, x_is_at_hand=number == 0)
     return x.reshape(shape)
 
 
-def _pool_two_axes(x: Tensor, images: Images, pool: Pool) -> Tensor:
-    shape = (images.batch, images.rows.size, images.columns.size, images.channels)
-    return pool_planes(x.reshape(shape), images, pool)
+def _passes(batch: int, axes: Sequence[Axis], channels: int) -> Iterator[Images]:
+    """The last two axes go together, unless that would leave lanes and threads without work."""
+    left = list(axes)
+    while left:
+        columns = left.pop()
+        outer = batch * math.prod(axis.size for axis in left[:-1])
+        if left and not _is_few_large_windows(Images(outer, left[-1], columns, channels)):
+            images = Images(outer, left.pop(), columns, channels)
+        elif 2 * channels <= LANES:
+            images = Images(batch * math.prod(a.size for a in left), UNIT_AXIS, columns, channels)
+        else:
+            images = Images(batch * math.prod(a.size for a in left), columns, UNIT_AXIS, channels)
+        yield images
+        channels *= images.rows.output * images.columns.output
+
+
+def _is_few_large_windows(images: Images) -> bool:
+    width = images.batch * images.rows.output
+    items = width // LANES if images.transposed else width
+    return (
+        items < 4 and images.rows.span >= 32 and images.columns.size >= 32 * images.columns.output
+    )

@@ -93,11 +93,13 @@ class _Shape:
         runs = (1, 0, width * channels)
         if not images.transposed and (channels < images.channels or channels % LANES):
             runs = (width, images.channels, channels)
-        is_cut = self.tiles.columns.advance < images.columns.output
-        pitch = self._vectors(part) * LANES + (_SQUARE if images.transposed and is_cut else 0)
+        pitch = self._vectors(part) * LANES
         block = min(rows, max(1, _BLOCK_VECTORS * LANES // pitch))
         block = -(-rows // max(1, rows // block))
-        return Region(0, image_step, rows, row_step, *runs, pitch, block)
+        ahead = block * row_step
+        if block == rows and self.tiles.in_an_image == 1:
+            ahead = image_step * (LANES if images.transposed else 1)
+        return Region(0, image_step, rows, row_step, *runs, pitch, block, ahead)
 
     def _placed(self, part: _Part, tables: _Tables) -> Region:
         def starts(segment: Segment, stride: int) -> Array:
@@ -121,33 +123,29 @@ class _Shape:
         step = min(step, len(getattr(segment, self.source_part)))
         return Sources(np.where(count > 0, first - corner, 0), count, step)
 
-    def job(self, end: int, tables: _Tables, divisors: _Tables, counts_padding: bool) -> Job:
-        def counts(axis: Axis, segment: Segment) -> Array:
-            if counts_padding:
-                return taps.padded_counts(axis, segment.windows)
-            return taps.cells_of_windows(axis, segment.windows).count
-
+    def job(self, end: int, tables: _Tables, divisors: _Tables, divisor: taps.Divisor) -> Job:
         images, tiles, depth = self.images, self.tiles, self.depth
         rows = self._sources(images.rows, tiles.rows)
         columns = self._sources(images.columns, tiles.columns)
+        widths = taps.divisors(images.columns, tiles.columns.windows, divisor)
         across = Taps(
             results=self._vectors(self.result_part),
             first=tables.add((columns.first[:, None] * depth + np.arange(depth)) * LANES),
             count=tables.add(columns.count.repeat(depth)),
             step=columns.step * depth * LANES,
-            divisors=divisors.add(counts(images.columns, tiles.columns).repeat(depth)),
+            divisors=divisors.add(np.append(widths.repeat(depth), [1] * QUAD)),
         )
         down = Taps(
             results=self.results.rows,
             first=tables.add(rows.first % self.ring_rows * self.ring_pitch),
             count=tables.add(rows.count),
             step=rows.step * self.ring_pitch,
-            divisors=divisors.add(counts(images.rows, tiles.rows)),
+            divisors=divisors.add(taps.divisors(images.rows, tiles.rows.windows, divisor)),
         )
         next_starts = taps.window_starts(images.rows, tiles.rows.windows[1:])
         target = self._placed(self.target_part, tables)
         if self.direction == "route":
-            target = target._replace(pitch=self.source.pitch, block=self.source.block)
+            target = target._replace(pitch=self.source.pitch, ahead=self.source.ahead)
         return Job(
             end=end,
             tiles=images.batch * tiles.in_an_image,
@@ -177,10 +175,10 @@ def _extent(axis: Axis, part: _Part) -> int:
 class Schedule:
     """Its sizes are known at once; its tables are built at the first run, past the limits."""
 
-    def __init__(self, images: Images, direction: Direction, counts_padding: bool = False) -> None:
+    def __init__(self, images: Images, direction: Direction, divisor: taps.Divisor) -> None:
         tiling = choose_tiles(images, backward=direction != "fold")
         self._shapes = [_Shape(images, tiles, direction) for tiles in tiling]
-        self._counts_padding = counts_padding
+        self._divisor = divisor
         self.items = sum(tiles.items(images) for tiles in tiling)
         self.work = sum(shape.work for shape in self._shapes)
         self.table_bytes = INT64.itemsize * sum(shape.table_size for shape in self._shapes)
@@ -193,7 +191,7 @@ class Schedule:
         tables, divisors, jobs, end = _Tables(), _Tables(), [], 0
         for shape in self._shapes:
             end += shape.tiles.items(shape.images)
-            jobs.append(shape.job(end, tables, divisors, self._counts_padding))
+            jobs.append(shape.job(end, tables, divisors, self._divisor))
         return Program(
             np.array(jobs, _JOB), np.concatenate(tables.parts), np.concatenate(divisors.parts)
         )

@@ -1,12 +1,15 @@
 """Which real cells each window holds along one axis, and which windows hold each cell."""
 
 import math
+from typing import Literal
 
 import numpy as np
 
-from ops_core.dtypes import Array
+from ops_core.dtypes import INT64, Array
 from ops_core.families.windows import Axis
 from ops_core.kernels.pooling.jobs import Sources
+
+Divisor = Literal["exclude_padding", "include_padding"] | None
 
 
 def window_starts(axis: Axis, windows: range) -> Array:
@@ -20,9 +23,11 @@ def cells_of_windows(axis: Axis, windows: range) -> Sources:
     return Sources(starts + skipped * axis.dilation, count, axis.dilation)
 
 
-def padded_counts(axis: Axis, windows: range) -> Array:
-    """The cells of each window, with its padding but without the overhang of ceil mode."""
-    return _taps_below(axis, window_starts(axis, windows), axis.size + axis.after)
+def divisors(axis: Axis, windows: range, divisor: Divisor) -> Array:
+    """An average's divisor is the product of these. The overhang of ceil mode never counts."""
+    if divisor == "include_padding":
+        return _taps_below(axis, window_starts(axis, windows), axis.size + axis.after)
+    return cells_of_windows(axis, windows).count if divisor else np.ones(len(windows), INT64)
 
 
 def _taps_below(axis: Axis, starts: Array, end: int) -> Array:

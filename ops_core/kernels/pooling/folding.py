@@ -6,9 +6,9 @@ from typing import Any
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.basic import cast_like
-from ops_core.kernels.lanes.function import Lanewise, lanewise
-from ops_core.kernels.pooling.jobs import QUAD, Job, Taps
-from ops_core.kernels.pooling.rules import FOLDS
+from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.pooling.jobs import QUAD, Job
+from ops_core.kernels.pooling.rules import RuleName, on_tuples, rule_named
 from ops_core.kernels.pooling.staging import (
     aligned,
     emit,
@@ -18,41 +18,58 @@ from ops_core.kernels.pooling.staging import (
     load_quad,
     store_quad,
 )
-from ops_core.kernels.simd import Vector, device, get, load, scalar_like, splat, stack, store
+from ops_core.kernels.simd import (
+    Vector,
+    device,
+    get,
+    load,
+    scalar_like,
+    splat,
+    stack,
+    store,
+    subroutine,
+)
 from ops_core.kernels.target import LANES
 
 UNDIVIDED, DIVIDE_SOURCE, DIVIDE_TARGET = range(3)
 
 
-def on_quads(rule: Callable[..., Any]) -> Lanewise:
-    """`rule` on tuples of vectors, with `p` as one last vector for all of them."""
-    return lanewise(
-        lambda *args: tuple(rule(*each, args[-1]) for each in zip(*args[:-1], strict=True))
-    )
-
-
-@device
-def fold_across(
-    combine: Any, p: Vector, taps: Taps, tables: Array, values: Array, start: int, to: int
-) -> None:
-    firsts, counts, step = taps.first, taps.count, taps.step
-    for result in range(taps.results):
-        at, count = start + get(tables, firsts + result), get(tables, counts + result)
-        total = load(values, at)
-        if count > 1:
-            total = combine(total, load(values, at + step), p)
-            if count > 2:
-                total = combine(total, load(values, at + 2 * step), p)
-                for tap in range(3, count):
-                    total = combine(total, load(values, at + tap * step), p)
-        elif count == 0:
-            total = cast_like(splat(0), total)
-        store(values, to + result * LANES, total)
-
-
 @device
 def next_in_ring(at: int, step: int, size: int) -> int:
     return at + step - size if at + step >= size else at + step
+
+
+@subroutine
+def fold_across(
+    enter: Any,
+    combine: Any,
+    p: Vector,
+    job: Job,
+    tables: Array,
+    values: Array,
+    start: int,
+    rows: int,
+    ring: int,
+    ring_row: int,
+) -> int:
+    """A block of rows into the ring, from `ring_row` on. Gives the ring's next row."""
+    firsts, counts, step = job.across.first, job.across.count, job.across.step
+    for _ in range(rows):
+        for result in range(job.across.results):
+            at, count = start + get(tables, firsts + result), get(tables, counts + result)
+            total = enter(load(values, at), p)
+            if count > 1:
+                total = combine(total, enter(load(values, at + step), p), p)
+                if count > 2:
+                    total = combine(total, enter(load(values, at + 2 * step), p), p)
+                    for tap in range(3, count):
+                        total = combine(total, enter(load(values, at + tap * step), p), p)
+            elif count == 0:
+                total = cast_like(splat(0), total)
+            store(values, ring + ring_row + result * LANES, total)
+        start += job.source.pitch
+        ring_row = next_in_ring(ring_row, job.ring_pitch, job.ring_size)
+    return ring_row
 
 
 @device
@@ -74,17 +91,54 @@ def clear(values: Array, start: int, size: int) -> None:
 
 
 @device
-def _divide(job: Job, divisors: Array, row: int, values: Array, start: int, vectors: int) -> None:
-    height, widths = get(divisors, job.down.divisors + row), job.across.divisors
-    for vector in range(vectors):
-        at = start + vector * LANES
-        store(values, at, load(values, at) / (height * get(divisors, widths + vector)))
+def _divide_rows(job: Job, divisors: Array, first: int, rows: int, values: Array, at: int) -> None:
+    for row in range(rows):
+        height, widths = get(divisors, job.down.divisors + first + row), job.across.divisors
+        for vector in range(job.source_vectors):
+            cell = at + row * job.source.pitch + vector * LANES
+            store(values, cell, load(values, cell) / (height * get(divisors, widths + vector)))
+
+
+@device
+def _divided(totals: Any, height: Any, divisors: Array, at: int) -> Any:
+    return (
+        totals[0] / (height * get(divisors, at)),
+        totals[1] / (height * get(divisors, at + 1)),
+        totals[2] / (height * get(divisors, at + 2)),
+        totals[3] / (height * get(divisors, at + 3)),
+    )
 
 
 @kernel_family
-def fold_windows(name: str) -> Callable[..., None]:
-    enter, combine, leave = map(lanewise, FOLDS[name])
-    combine_quads, is_sum = on_quads(combine), name == "sum"
+def fold_windows(name: RuleName) -> Callable[..., None]:
+    """`values` holds a block of source rows, the ring and a block of target rows."""
+    rule, is_sum = rule_named(name), name == "sum"
+    enter, combine = lanewise(rule.enter), lanewise(rule.combine)
+    combine_quads, finish_quads = on_tuples(rule.combine), on_tuples(rule.finish)
+
+    @device
+    def finish_row(
+        p: Vector,
+        job: Job,
+        tables: Array,
+        divisors: Array,
+        divides: bool,
+        row: int,
+        values: Array,
+        ring: int,
+        to: int,
+    ) -> None:
+        first, count = get(tables, job.down.first + row), get(tables, job.down.count + row)
+        step, size, widths = job.down.step, job.ring_size, job.across.divisors
+        if count == 0:
+            clear(values, to, job.ring_pitch)
+            return
+        for column in range(0, job.ring_pitch, QUAD * LANES):
+            quad = fold_down(combine_quads, p, values, ring + column, first, count, step, size)
+            if is_sum and divides:
+                height = get(divisors, job.down.divisors + row)
+                quad = _divided(quad, height, divisors, widths + column // LANES)
+            store_quad(values, to + column, finish_quads(quad, p))
 
     def body(
         start: int,
@@ -98,54 +152,31 @@ def fold_windows(name: str) -> Callable[..., None]:
         out: Array,
         values: Array,
     ) -> None:
-        p = splat(scalar_like(values, parameter))
+        p, divides = splat(scalar_like(values, parameter)), division == DIVIDE_TARGET
         sources, targets, stage = stack(LANES, tables), stack(LANES, tables), aligned(values)
         for item in range(start, stop):
             place, tile, tiles = find_job(jobs, item)
             job = jobs[place]
-            source, target, down = job.source, job.target, job.down
+            source, target = job.source, job.target
             find_origins(job, source, tables, tile, tiles, sources)
             find_origins(job, target, tables, tile, tiles, targets)
-            ring, size, step = stage + job.slot_size, job.ring_size, down.step
-            width = job.across.results * LANES
+            ring = stage + job.slot_size
+            finished = ring + job.ring_size
             ring_row = done = waiting = 0
             for first in range(0, source.rows, source.block):
                 rows = min(source.block, source.rows - first)
-                fetch(enter, p, job, source, x, sources, tiles, first, rows, values, stage)
-                for row in range(rows):
-                    at = stage + row * source.pitch
-                    if is_sum and division == DIVIDE_SOURCE:
-                        _divide(job, divisors, first + row, values, at, job.source_vectors)
-                    fold_across(combine, p, job.across, tables, values, at, ring + ring_row)
-                    ring_row = next_in_ring(ring_row, job.ring_pitch, size)
+                fetch(job, source, x, sources, first, rows, values, stage)
+                if is_sum and division == DIVIDE_SOURCE:
+                    _divide_rows(job, divisors, first, rows, values, stage)
+                ring_row = fold_across(
+                    enter, combine, p, job, tables, values, stage, rows, ring, ring_row
+                )
                 while done < target.rows and get(tables, job.needs + done) <= first + rows:
-                    at, count = get(tables, down.first + done), get(tables, down.count + done)
-                    to = ring + size + waiting * target.pitch
-                    for column in range(0, width if count else 0, QUAD * LANES):
-                        quad = fold_down(
-                            combine_quads, p, values, ring + column, at, count, step, size
-                        )
-                        store_quad(values, to + column, quad)
-                    if count == 0:
-                        clear(values, to, width)
-                    if is_sum and division == DIVIDE_TARGET:
-                        _divide(job, divisors, done, values, to, job.across.results)
+                    to = finished + waiting * target.pitch
+                    finish_row(p, job, tables, divisors, divides, done, values, ring, to)
                     done, waiting = done + 1, waiting + 1
                     if waiting == target.block or done == target.rows:
-                        row = done - waiting
-                        emit(
-                            leave,
-                            p,
-                            job,
-                            out,
-                            out,
-                            targets,
-                            tiles,
-                            row,
-                            waiting,
-                            values,
-                            ring + size,
-                        )
+                        emit(job, out, targets, done - waiting, waiting, values, finished)
                         waiting = 0
 
     return body

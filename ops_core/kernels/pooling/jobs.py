@@ -30,6 +30,7 @@ class Region(NamedTuple):
     run_length: int
     pitch: int  # from row to row in scratch
     block: int  # rows that are moved at once
+    ahead: int  # to the elements that the next block or item will move
 
 
 class Taps(NamedTuple):

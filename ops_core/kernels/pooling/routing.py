@@ -6,9 +6,9 @@ from typing import Any
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.function import lanewise
-from ops_core.kernels.pooling.folding import clear, fold_across, fold_down, next_in_ring, on_quads
+from ops_core.kernels.pooling.folding import clear, fold_across, fold_down, next_in_ring
 from ops_core.kernels.pooling.jobs import QUAD, Job
-from ops_core.kernels.pooling.rules import ROUTES
+from ops_core.kernels.pooling.rules import RuleName, on_tuples, rule_named
 from ops_core.kernels.pooling.staging import (
     aligned,
     emit,
@@ -18,18 +18,26 @@ from ops_core.kernels.pooling.staging import (
     load_quad,
     store_quad,
 )
-from ops_core.kernels.simd import Vector, device, get, load, scalar_like, splat, stack, store
+from ops_core.kernels.simd import (
+    Vector,
+    device,
+    get,
+    load,
+    scalar_like,
+    splat,
+    stack,
+    store,
+    subroutine,
+)
 from ops_core.kernels.target import LANES
-
-_unchanged = lanewise(lambda grad, _: grad)
-_unzipped = lanewise(lambda pairs: tuple(zip(*pairs, strict=True)))
 
 
 @kernel_family
-def route_gradient(name: str) -> Callable[..., None]:
-    """`values` holds slots of x and then the ring; `grads` its ring, a slot and upstream rows."""
-    enter, combine, weigh, share, leave = map(lanewise, ROUTES[name])
-    combine_quads, weigh_quads, share_quads = map(on_quads, (combine, weigh, share))
+def route_gradient(name: RuleName) -> Callable[..., None]:
+    """`values` holds the ring and slots of x; `grads` its ring, a slot and upstream rows."""
+    rule, settles = rule_named(name), name != "max"
+    enter, combine, _, _, share, settle = map(lanewise, rule)
+    combine_quads, weigh_quads, share_quads = map(on_tuples, (rule.combine, rule.weigh, rule.share))
 
     @device
     def spread_down(
@@ -44,7 +52,7 @@ def route_gradient(name: str) -> Callable[..., None]:
             at = first
             for _ in range(count):
                 to, cells = grad_ring + column + at, load_quad(values, ring + column + at)
-                held, grad = _unzipped(share_quads(load_quad(grads, to), cells, totals, grad, p))
+                held, grad = share_quads(load_quad(grads, to), cells, totals, grad, p)
                 store_quad(grads, to, held)
                 at = next_in_ring(at, step, size)
 
@@ -52,11 +60,11 @@ def route_gradient(name: str) -> Callable[..., None]:
     def give(
         p: Vector, values: Array, at: int, grads: Array, to: int, total: Any, grad: Any
     ) -> Any:
-        held, left = share(load(grads, to), load(values, at), total, grad, p)
+        held, left = share(load(grads, to), enter(load(values, at), p), total, grad, p)
         store(grads, to, held)
         return left
 
-    @device
+    @subroutine
     def spread_across(
         p: Vector,
         job: Job,
@@ -81,6 +89,8 @@ def route_gradient(name: str) -> Callable[..., None]:
                     grad = give(p, values, at + 2 * step, grads, to + 2 * step, total, grad)
                     for tap in range(3, count):
                         grad = give(p, values, at + tap * step, grads, to + tap * step, total, grad)
+        for at in range(0, job.source_vectors * LANES if settles else 0, LANES):
+            store(grads, start + at, settle(load(grads, start + at), load(values, cells + at), p))
 
     def body(
         start: int,
@@ -111,29 +121,17 @@ def route_gradient(name: str) -> Callable[..., None]:
             done = fetched = written = free = at_upstream = 0
             for first in range(0, source.rows, source.block):
                 rows = min(source.block, source.rows - first)
-                fetch(enter, p, job, source, x, sources, tiles, first, rows, values, slots + slot)
-                for row in range(rows):
-                    at = slots + slot + row * source.pitch
-                    fold_across(combine, p, job.across, tables, values, at, ring + ring_row)
+                at = slots + slot
+                fetch(job, source, x, sources, first, rows, values, at)
+                fold_across(enter, combine, p, job, tables, values, at, rows, ring, ring_row)
+                for _ in range(rows):
                     clear(grads, grad_ring + ring_row, job.ring_pitch)
                     ring_row = next_in_ring(ring_row, job.ring_pitch, job.ring_size)
                 slot = next_in_ring(slot, job.slot_size, slots_size)
                 while done < pooled.rows and get(tables, job.needs + done) <= first + rows:
                     if done == fetched:
                         count = min(pooled.block, pooled.rows - done)
-                        fetch(
-                            _unchanged,
-                            p,
-                            job,
-                            pooled,
-                            grad,
-                            windows,
-                            tiles,
-                            done,
-                            count,
-                            grads,
-                            upstream,
-                        )
+                        fetch(job, pooled, grad, windows, done, count, grads, upstream)
                         fetched, at_upstream = done + count, upstream
                     spread_down(p, job, tables, done, values, grads, at_upstream)
                     free = get(tables, job.frees + done)
@@ -152,7 +150,7 @@ def route_gradient(name: str) -> Callable[..., None]:
                         )
                     if low < high:
                         row, at = low - job.skipped_rows, stage + job.skipped_columns
-                        emit(leave, p, job, x, out, targets, tiles, row, high - low, grads, at)
+                        emit(job, out, targets, row, high - low, grads, at)
                     written = end
                     oldest_slot = next_in_ring(oldest_slot, job.slot_size, slots_size)
 

@@ -3,152 +3,123 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ops_core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, is_float
 from ops_core.kernels.lanes.basic import copysign, maximum, minimum, sqrt
-from ops_core.kernels.lanes.exponential import power
-from ops_core.kernels.lanes.expr import Expr, bitcast, cast, select
+from ops_core.kernels.lanes.exponential import exp, log, power
+from ops_core.kernels.lanes.expr import Expr, cast, select
+from ops_core.kernels.lanes.function import Lanewise, lanewise
 
-KEY_DTYPES = {FLOAT32: INT32, FLOAT64: INT64}
-_FLOAT_DTYPES = {key: real for real, key in KEY_DTYPES.items()}
+# "max", "sum", "scaled norm", or the order of a norm that is a plain sum of powers.
+RuleName = str | int
 
 
-class Fold(NamedTuple):
-    """A window's result is `leave` of its cells, each taken through `enter`, and combined."""
+class Rule(NamedTuple):
+    """A window's result is `finish` of its cells, each taken through `enter`, and combined.
+
+    Its gradient is weighed once, shared out among its rows and then among their cells, and
+    `settle`d in each cell.
+    """
 
     enter: Callable[[Expr, Expr], Expr]  # (x, p)
-    combine: Callable[[Expr, Expr, Expr], Expr]  # (total, cell, p)
-    leave: Callable[[Expr, Expr, Expr], Expr]  # (total, what the target held, p)
-
-
-class Route(NamedTuple):
-    """A gradient, passed from each window's total to its rows and from each row to its cells."""
-
-    enter: Callable[[Expr, Expr], Expr]
-    combine: Callable[[Expr, Expr, Expr], Expr]
-    weigh: Callable[[Expr, Expr, Expr], Expr]  # (grad, total, p), once for each window
-    # (the cell's gradient so far, cell, total, grad, p) -> its new gradient, and `grad` left over
+    combine: Callable[[Expr, Expr, Expr], Expr]  # (total, part, p)
+    finish: Callable[[Expr, Expr], Expr]  # (total, p)
+    weigh: Callable[[Expr, Expr, Expr], Expr]  # (grad, total, p)
+    # (the part's gradient so far, part, total, grad, p) -> its new gradient, and `grad` left over
     share: Callable[[Expr, Expr, Expr, Expr, Expr], tuple[Expr, Expr]]
-    leave: Callable[[Expr, Expr, Expr], Expr]  # (the cell's gradient, x, p)
+    settle: Callable[[Expr, Expr, Expr], Expr]  # (the cell's gradient, x, p)
+
+
+def on_tuples(rule: Callable[..., Any]) -> Lanewise:
+    """`rule` on tuples of vectors, with `p` as one last vector for all of them."""
+
+    def mapped(*args: Any) -> tuple[Any, ...]:
+        results = tuple(rule(*each, args[-1]) for each in zip(*args[:-1], strict=True))
+        return tuple(zip(*results, strict=True)) if isinstance(results[0], tuple) else results
+
+    return lanewise(mapped)
 
 
 def _first(value: Expr, *_: Expr) -> Expr:
     return value
 
 
-def _add(total: Expr, cell: Expr, _: Expr) -> Expr:
-    return total + cell
+def _add(total: Expr, part: Expr, _: Expr) -> Expr:
+    return total + part
 
 
-def _greater(total: Expr, cell: Expr, _: Expr) -> Expr:
-    return select(cell > total, cell, total)
+def _to_first_maximum(held: Expr, part: Expr, total: Expr, grad: Expr, _: Expr) -> Any:
+    loses = part < total
+    loses |= (total != total) & (part == part)
+    return select(loses, held, held + grad), select(loses, grad, 0)
 
 
-def _highest(dtype: DType) -> int:
-    return int(np.iinfo(dtype).max)
-
-
-def _mirror_negatives(bits: Expr) -> Expr:
-    return select(bits < 0, bits ^ _highest(bits.dtype), bits)
-
-
-def _key(x: Expr, _: Expr) -> Expr:
-    """An integer that sorts as `x` does, with NaN on top, so that a maximum is one instruction."""
-    if not is_float(x.dtype):
-        return x
-    bits = bitcast(x, KEY_DTYPES[x.dtype])
-    return select(x != x, _highest(bits.dtype), _mirror_negatives(bits))
-
-
-def _key_with_one_zero(x: Expr, p: Expr) -> Expr:
-    return _key(x + 0, p)  # -0 + 0 is 0, so the two zeros tie
-
-
-def _unkey(key: Expr, model: Expr, _: Expr) -> Expr:
-    if not is_float(model.dtype):
-        return key
-    return bitcast(_mirror_negatives(key), _FLOAT_DTYPES[key.dtype])
-
-
-def _to_first_maximum(held: Expr, cell: Expr, total: Expr, grad: Expr, _: Expr) -> Any:
-    wins = cell == total
-    return select(wins, held + grad, held), select(wins, 0, grad)
-
-
-def _to_every_cell(held: Expr, _cell: Expr, _total: Expr, grad: Expr, _: Expr) -> Any:
+def _to_every_part(held: Expr, _part: Expr, _total: Expr, grad: Expr, _: Expr) -> Any:
     return held + grad, grad
 
 
-def _signed(grad: Expr, weight: Expr, x: Expr) -> Expr:
-    return select(x == 0, 0, grad * copysign(weight, x))
+def _raised(size: Expr, order: int) -> Expr:
+    if order == 1:
+        return size
+    half = _raised(size * size, order // 2)
+    return half * size if order % 2 else half
 
 
-def _powers(order: int | None) -> tuple[Fold, Route]:
-    """The norm as a plain sum of powers, for cells whose powers stay in range."""
-
-    def one_power_less(x: Expr, p: Expr) -> Expr:
-        size = abs(cast(x, p.dtype))
-        if order == 1:
-            return select(size != size, size, 1)
-        result: Expr = size if order == 2 else size * size if order == 3 else power(size, p - 1)
-        return result
+def _sum_of_powers(order: int) -> Rule:
+    """For cells whose powers stay in range."""
 
     def enter(x: Expr, p: Expr) -> Expr:
-        size = abs(cast(x, p.dtype))
-        return size if order == 1 else size * one_power_less(x, p)
+        return _raised(cast(abs(x) if order % 2 else x, p.dtype), order)
 
-    def root(total: Expr, _: Expr, p: Expr) -> Expr:
-        result: Expr = total if order == 1 else sqrt(total) if order == 2 else power(total, 1 / p)
+    def root(total: Expr, _: Expr) -> Expr:
+        if order > 2:
+            # One step of Newton's method removes what the logarithm's size costs in accuracy.
+            guess: Expr = exp(log(total) * (1 / order))
+            step = (total / _raised(guess, order) - 1) * (1 / order)
+            return select(total == 0, 0, guess + guess * step)
+        result: Expr = sqrt(total) if order == 2 else total
         return result
 
     def weigh(grad: Expr, total: Expr, p: Expr) -> Expr:
         if order == 1:
             return grad
-        factor = 1 / sqrt(total) if order == 2 else power(total, 1 / p - 1)
-        return select(total == 0, 0, grad * factor)
+        return select(total == 0, 0, grad / _raised(root(total, p), order - 1))
 
-    def leave(grad: Expr, x: Expr, p: Expr) -> Expr:
-        return _signed(grad, one_power_less(x, p), x)
+    def settle(grad: Expr, x: Expr, p: Expr) -> Expr:
+        size = abs(cast(x, p.dtype))
+        slope = select(size != size, size, 1) if order == 1 else _raised(size, order - 1)
+        return select(x == 0, 0, grad * copysign(slope, x))
 
-    return Fold(enter, _add, root), Route(enter, _add, weigh, _to_every_cell, leave)
+    return Rule(enter, _add, root, weigh, _to_every_part, settle)
 
 
 def _ratio(smaller: Expr, larger: Expr) -> Expr:
     return select(smaller == larger, 1, smaller / larger)
 
 
-def _norm_of_two(total: Expr, cell: Expr, p: Expr) -> Expr:
+def _norm_of_two(total: Expr, part: Expr, p: Expr) -> Expr:
     """Raises only a ratio of at most 1, so nothing overflows unless the norm does."""
-    smaller, larger = minimum(abs(total), abs(cell)), maximum(abs(total), abs(cell))
+    smaller, larger = minimum(total, part), maximum(total, part)
     norm: Expr = larger * power(1 + power(_ratio(smaller, larger), p), 1 / p)
     return norm
 
 
-def _by_ratio_to_norm(held: Expr, cell: Expr, total: Expr, grad: Expr, p: Expr) -> Any:
-    weight = power(_ratio(abs(cell), abs(total)), p - 1)
-    return held + select(cell == 0, 0, grad * weight), grad
+def _by_ratio_to_norm(held: Expr, part: Expr, total: Expr, grad: Expr, p: Expr) -> Any:
+    weight = power(_ratio(part, total), p - 1)
+    return held + select(part == 0, 0, grad * weight), grad
 
 
-def _as_working(x: Expr, p: Expr) -> Expr:
-    return cast(x, p.dtype)
-
-
-_NORMS = {"norm1": _powers(1), "norm2": _powers(2), "norm3": _powers(3), "norm": _powers(None)}
-_NORMS["scaled norm"] = (
-    Fold(_as_working, _norm_of_two, lambda total, *_: abs(total)),
-    Route(
-        _as_working,
+_NAMED = {
+    "max": Rule(_first, lambda a, b, _: maximum(a, b), _first, _first, _to_first_maximum, _first),
+    "sum": Rule(lambda x, scale: x * scale, _add, _first, _first, _to_every_part, _first),
+    "scaled norm": Rule(
+        lambda x, p: abs(cast(x, p.dtype)),
         _norm_of_two,
+        _first,
         _first,
         _by_ratio_to_norm,
         lambda grad, x, _: select(x < 0, -grad, grad),
     ),
-)
-FOLDS = {name: fold for name, (fold, _) in _NORMS.items()} | {
-    "max": Fold(_key, _greater, _unkey),
-    "sum": Fold(lambda x, scale: x * scale, _add, _first),
 }
-ROUTES = {name: route for name, (_, route) in _NORMS.items()} | {
-    "max": Route(_key_with_one_zero, _greater, _first, _to_first_maximum, _first)
-}
+
+
+def rule_named(name: RuleName) -> Rule:
+    return _sum_of_powers(name) if isinstance(name, int) else _NAMED[name]

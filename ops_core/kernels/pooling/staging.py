@@ -3,18 +3,20 @@
 from typing import Any
 
 from ops_core.dtypes import Array
-from ops_core.kernels.lanes.expr import Expr, shuffle
-from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.copying.tiles import transposed
 from ops_core.kernels.pooling.jobs import Job, Region
 from ops_core.kernels.simd import (
-    Vector,
     address,
     device,
     get,
     load,
+    load_rows,
+    load_scattered,
     prefetch,
     put,
     store,
+    store_rows,
+    store_scattered,
     subroutine,
 )
 from ops_core.kernels.target import LANES
@@ -44,10 +46,11 @@ def find_job(jobs: Any, item: int) -> tuple[int, int, int]:
 def find_origins(
     job: Job, region: Region, tables: Array, first: int, tiles: int, origins: Array
 ) -> None:
+    """Lanes that are left over repeat the last tile."""
     image, tile = first // job.tiles_an_image, first % job.tiles_an_image
-    for lane in range(tiles):
+    for lane in range(LANES if job.transposed else 1):
         put(origins, lane, image * region.image_step + get(tables, region.origins + tile))
-        tile += 1
+        tile += lane + 1 < tiles
         if tile == job.tiles_an_image:
             image, tile = image + 1, 0
 
@@ -70,117 +73,81 @@ def store_quad(array: Array, at: int, vectors: Any) -> None:
     store(array, at + 3 * LANES, vectors[3])
 
 
-@lanewise
-def _transposed(rows: tuple[Expr, ...]) -> tuple[Expr, ...]:
-    """Each round swaps one bit of the row's number with the same bit of the lane's."""
-    result, bit = list(rows), 1
-    while bit < LANES:
-        low = [LANES + lane - bit if lane & bit else lane for lane in range(LANES)]
-        high = [LANES + lane if lane & bit else lane + bit for lane in range(LANES)]
-        for row in (row for row in range(LANES) if not row & bit):
-            pair = result[row], result[row + bit]
-            result[row], result[row + bit] = shuffle(*pair, low), shuffle(*pair, high)
-        bit *= 2
-    return tuple(result)
-
-
-@subroutine
-def _transpose(stage: Array, start: int, length: int) -> None:
-    """Each square of `LANES` vectors, in place."""
-    quarter = 4 * LANES
-    for at in range(start, start + length * LANES, LANES * LANES):
-        if LANES == 4:
-            store_quad(stage, at, _transposed(load_quad(stage, at)))
-        elif LANES == 8:
-            square = _transposed(load_quad(stage, at) + load_quad(stage, at + quarter))
-            store_quad(stage, at, square[:4])
-            store_quad(stage, at + quarter, square[4:])
-        else:
-            upper = load_quad(stage, at) + load_quad(stage, at + quarter)
-            lower = load_quad(stage, at + 2 * quarter) + load_quad(stage, at + 3 * quarter)
-            square = _transposed(upper + lower)
-            store_quad(stage, at, square[:4])
-            store_quad(stage, at + quarter, square[4:8])
-            store_quad(stage, at + 2 * quarter, square[8:12])
-            store_quad(stage, at + 3 * quarter, square[12:])
-
-
 @device
-def _runs(job: Job, region: Region, tiles: int, rows: int) -> tuple[int, int, int, int, int]:
-    """Rows, runs, their length, and the steps in scratch between runs and between vectors."""
+def _runs(job: Job, region: Region, rows: int) -> tuple[int, int]:
+    """Rows and their length, where rows that are contiguous on both sides count as one."""
     length = region.run_length
-    spread = LANES if job.transposed else 1
-    if region.row_step == length and region.pitch == length * spread:
-        rows, length = 1, length * rows
-    if job.transposed:
-        return rows, tiles, length, LANES, LANES * LANES
-    return rows, region.runs, length, (length + LANES - 1) & -LANES, LANES
+    if region.row_step == length and region.pitch == length * (LANES if job.transposed else 1):
+        return 1, length * rows
+    return rows, length
 
 
 @subroutine
 def fetch(
-    enter: Any,
-    p: Any,
     job: Job,
     region: Region,
     array: Array,
     origins: Array,
-    tiles: int,
     first_row: int,
     row_count: int,
     stage: Array,
     start: int,
 ) -> None:
-    rows, runs, length, run_pitch, spacing = _runs(job, region, tiles, row_count)
-    transposed, run_step, whole = job.transposed, region.run_step, length & -LANES
-    ahead = region.block * region.row_step
+    rows, length = _runs(job, region, row_count)
+    ahead, whole = region.ahead, length & -LANES
     for row in range(rows):
-        offset, row_start = (first_row + row) * region.row_step, start + row * region.pitch
-        for run in range(runs):
-            at = offset + get(origins, run * transposed) + run * run_step
-            to, end = row_start + run * run_pitch, at + whole
-            while at < end:
+        offset, to = (first_row + row) * region.row_step, start + row * region.pitch
+        if job.transposed:
+            for at in range(offset, offset + length, LANES):
+                for lane in range(LANES):
+                    prefetch(array, get(origins, lane) + at + ahead)
+                if at < offset + whole:
+                    square = load_scattered(array, at, origins)
+                else:
+                    square = load_scattered(array, at, origins, length - whole)
+                store_rows(stage, to, LANES, transposed(square))
+                to += LANES * LANES
+            continue
+        for run in range(region.runs):
+            first = get(origins, 0) + offset + run * region.run_step
+            for at in range(first, first + whole, LANES):
                 prefetch(array, at + ahead)
-                store(stage, to, enter(load(array, at), p))
-                at, to = at + LANES, to + spacing
+                store(stage, to, load(array, at))
+                to += LANES
             if whole < length:
-                prefetch(array, at + ahead)
-                store(stage, to, enter(load(array, at, length - whole), p))
-        if transposed:
-            _transpose(stage, row_start, length)
+                prefetch(array, first + whole + ahead)
+                store(stage, to, load(array, first + whole, length - whole))
+                to += LANES
 
 
 @subroutine
 def emit(
-    leave: Any,
-    p: Vector,
-    job: Job,
-    beside: Array,
-    array: Array,
-    origins: Array,
-    tiles: int,
-    first_row: int,
-    row_count: int,
-    stage: Array,
-    start: int,
+    job: Job, array: Array, origins: Array, first_row: int, row_count: int, stage: Array, start: int
 ) -> None:
-    """Write to the job's target. `leave` also sees the same cells of `beside`."""
+    """The inverse of `fetch`, to the job's target."""
     region = job.target
-    rows, runs, length, run_pitch, spacing = _runs(job, region, tiles, row_count)
-    transposed, run_step, whole = job.transposed, region.run_step, length & -LANES
-    ahead = region.block * region.row_step
+    rows, length = _runs(job, region, row_count)
+    ahead, whole = region.ahead, length & -LANES
     for row in range(rows):
-        offset, row_start = (first_row + row) * region.row_step, start + row * region.pitch
-        if transposed:
-            _transpose(stage, row_start, length)
-        for run in range(runs):
-            to = offset + get(origins, run * transposed) + run * run_step
-            at, end = row_start + run * run_pitch, to + whole
-            while to < end:
+        offset, at = (first_row + row) * region.row_step, start + row * region.pitch
+        if job.transposed:
+            for to in range(offset, offset + length, LANES):
+                for lane in range(LANES):
+                    prefetch(array, get(origins, lane) + to + ahead)
+                square = transposed(load_rows(stage, at, LANES))
+                if to < offset + whole:
+                    store_scattered(array, to, origins, square)
+                else:
+                    store_scattered(array, to, origins, square, length - whole)
+                at += LANES * LANES
+            continue
+        for run in range(region.runs):
+            first = get(origins, 0) + offset + run * region.run_step
+            for to in range(first, first + whole, LANES):
                 prefetch(array, to + ahead)
-                store(array, to, leave(load(stage, at), load(beside, to), p))
-                at, to = at + spacing, to + LANES
+                store(array, to, load(stage, at))
+                at += LANES
             if whole < length:
-                rest = length - whole
-                prefetch(array, to + ahead)
-                store(array, to, leave(load(stage, at), load(beside, to, rest), p), rest)
+                prefetch(array, first + whole + ahead)
+                store(array, first + whole, load(stage, at), length - whole)
+                at += LANES

@@ -54,7 +54,7 @@ def _pool(x: Tensor, args: Window2D | Window3D, pool: Pool) -> Tensor:
 
 
 def _average(args: AvgPool2D | AvgPool3D | Pooling2D) -> Pool:
-    return Pool("avg", counts_padding=args.divisor == "include_padding")
+    return Pool("avg", args.divisor)
 
 
 @op(

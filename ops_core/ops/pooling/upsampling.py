@@ -65,7 +65,7 @@ def _block_sums(x: Tensor, grad: Tensor, factors: Sequence[int], data_format: st
         Axis(extent * factor, factor, factor, dilation=1, before=0, after=0, output=extent)
         for extent, factor in zip(extents, factors, strict=True)
     ]
-    return pool_windows(grad, axes, data_format, Pool("avg", divides=False))
+    return pool_windows(grad, axes, data_format, Pool("avg"))
 
 
 def _gradient(x: Tensor, grad: Tensor, args: Upsampling2DGradient | Upsampling3DGradient) -> Tensor:
