@@ -64,7 +64,11 @@ class Invocation:
             if not (is_plain and array.dtype.isnative):
                 inputs = [plain(array) for array in inputs]
                 break
-        plan = self.last_plan = self.plans.get(self.signature, self.arrays) or self._trace(inputs)
+        plan = self.last_plan = (
+            self.plans.get(self.signature, self.arrays)
+            or self.plans.probed(self.signature, inputs, control)
+            or self._trace(inputs)
+        )
         if out is not None:
             return _run_into(plan, control, inputs, out)
         donated = {k for k, array in enumerate(inputs) if array.flags.writeable} if donate else ()
@@ -76,7 +80,7 @@ class Invocation:
             plan = self.plan(trace, outputs)
         plan.names = (plan.upgrade or plan).names = names
         plan.depends_on_values = bool(trace.inputs_read)
-        self.plans.put(self.signature, self.arrays, trace.inputs_read, plan)
+        self.plans.put(self.signature, self.arrays, trace, plan)
         return plan
 
 

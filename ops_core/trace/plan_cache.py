@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from ops_core.control import Control
 from ops_core.dtypes import Array
 from ops_core.trace.plan import Plan
-from ops_core.trace.recording import MOST_GUARDED_BYTES
+from ops_core.trace.recording import MOST_GUARDED_BYTES, Trace, findings
 
 # Weights approximate bytes held.
 _CAPACITY = 48 * 1024 * 1024
@@ -24,10 +25,19 @@ class _Guard(NamedTuple):
         return signature, self.places, *[inputs[place].tobytes() for place in self.places]
 
 
+class _Probe(NamedTuple):
+    """Stands for plans that differ by a few values, such as a maximum, drawn from large inputs."""
+
+    plan: Plan
+
+
+_Entry = Plan | _Guard | _Probe
+
+
 class PlanCache:
     def __init__(self, extra_bytes: int = 0) -> None:
         self._capacity = _CAPACITY + extra_bytes
-        self._entries: dict[Hashable, Plan | _Guard] = {}
+        self._entries: dict[Hashable, _Entry] = {}
         self._weight = 0
         self._holders: Counter[int] = Counter()  # plans share arrays, which count once
         self._lock = threading.Lock()
@@ -41,19 +51,33 @@ class PlanCache:
             return entry.successor or entry
         return None
 
-    def put(
-        self, signature: Hashable, inputs: Sequence[Array], read: tuple[int, ...], plan: Plan
-    ) -> None:
-        if sum(inputs[place].nbytes for place in read) > MOST_GUARDED_BYTES:
+    def probed(self, signature: Hashable, inputs: Sequence[Array], control: Control) -> Plan | None:
+        """As `get`, for a plan that can be found only by computing on the inputs."""
+        guard = self._entries.get(signature)
+        if type(guard) is not _Guard:
+            return None
+        key = guard.key(signature, inputs)
+        while type(entry := self._entries.get(key)) is _Probe:
+            key = key, findings(entry.plan.run(control, inputs))
+        return self.get(key, inputs)
+
+    def put(self, signature: Hashable, inputs: Sequence[Array], trace: Trace, plan: Plan) -> None:
+        read = trace.inputs_read
+        small = tuple(place for place in read if inputs[place].nbytes <= MOST_GUARDED_BYTES)
+        probes = [] if small == read else trace.probes
+        if probes is None or sum(inputs[place].nbytes for place in small) > MOST_GUARDED_BYTES:
             return
         with self._lock:
             if read:
-                guard = _Guard(read)
+                guard = _Guard(small)
                 self._insert(signature, guard)
                 signature = guard.key(signature, inputs)
+            for probe, found in probes:
+                self._insert(signature, _Probe(probe))
+                signature = signature, found
             self._insert(signature, plan)
 
-    def _insert(self, key: Hashable, entry: Plan | _Guard) -> None:
+    def _insert(self, key: Hashable, entry: _Entry) -> None:
         if key in self._entries:
             self._account(self._entries.pop(key), -1)
         self._entries[key] = entry
@@ -71,10 +95,11 @@ class PlanCache:
         else:
             self._account(entry, -1)
 
-    def _account(self, entry: Plan | _Guard, change: int) -> None:
+    def _account(self, entry: _Entry, change: int) -> None:
         if isinstance(entry, _Guard):
             self._weight += change * _STEP_WEIGHT
             return
+        entry = entry.plan if isinstance(entry, _Probe) else entry
         self._weight += change * (_PLAN_WEIGHT + _STEP_WEIGHT * len(entry.steps))
         for value in entry.slots:
             if value is not None:

@@ -38,8 +38,11 @@ class Trace:
         ]
         self._without_data = sum(1 << k for k, array in enumerate(self._arrays) if array is None)
         self._read = 0
+        self._computed: list[Buffer] = []
         self.inputs = [Tensor(buffer.whole()) for buffer in self._buffers]
         self.checks: list[Node] = []
+        # The plans that ran while tracing, and what they gave. None if that was a lot of data.
+        self.probes: list[tuple[Plan, bytes]] | None = []
 
     def __enter__(self) -> Self:
         self._token = _current.set(self)
@@ -47,6 +50,9 @@ class Trace:
 
     def __exit__(self, *_: object) -> None:
         _current.reset(self._token)
+        # Nodes and buffers form cycles, which would hold this memory until the next collection.
+        for buffer in self._computed:
+            buffer.value = None
 
     @property
     def inputs_read(self) -> tuple[int, ...]:
@@ -80,8 +86,10 @@ class Trace:
         if buffer.node is None:
             array = self._arrays[buffer.sources.bit_length() - 1]
             assert array is not None
-            # A kept plan must not hold the caller's memory.
-            return view.reader()(array.copy() if array.nbytes <= MOST_GUARDED_BYTES else array)
+            if array.nbytes > MOST_GUARDED_BYTES:
+                self.probes = None
+                return view.reader()(array)
+            return view.reader()(array.copy())  # a kept plan must not hold the caller's memory
         self.compute([buffer])
         return self.evaluate(view)
 
@@ -94,6 +102,14 @@ class Trace:
         values = plan.run(control.current.get(), self._arrays)
         for buffer, value in zip(buffers, values, strict=True):
             buffer.value = value
+        self._computed += buffers
+        if self.probes is not None and (due or any(buffer.sources for buffer in buffers)):
+            is_small = sum(value.nbytes for value in values) <= MOST_GUARDED_BYTES
+            self.probes = [*self.probes, (plan, findings(values))] if is_small else None
+
+
+def findings(values: Sequence[Array]) -> bytes:
+    return b"".join([value.tobytes() for value in values])
 
 
 _current: ContextVar[Trace] = ContextVar("trace")
