@@ -227,6 +227,11 @@ def _wide(dtype: DType) -> DType:
     return FLOAT64 if is_float(dtype) else dtype
 
 
+def sorted_by_index(indices: Tensor, extent: int) -> list[Tensor]:
+    """`bounds` and `order`, where `order[bounds[i]:bounds[i + 1]]` are the places that hold i."""
+    return _sorted(indices, _slices((extent,), indices.shape, 0, 0, False)[0])
+
+
 def _sorted(indices: Tensor, lookup: Lookup) -> list[Tensor]:
     groups = lookup.outer // lookup.sharing
     specs = [Spec(INT64, (groups * (lookup.extent + 1),)), Spec(INT64, (indices.size,))]

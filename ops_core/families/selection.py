@@ -45,7 +45,10 @@ def best_positions(x: Tensor, k: int, largest: bool, by_value: bool) -> Tensor:
 
         pool.split(task, -(-rows // block))
 
-    if k <= selection.MOST_KEPT:
+    # Insertions cost about k * k a row, against a few passes over it.
+    if k <= selection.MOST_KEPT and k * k <= max(
+        256, length * (32 if x.dtype.itemsize == 8 else 4)
+    ):
         return compute(by_kernel, [x], spec, work=2 * x.size + sorting_work)
     ranks = apply(_rank_smallest_last if largest else rank_largest, x)
     in_hand = min(x.size, pool.thread_count() * max(length, _TASK_SIZE))

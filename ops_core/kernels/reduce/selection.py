@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ops_core.dtypes import INT32, Array
+from ops_core.dtypes import FLOAT64, INT32, INT64, Array
 from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import cast_like, max_across, maximum, where
-from ops_core.kernels.lanes.expr import Expr, cast, constant, lane_numbers, select
+from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, lane_numbers, select
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.reduce.ordering import rank_largest
 from ops_core.kernels.reduce.reducers import limits
@@ -33,10 +33,9 @@ def _live_rank(x: Expr, flip: Expr, count: Expr) -> Expr:
 
 
 @lanewise
-def _lowest_lane(bits: Expr) -> Expr:
-    only = bits & -bits
-    planes = enumerate((0xAAAA, 0xCCCC, 0xF0F0, 0xFF00))
-    return sum((select((only & plane) != 0, 1 << k, 0) for k, plane in planes), bits & 0)
+def lowest_bit(bits: Expr) -> Expr:
+    """The place of the lowest bit that is set, read from the exponent of its value."""
+    return (bitcast(cast(bits & -bits, FLOAT64), INT64) >> 52) - 1023
 
 
 @device
@@ -73,7 +72,7 @@ def best_of_rows(start: int, stop: int, x: Array, flip: int, positions: Array) -
             found = _signed_rank(load(x, origin + at, count), flip)
             bits = mask_bits(found > floor if held == k else found >= floor) & ((1 << count) - 1)
             while bits:
-                position = at + _lowest_lane(bits)
+                position = at + lowest_bit(bits)
                 bits &= bits - 1
                 rank = _signed_rank(get(x, origin + position), flip)
                 if held == k and rank <= ranks[k - 1]:
@@ -95,7 +94,7 @@ def best_of_rows(start: int, stop: int, x: Array, flip: int, positions: Array) -
 def _slot(table: Array, bits: int, salt: int, rank: Any) -> int:
     """Where the rank is, or belongs. A slot is a rank, then its number or -1."""
     mixed = (rank ^ (rank >> 32)) * salt
-    slot = ((mixed ^ (mixed >> 29)) * salt) >> (64 - bits)
+    slot: int = ((mixed ^ (mixed >> 29)) * salt) >> (64 - bits)
     while True:
         slot &= (1 << bits) - 1
         if table[slot, 1] < 0 or table[slot, 0] == rank:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, NamedTuple
 
-import numpy as np
 from pydantic import Field
 
 from ops_core.declare import (
@@ -22,58 +21,12 @@ from ops_core.declare import (
 )
 from ops_core.declare.arguments import Slot
 from ops_core.declare.values import Count
-from ops_core.dtypes import FLOAT64, is_float, widened
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.indexing import Combination, scatter, take
+from ops_core.families.indexing import require_indices
 from ops_core.families.reducing import squeezed
-from ops_core.families.selection import occurrences
-from ops_core.kernels.lanes.basic import maximum, sqrt
-from ops_core.kernels.reduce.reducers import limits
-from ops_core.trace import Tensor, apply, constant, detached, differentiable, full, require, where
-from ops_core.trace.reductions import is_extreme
-
-
-class Segments(NamedTuple):
-    x: Tensor
-    ids: Tensor  # one for each row of `x`
-    number: int
-    are_sorted: bool
-
-    def combined(self, how: Combination, start: float, x: Tensor) -> Tensor:
-        return scatter(full((self.number, *x.shape[1:]), start, x.dtype), self.ids, x, 0, how)
-
-    def sizes(self) -> Tensor:
-        return occurrences(self.ids, self.number).reshape((self.number, *[1] * (self.x.ndim - 1)))
-
-
-def _sum(segments: Segments) -> Tensor:
-    return segments.combined("add", 0, segments.x)
-
-
-def _prod(segments: Segments) -> Tensor:
-    return segments.combined("mul", 1, segments.x)
-
-
-def _divided_sum(segments: Segments, by_root: bool) -> Tensor:
-    wide = widened(segments.x.dtype)
-    sizes = apply(maximum, segments.sizes(), 1).astype(FLOAT64)
-    divisors = (apply(sqrt, sizes) if by_root else sizes).astype(wide)
-    return segments.combined("add", 0, segments.x.astype(wide)) / divisors
-
-
-def _extreme(segments: Segments, is_max: bool) -> Tensor:
-    x, start = segments.x, limits(segments.x.dtype)[not is_max]
-    extremes = segments.combined("max" if is_max else "min", start, x)
-    empty = np.array(0 if segments.are_sorted else start, x.dtype)
-    if is_float(x.dtype):
-        empty = np.nextafter(empty, np.zeros_like(empty))
-
-    def pullback(grad: Tensor) -> list[Tensor]:
-        wins = apply(is_extreme, x, take(detached(extremes), segments.ids, 0))
-        return [where(wins, take(grad, segments.ids, 0), 0)]
-
-    result = where(segments.sizes() == 0, constant(empty, x.dtype), extremes)
-    return differentiable(result, [x], pullback)
+from ops_core.families.segments import Segments
+from ops_core.trace import Tensor, require
+from ops_core.trace.elementwise import copy
 
 
 def _rows_and_ids(x: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
@@ -91,7 +44,10 @@ def _sorted_count(ids: Tensor) -> int:
     if not ids.size:
         return 0
     require(ids[:-1] <= ids[1:], "segment_ids must not decrease; else use the unsorted_ op.")
-    return max(0, ids[-1].ints()[0] + 1)
+    # A copy of the last id, so that the plan depends on that alone and can be kept.
+    count = max(0, copy(ids[-1]).ints()[0] + 1)
+    require_indices(ids[:1], count)
+    return count
 
 
 class Unsorted(Args):
@@ -215,15 +171,13 @@ def _declare_unsorted(kind: _Kind) -> None:
 
 
 for _kind in (
-    _Kind("sum", "The sum", _sum, Number, [8, 5], [1] * 5, "0"),
-    _Kind("prod", "The product", _prod, Number, [12, 5], [12, 4, 6, 6, 1], "1"),
-    _Kind(
-        "mean", "The mean", lambda s: _divided_sum(s, False), Real, [2, 5], [0.25] * 4 + [1], "0"
-    ),
+    _Kind("sum", "The sum", Segments.sum, Number, [8, 5], [1] * 5, "0"),
+    _Kind("prod", "The product", Segments.prod, Number, [12, 5], [12, 4, 6, 6, 1], "1"),
+    _Kind("mean", "The mean", Segments.mean, Real, [2, 5], [0.25] * 4 + [1], "0"),
     _Kind(
         "sqrt_n",
         "The sum, over the root of the count,",
-        lambda s: _divided_sum(s, True),
+        Segments.sum_over_root,
         Real,
         [4, 5],
         [0.5] * 4 + [1],
@@ -232,7 +186,7 @@ for _kind in (
     _Kind(
         "max",
         "The maximum",
-        lambda s: _extreme(s, True),
+        Segments.max,
         Number,
         [3, 5],
         [0, 1, 0, 0, 1],
@@ -242,7 +196,7 @@ for _kind in (
     _Kind(
         "min",
         "The minimum",
-        lambda s: _extreme(s, False),
+        Segments.min,
         Number,
         [1, 5],
         [1, 0, 0, 0, 1],

@@ -1,0 +1,102 @@
+"""The loop that reduces the rows of each segment."""
+
+from collections.abc import Callable
+
+from ops_core.dtypes import FLOAT64, INT64, Array
+from ops_core.kernels.kernel import kernel_family
+from ops_core.kernels.lanes.expr import Expr, cast, constant
+from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.reduce.reducers import Reducer, State
+from ops_core.kernels.reduce.selection import lowest_bit
+from ops_core.kernels.simd import (
+    device,
+    get,
+    load,
+    load_each,
+    mask_bits,
+    prefetch,
+    put,
+    splat,
+    stack,
+    store,
+    store_each,
+)
+from ops_core.kernels.target import LANES
+
+# Columns, and rows, that are taken together.
+_TILE, _RUN = 1024, 16
+
+
+@device
+def _first_row(ids: Array, segment: int) -> int:
+    low, high = 0, len(ids)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ids[middle] < segment else (low, middle)
+    return low
+
+
+@device
+def _end_of_run(ids: Array, row: int, segment: int) -> int:
+    while True:
+        others = ~mask_bits(load(ids, row, len(ids) - row, -1) == segment)
+        row += int(lowest_bit(others))
+        if others & ((1 << LANES) - 1):
+            return row
+
+
+@kernel_family
+def segment_loop(reducer: Reducer) -> Callable[..., None]:
+    """An item is a segment. Either `index` holds each row's id, in order, and `order` is empty, or
+    the rows of segment i are `order[index[i]:index[i + 1]]`. `empty` holds one value.
+    """
+    dtype, parts = reducer.step.parameters[-2], len(reducer.start.results)
+    begin = lanewise(lambda _: reducer.start())
+    finish = lanewise(lambda state, count: reducer.finish(state, cast(count, FLOAT64))[0])
+
+    @lanewise
+    def step(state: State, x: Expr) -> State:
+        return reducer.step(state, cast(x, dtype), constant(0, INT64))
+
+    def body(
+        start: int, stop: int, x: Array, index: Array, order: Array, empty: Array, out: Array
+    ) -> None:
+        fresh = begin(splat(0))
+        held = (stack(_TILE, fresh[0]), stack(_TILE, fresh[-1]))[:parts]
+        zeros, ones = stack(parts, start), stack(parts, start)
+        for part in range(parts):
+            zeros[part], ones[part] = 0, 1
+        rows, width = x.shape
+        is_sorted = len(order) == 0
+        last = _first_row(index, start) if is_sorted else index[start]
+        for segment in range(start, stop):
+            first = last
+            last = _end_of_run(index, first, segment) if is_sorted else index[segment + 1]
+            if first == last:
+                for column in range(0, width, LANES):
+                    store(out, segment * width + column, get(empty, 0), width - column)
+            elif width == 1:
+                single = begin(0)
+                for slot in range(first, last):
+                    single = step(single, get(x, slot if is_sorted else order[slot]))
+                put(out, segment, finish(single, last - first))
+            else:
+                for left in range(0, width, _TILE):
+                    for top in range(first, last, _RUN):
+                        bottom = min(top + _RUN, last)
+                        for column in range(left, min(left + _TILE, width), LANES):
+                            state, count = fresh, width - column
+                            if top > first:
+                                state = load_each(held, zeros, ones, column - left, LANES)
+                            for slot in range(top, bottom):
+                                row = slot if is_sorted else order[slot]
+                                state = step(state, load(x, row * width + column, count))
+                                if not is_sorted and slot + _RUN < rows:
+                                    prefetch(x, order[slot + _RUN] * width + column)
+                            if bottom < last:
+                                store_each(held, column - left, state, LANES, False)
+                            else:
+                                result = finish(state, last - first)
+                                store(out, segment * width + column, result, count)
+
+    return body

@@ -1,0 +1,144 @@
+"""Segments, selections and tallies, against plain NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ops_core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8, INT64, UINT64
+from tests.checks import assert_close, assert_refused, run, seeded
+
+NAN, INF, HIGHEST = np.nan, np.inf, np.finfo(FLOAT64).max
+# The oracle, and what an id without rows gives if ids are sorted and if they are not.
+KINDS = {
+    "sum": (np.sum, 0, 0),
+    "prod": (np.prod, 1, 1),
+    "mean": (np.mean, 0, 0),
+    "max": (np.max, 0, -HIGHEST),
+    "min": (np.min, 0, HIGHEST),
+    "sqrt_n": (lambda x, axis: x.sum(axis) / np.sqrt(len(x)), None, 0),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("row", [(), (3,), (2, 519)])
+def test_segments(kind, row):
+    oracle, sorted_empty, unsorted_empty = KINDS[kind]
+    random = np.random.default_rng(0)
+    x, ids = random.normal(size=(70, *row)), random.choice([0, 2, 3, 6], 70)
+
+    def expected(empty):
+        return [oracle(x[ids == k], 0) if k in ids else np.full(row, empty) for k in range(7)]
+
+    unsorted = run(f"unsorted_segment_{kind}", x, ids, num_segments=7)
+    np.testing.assert_allclose(unsorted, expected(unsorted_empty), 1e-11)
+    if sorted_empty is not None:
+        order = ids.argsort()
+        assert_close(run(f"segment_{kind}", x[order], ids[order]), expected(sorted_empty))
+
+
+@seeded
+@given(
+    dtype=st.sampled_from([FLOAT32, FLOAT64, INT8, UINT64]),
+    length=st.sampled_from([1, 7, 16, 45, 300, 70000]),
+    k=st.sampled_from([0, 1, 2, 8, 17, 128, 129, 300]),
+    kinds=st.sampled_from([2, 100]),
+    largest=st.booleans(),
+    by_value=st.booleans(),
+)
+def test_top_k(dtype, length, k, kinds, largest, by_value):
+    numbers, k = np.random.default_rng(k).integers(kinds, size=(length, 3)), min(k, length)
+    numbers[:, 1].sort()
+    order = (-numbers if largest else numbers).argsort(0, kind="stable")[:k]
+    order = order if by_value else np.sort(order, 0)
+    x = (numbers - (0 if dtype == UINT64 else 50)).astype(dtype)
+    values, indices = run("top_k", x, k=k, axis=0, largest=largest, sorted=by_value)
+    np.testing.assert_array_equal(indices, order)
+    np.testing.assert_array_equal(values, np.take_along_axis(x, order, 0))
+
+
+def test_top_k_takes_nan_as_highest_and_reaches_the_lowest_integer():
+    x = [1, NAN, INF, -INF]
+    assert run("top_k", x, k=4)[1].tolist() == [1, 2, 0, 3]
+    assert run("top_k", x, k=4, largest=False)[1].tolist() == [3, 0, 2, 1]
+    assert run("top_k", np.full(3, -(2**63), INT64), k=3)[1].tolist() == [0, 1, 2]
+
+
+def test_in_top_k_agrees_with_top_k():
+    random = np.random.default_rng(0)
+    x, targets = random.integers(9, size=(50, 21)).astype(FLOAT64), random.integers(21, size=50)
+    expected = (run("top_k", x, k=8)[1] == targets[:, None]).any(1)
+    assert_close(run("in_top_k", x, targets, k=8), expected)
+
+
+@pytest.mark.parametrize(("size", "kinds"), [(0, 1), (1, 1), (90, 7), (70000, 50), (70000, 10**9)])
+def test_unique(size, kinds):
+    x = np.random.default_rng(0).integers(kinds, size=size).astype(FLOAT64)
+    _, firsts, counts = np.unique(x, return_index=True, return_counts=True)
+    values, indices, occurrences = run("unique_with_counts", x)
+    np.testing.assert_array_equal(values, x[np.sort(firsts)])
+    np.testing.assert_array_equal(values[indices], x)
+    np.testing.assert_array_equal(occurrences, counts[firsts.argsort()])
+
+
+def test_unique_joins_nans_and_zeros():
+    assert run("unique", np.array([NAN, 0.0, -NAN, -0.0], FLOAT16))[1].tolist() == [0, 1, 0, 1]
+
+
+def test_tallies():
+    random = np.random.default_rng(0)
+    labels, predictions = random.integers(9, size=(2, 70001))
+    weights = random.normal(size=labels.shape)
+    assert_close(run("bincount", labels), np.bincount(labels))
+    assert_close(run("bincount", labels, weights), np.bincount(labels, weights))
+    pairs = np.histogram2d(labels, predictions, 9, weights=weights)[0]
+    assert_close(run("confusion_matrix", labels, predictions, weights), pairs)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "args", "expected"),
+    [
+        ("segment_sum", [np.zeros((0, 2)), np.zeros(0, int)], {}, np.zeros((0, 2))),
+        ("segment_sum", [np.array([2**24, *[1] * 8], FLOAT32), [0] * 9], {}, [2**24 + 8]),
+        ("segment_sum", [[2**53, *[1] * 8], [0] * 9], {}, [2**53 + 8]),
+        ("segment_mean", [np.full(4, 60000, FLOAT16), [0] * 4], {}, [60000]),
+        ("segment_max", [[1, NAN, 2, -INF], [0, 0, 0, 1]], {}, [NAN, -INF]),
+        ("unsorted_segment_max", [[-INF], [0], 1], {}, [-INF]),
+        ("unsorted_segment_min", [np.ones(1, INT8), [1]], {"num_segments": 2}, [127, 1]),
+        ("unsorted_segment_sum", [[[1, 2], [3, 4]], [[0, 1], [1, 1]], 2], {}, [1, 9]),
+        ("in_top_k", [[[NAN, 1], [NAN, 1]], [0, 1]], {"k": 1}, [False, False]),
+        ("bincount", [np.zeros(0, int)], {}, []),
+        ("bincount", [[1, 2**62, 1]], {"max_length": 3}, [0, 2, 0]),
+        ("bincount", [[1], 4, 9], {}, [0, 1, 0, 0]),
+        ("confusion_matrix", [np.zeros(0, int)] * 2, {}, np.zeros((0, 0))),
+    ],
+)
+def test_edges(op, inputs, args, expected):
+    result = run(op, *inputs, **args)
+    np.testing.assert_array_equal(result, np.asarray(expected, result.dtype), strict=True)
+
+
+def test_gradients_at_ties_and_zeros():
+    assert run("segment_max_bp", [7, 3, 7], [0, 0, 0], [6])[0].tolist() == [6, 0, 6]
+    assert run("segment_prod_bp", [2, 0, 3], [0, 0, 0], [1])[0].tolist() == [0, 6, 0]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "op", "inputs", "args"),
+    [
+        ("must not decrease", "segment_sum", [[1, 2, 3], [1, 0, 1]], {}),
+        ("Index -1", "segment_sum", [[1, 2], [-1, 0]], {}),
+        ("an id for each row", "segment_sum", [[1, 2], [0]], {}),
+        ("an id for each row", "segment_sum", [1, 0], {}),
+        ("Index 2 .* extent of 2", "unsorted_segment_mean", [[1], [2], 2], {}),
+        ("Index 2 .* extent of 2", "segment_sum_bp", [[1], [2], [1, 1]], {}),
+        ("num_segments is needed", "unsorted_segment_sum", [[1], [0]], {}),
+        ("k is 3", "top_k", [[1, 2]], {"k": 3}),
+        ("Index 2", "in_top_k", [[[1, 2]], [2]], {"k": 1}),
+        ("Index -1", "bincount", [[1, -1]], {}),
+        ("Index -1", "bincount", [[-1]], {}),
+        ("Index 2", "confusion_matrix", [[0], [2]], {"num_classes": 2}),
+    ],
+)
+def test_refusals(pattern, op, inputs, args):
+    assert_refused(pattern, op, *inputs, **args)
