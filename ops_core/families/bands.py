@@ -1,8 +1,13 @@
 """Diagonals and bands of batches of matrices."""
 
+import numpy as np
+
 from ops_core.dtypes import BOOL, DType, Spec
 from ops_core.errors import InvalidCallError, brief
-from ops_core.trace import Tensor, assemble, differentiable, full, where
+from ops_core.trace import Tensor, assemble, constant, differentiable, full, where
+
+# A mask up to this size is kept whole, so that one loop can run across a matrix's rows.
+_MOST_KEPT_MASK = 2**14
 
 
 def matrix_extents(x: Tensor, name: str = "x", square: bool = False) -> tuple[int, int]:
@@ -22,6 +27,9 @@ def band_mask(rows: int, columns: int, first: int | None, last: int | None) -> T
     count, main = rows + columns - 1, rows - 1
     begin = 0 if first is None else min(max(main + first, 0), count)
     end = count if last is None else min(max(main + last + 1, begin), count)
+    if rows * columns <= _MOST_KEPT_MASK:
+        places = main + np.arange(columns) - np.arange(rows)[:, None]
+        return constant((begin <= places) & (places < end))
     chosen = full((end - begin,), True, BOOL)
     diagonals = assemble(Spec(BOOL, (count,)), [(slice(begin, end), chosen)], fill=0).dense().view
     view = diagonals._replace(shape=(rows, columns), strides=(-1, 1))
@@ -33,9 +41,7 @@ def _within(
 ) -> Tensor:
     if 0 in shape:
         return full(shape, 0, inside.dtype)
-    mask = band_mask(shape[-2], shape[-1], first, last)
-    # A dense mask lets one loop run across the rows of small matrices.
-    return where(mask.dense() if shape[-1] < 64 else mask, inside, outside)
+    return where(band_mask(shape[-2], shape[-1], first, last), inside, outside)
 
 
 def band(x: Tensor, first: int | None = None, last: int | None = None) -> Tensor:

@@ -1,4 +1,4 @@
-"""Sums of products over labelled axes, as matrix products."""
+"""Sums of products over labelled axes, as matrix products, and the cross product."""
 
 import math
 import re
@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from ops_core.dtypes import Array
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families.bands import diagonal
 from ops_core.families.matmul import matmul
-from ops_core.trace import Tensor
+from ops_core.kernels.thin_products import cross_rows
+from ops_core.trace import Tensor, compute, differentiable
 
 MAX_OPERANDS = 32
 _TERM = r"[A-Za-z]*(?:\.\.\.[A-Za-z]*)?"
@@ -48,6 +50,16 @@ def contract(a: Labelled, b: Labelled, kept: Collection[Label]) -> Labelled:
     right = right.reshape((*outer, depth, math.prod(b.extents(columns))))
     product = matmul(left, right).reshape((*outer, *a.extents(rows), *b.extents(columns)))
     return Labelled(product, (*batch, *rows, *columns))
+
+
+def cross(x: Tensor, y: Tensor) -> Tensor:
+    """Of two tensors of one shape, which ends in 3."""
+
+    def run(*arrays: Array) -> None:
+        cross_rows(x.size // 3, 30, *(array.reshape(-1) for array in arrays))
+
+    product = compute(run, [x, y], x.spec, work=3 * x.size)
+    return differentiable(product, [x, y], lambda grad: [cross(y, grad), cross(grad, x)])
 
 
 def checked_equation(text: str) -> str:

@@ -8,7 +8,7 @@ from ops_core.dtypes import INT32, Array, Spec
 from ops_core.errors import InvalidCallError
 from ops_core.families.bands import band, from_diagonal, identity
 from ops_core.families.matmul import matmul, transposed
-from ops_core.families.solving import check_size, filled, right_solve, stacked
+from ops_core.families.solving import check_size, filled, mirrored, right_solve, stacked
 from ops_core.kernels import pool
 from ops_core.kernels.lapack import Workspace, call_each
 from ops_core.trace import (
@@ -89,8 +89,7 @@ def qr(a: Tensor, full_matrices: bool) -> list[Tensor]:
 
 def _tall_qr_gradient(q: Tensor, r: Tensor, q_grad: Tensor, r_grad: Tensor) -> Tensor:
     inner = matmul(r, transposed(band(r_grad, first=0))) - matmul(transposed(q_grad), q)
-    mirrored = band(inner, last=0) + transposed(band(inner, last=-1))
-    return right_solve(q_grad + matmul(q, mirrored), transposed(r), lower=True)
+    return right_solve(q_grad + matmul(q, mirrored(inner)), transposed(r), lower=True)
 
 
 def singular_values(a: Tensor) -> Tensor:

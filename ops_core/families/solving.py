@@ -1,4 +1,4 @@
-"""Square systems on LAPACK: LU and Cholesky factors, solutions, inverses and determinants.
+"""Square systems: LU and Cholesky factors, solutions, inverses and determinants.
 
 Everything takes batches of float32 or float64 matrices.
 """
@@ -12,10 +12,14 @@ from ops_core.dtypes import FLOAT64, INT32, Array, Spec
 from ops_core.errors import InvalidCallError, LimitError, brief
 from ops_core.families.bands import band, diagonal, identity, with_diagonal
 from ops_core.families.matmul import matmul, spread, transposed
-from ops_core.kernels import pivots
+from ops_core.kernels import pivots, small_matrices
+from ops_core.kernels.lanes.basic import sqrt
+from ops_core.kernels.lanes.expr import Expr
 from ops_core.kernels.lapack import call_each
+from ops_core.kernels.target import LANES
 from ops_core.trace import (
     Tensor,
+    apply,
     broadcast_shape,
     compute,
     compute_many,
@@ -28,8 +32,8 @@ from ops_core.trace import (
 # LAPACK counts in int32, and some workspaces are several times the matrix.
 _MOST_ELEMENTS = 2**28
 _RIGHT_SIDES_A_CALL = 128
-# Up to this size the call costs more than the arithmetic, so float64 is free.
-_SMALL = 16
+_ROUNDING_ASYMMETRY = 1e-3
+_ASYMMETRIC = "not symmetric, but must be symmetric and positive definite"
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -60,6 +64,12 @@ def _refuse_any(faulty: Array, fault: str) -> None:
         raise InvalidCallError(f"The matrix{which} is {fault}.")
 
 
+def _in_lanes(count: int, size: int, side_count: int) -> tuple[int, int]:
+    """The number of items of a kernel of `small_matrices`, and the cost of one."""
+    blocks = -(-side_count // small_matrices.LARGEST)
+    return -(-count // LANES) * blocks, 8 * size * size * (size + LANES)
+
+
 class _Factors(NamedTuple):
     columns: Tensor  # L and U in one matrix, transposed
     swaps: Tensor
@@ -72,12 +82,17 @@ def _factorised(columns: Tensor, refuse_singular: bool = True) -> _Factors:
     check_size(size, size)
 
     def run(source: Array, factors: Array, swaps: Array) -> None:
-        factors, status = filled(factors, source), np.empty(count, INT32)
-        arguments = (size, size, factors, size, stacked(swaps, 1), status)
-        call_each("getrf", factors.dtype, count, size**3, *arguments)
+        flags, swaps = np.zeros(count, bool), stacked(swaps, 1)
+        if size <= small_matrices.LARGEST:
+            arrays = (stacked(factors), swaps, flags)
+            small_matrices.lu(*_in_lanes(count, size, size), stacked(source), epsilon, *arrays)
+        else:
+            factors, status = filled(factors, source), np.empty(count, INT32)
+            arguments = (size, size, factors, size, swaps, status)
+            call_each("getrf", factors.dtype, count, size**3, *arguments)
+            if refuse_singular:
+                pivots.find_singular(count, 8 * size * size, factors, epsilon, flags)
         if refuse_singular:
-            flags = np.empty(count, bool)
-            pivots.find_singular(count, 8 * size * size, factors, epsilon, flags)
             _refuse_any(flags.reshape(batch), "singular, to the precision of its dtype")
 
     specs = [columns.spec, Spec(INT32, columns.shape[:-1])]
@@ -112,8 +127,17 @@ def _solve_rows(routine: str, modes: str, operands: list[Tensor], sides: Tensor)
         if whole < side_count:
             solve_block(known, out[:, whole:])
 
+    method = small_matrices.Method(routine == "getrs", "L" in modes, "T" in modes)
+
+    def run_in_lanes(source: Array, matrices: Array, *rest: Array) -> None:
+        swaps = rest[0].reshape(-1) if method.is_lu else np.empty(0, INT32)
+        arrays = (stacked(matrices), swaps, stacked(source), stacked(rest[-1]))
+        small_matrices.solve(*_in_lanes(count, size, side_count), method, *arrays)
+
+    fills_lanes = count >= LANES // 2 or side_count <= small_matrices.LARGEST
+    chosen = run_in_lanes if size <= small_matrices.LARGEST and fills_lanes else run
     tensors = [detached(x) for x in (sides, *operands)]
-    return compute(run, tensors, sides.spec, work=sides.size * size, overwrites=(0,))
+    return compute(chosen, tensors, sides.spec, work=sides.size * size, overwrites=(0,))
 
 
 def _system(a: Tensor, b: Tensor) -> tuple[tuple[int, ...], Tensor]:
@@ -241,25 +265,52 @@ def lu(a: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def cholesky(a: Tensor) -> Tensor:
-    """The lower factor of the symmetric part of `a`."""
+    """The lower factor of a matrix that is symmetric but for rounding."""
+    check_size(*a.shape[-2:])
+
+    def pullback(grad: Tensor) -> list[Tensor]:
+        inner = matmul(transposed(factor), band(grad, last=0))
+        left = triangular_solve(transposed(factor), mirrored(inner) * 0.5, lower=False)
+        return [right_solve(left, factor, lower=True)]
+
+    factorise = _small_cholesky if a.shape[-1] <= small_matrices.LARGEST else _large_cholesky
+    factor = differentiable(factorise(a), [a], pullback)
+    return factor
+
+
+def mirrored(x: Tensor) -> Tensor:
+    """The symmetric matrix that has the lower triangle of `x`."""
+    return band(x, last=0) + transposed(band(x, last=-1))
+
+
+def _small_cholesky(a: Tensor) -> Tensor:
     size, batch = a.shape[-1], a.shape[:-2]
-    check_size(size, size)
-    if size <= _SMALL and a.dtype != FLOAT64:
-        return cholesky(a.astype(FLOAT64)).astype(a.dtype)
 
     def run(source: Array, out: Array) -> None:
+        faults = np.empty(batch, INT32)
+        arguments = (stacked(source), _ROUNDING_ASYMMETRY, stacked(out), faults.reshape(-1))
+        small_matrices.cholesky(*_in_lanes(faults.size, size, size), *arguments)
+        _refuse_any(faults == small_matrices.ASYMMETRIC, _ASYMMETRIC)
+        _refuse_any(faults == small_matrices.INDEFINITE, "not positive definite")
+
+    return compute(run, [a], a.spec, work=a.size * size, overwrites=(0,))
+
+
+def _is_asymmetric(entry: Expr, opposite: Expr, row_root: Expr, column_root: Expr) -> Expr:
+    return abs(entry - opposite) > _ROUNDING_ASYMMETRY * row_root * column_root
+
+
+def _large_cholesky(a: Tensor) -> Tensor:
+    size, batch = a.shape[-1], a.shape[:-2]
+
+    def run(source: Array, is_asymmetric: Array, out: Array) -> None:
+        _refuse_any(is_asymmetric, _ASYMMETRIC)
         out = filled(out, source)
         status = np.empty(len(out), INT32)
         call_each("potrf", out.dtype, len(out), size**3, "U", size, out, size, status)
         _refuse_any(status.reshape(batch) != 0, "not positive definite")
 
-    def pullback(grad: Tensor) -> list[Tensor]:
-        inner = matmul(transposed(factor), band(grad, last=0))
-        mirrored = (band(inner, last=0) + transposed(band(inner, last=-1))) * 0.5
-        left = triangular_solve(transposed(factor), mirrored, lower=False)
-        return [right_solve(left, factor, lower=True)]
-
-    symmetric = band(a * 0.5 + transposed(a) * 0.5, last=0)
-    result = compute(run, [symmetric], a.spec, work=a.size * size, overwrites=(0,))
-    factor = differentiable(result, [a], pullback)
-    return factor
+    roots, opposite = apply(sqrt, diagonal(a)), transposed(a).dense()
+    differs = apply(_is_asymmetric, a, opposite, roots[..., None], roots[..., None, :])
+    operands = [band(a * 0.5 + opposite * 0.5, last=0), differs.any((-2, -1))]
+    return compute(run, operands, a.spec, work=a.size * size, overwrites=(0,))

@@ -1,6 +1,6 @@
 """Products too thin to fill a register tile, whose speed is that of memory.
 
-Each kernel walks the batches of its two operands, and writes a dense result.
+A matrix kernel walks the batches of its two operands, and writes a dense result.
 """
 
 from typing import NamedTuple
@@ -109,3 +109,14 @@ def shallow_rows(
         if place == length:
             place = 0
             advance(walk, counters, bases)
+
+
+@kernel
+def cross_rows(start: int, stop: int, x: Array, y: Array, out: Array) -> None:
+    for row in range(start, stop):
+        at = 3 * row
+        x0, x1, x2 = get(x, at), get(x, at + 1), get(x, at + 2)
+        y0, y1, y2 = get(y, at), get(y, at + 1), get(y, at + 2)
+        put(out, at, x1 * y2 - x2 * y1)
+        put(out, at + 1, x2 * y0 - x0 * y2)
+        put(out, at + 2, x0 * y1 - x1 * y0)

@@ -15,8 +15,8 @@ SQUARES = [
     (37, 3, 3),
     (2, 3, 9, 9),
     (3, 20, 20),
-    (2, 150, 150),
-    (530, 530),
+    (2, 130, 130),
+    (9, 16, 16),
     (0, 0),
     (0, 3, 3),
 ]
@@ -219,6 +219,7 @@ def test_eye_takes_its_extents_as_inputs():
         ("not positive definite", "cholesky", [np.diag([1.0, -1.0])]),
         ("not positive definite", "logdet", [np.ones((40, 40))]),
         ("not symmetric", "cholesky", [np.array([[4.0, 1], [2, 4]])]),
+        ("not symmetric", "logdet", [np.tri(40)]),
         ("singular", "triangular_solve", [np.diag([1.0, 0]), np.ones((2, 1))]),
         ("NaN or infinity", "svd", [np.array([[1, np.inf]])]),
         ("square matrix", "matrix_inverse", [np.ones((2, 3))]),

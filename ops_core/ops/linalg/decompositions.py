@@ -11,15 +11,14 @@ from ops_core.dtypes import INT32, INT64, DType
 from ops_core.families import orthogonal, solving
 from ops_core.families.bands import diagonal, matrix_extents
 from ops_core.families.matmul import transposed
-from ops_core.kernels.lanes.basic import sqrt
 from ops_core.kernels.lanes.exponential import log
-from ops_core.kernels.lanes.expr import Expr
-from ops_core.trace import Tensor, apply, require
+from ops_core.trace import Tensor, apply
 
 _REGULAR = np.array([[[1, 4, -1], [5, 1, 0.5], [-1, 2, 6]], [[3, 0.5, 1], [1, -1, 4], [2, 5, 1]]])
 _DEFINITE = _REGULAR @ _REGULAR.transpose(0, 2, 1)
-_REGULAR_SAMPLES, _DEFINITE_SAMPLES = [Sample([_REGULAR])], [Sample([_DEFINITE])]
-_ROUNDING_ASYMMETRY = 1e-3
+_FOR_LAPACK = np.kron(np.eye(6), _DEFINITE[0]) / 20
+_REGULAR_SAMPLES = [Sample([_REGULAR]), Sample([_FOR_LAPACK])]
+_DEFINITE_SAMPLES = [Sample([_DEFINITE]), Sample([_FOR_LAPACK])]
 
 
 @op(
@@ -117,20 +116,6 @@ def log_matrix_determinant(x: Real) -> Tensor:
     return solving.log_abs_determinant(x)
 
 
-def _is_asymmetric(entry: Expr, mirrored: Expr, row_root: Expr, column_root: Expr) -> Expr:
-    return abs(entry - mirrored) > _ROUNDING_ASYMMETRY * row_root * column_root
-
-
-def _cholesky_factor(x: Tensor) -> Tensor:
-    matrix_extents(x, square=True)
-    roots = apply(sqrt, diagonal(x))
-    require(
-        ~apply(_is_asymmetric, x, transposed(x), roots[..., None], roots[..., None, :]),
-        "The matrix is not symmetric, but must be symmetric and positive definite.",
-    )
-    return solving.cholesky(x)
-
-
 @op(
     java="Cholesky",
     tensorflow="Cholesky",
@@ -145,7 +130,8 @@ def cholesky(x: Real) -> Tensor:
     Any other matrix is refused. Mirrored entries that differ by under a thousandth of the
     geometric mean of their diagonal entries are averaged, where ND4J wants them equal.
     """
-    return _cholesky_factor(x)
+    matrix_extents(x, square=True)
+    return solving.cholesky(x)
 
 
 @op(
@@ -159,7 +145,8 @@ def logdet(x: Real) -> Tensor:
 
     Any other matrix is refused, as in `cholesky`.
     """
-    return apply(log, diagonal(_cholesky_factor(x))).sum(-1) * 2
+    matrix_extents(x, square=True)
+    return apply(log, diagonal(solving.cholesky(x))).sum(-1) * 2
 
 
 def _index_dtype(dtype: DType) -> DType:

@@ -23,9 +23,9 @@ from ops_core.declare.arguments import Positional
 from ops_core.declare.values import Count, Counts, DTypeName, Int
 from ops_core.dtypes import FLOAT32
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families import bands
+from ops_core.families import bands, contraction
 from ops_core.families.bands import matrix_extents
-from ops_core.trace import Tensor, concat
+from ops_core.trace import Tensor
 
 _SQUARE = [[1, 2], [3, 4]]
 _WIDE = [Sample([(2, 3, 5)])]
@@ -251,7 +251,6 @@ def eye(extents: list[Index] | None, args: EyeArgs) -> Tensor:
 @op(
     java="Cross",
     tensorflow="Cross",
-    widen=True,
     examples=[Example([[1, 0, 0], [0, 2, 0]], [[0, 0, 2]])],
     samples=[Sample([(19, 3), (19, 3)])],
 )
@@ -262,5 +261,4 @@ def cross(x: Number, y: Number) -> Tensor:
             f"The inputs have the shapes {brief(x.shape)} and {brief(y.shape)}, but must have one "
             "shape that ends in 3."
         )
-    parts = [x[..., i] * y[..., j] - x[..., j] * y[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
-    return concat([part[..., None] for part in parts], -1)
+    return contraction.cross(x, y)
