@@ -11,7 +11,7 @@ from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.simd import device, get, load, prefetch, put, stack, store
 from ops_core.kernels.target import LANES
-from ops_core.kernels.tiles import Finish, prefetch_result, store_finished, tile_product
+from ops_core.kernels.tiles import Finish, bias_at, prefetch_result, store_finished, tile_product
 from ops_core.kernels.walk import advance, seek
 
 MOST_ROWS = 256  # in a block, once it is rounded up to whole tiles
@@ -108,23 +108,25 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                     for row in range(top + tile_rows, min(top + 2 * tile_rows, rows)):
                         for lane in range(0, panel_width, LANES):
                             prefetch_result(out, out_base + get(out_rows, row) + lane, finish)
-                        for k in range(0, min(depth, _FETCHED_DEPTH), LANES):
-                            prefetch(a, get(a_rows, row) + get(a_depths, k))
+                        if panel == 0:
+                            for k in range(0, _FETCHED_DEPTH, LANES):
+                                prefetch(a, get(a_rows, row) + get(a_depths, 0) + k)
                     if width > whole_from:
                         multiply(*operands, depth, panel_width, ahead)
                     else:
                         multiply(*operands, depth, width, ahead)
-                    for row in range(min(tile_rows, rows - top)):
-                        row_at = out_base + get(out_rows, top + row)
-                        for lane in range(0, panel_width, LANES):
-                            at, count = row_at + lane, width - lane
+                    live = min(tile_rows, rows - top)
+                    for lane in range(0, width, LANES):
+                        count, base = width - lane, out_base + lane
+                        bias = bias_at(finish, bases[3] + column + lane, count)
+                        for row in range(live):
+                            at = base + get(out_rows, top + row)
                             sums = load(tile, row * panel_width + lane)
                             if done > first_depth:
                                 sums += load(out, at, count)
                             if done + depth < end_depth:
                                 store(out, at, sums, count)
                             else:
-                                channel = bases[3] + column + lane
-                                store_finished(out, at, sums, count, finish, channel)
+                                store_finished(out, at, sums + bias, count, finish)
 
     return body

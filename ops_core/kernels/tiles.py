@@ -40,12 +40,16 @@ def _clamped(x: Expr, low: Expr, high: Expr) -> Expr:
 
 
 @device
-def store_finished(
-    out: Array, at: int, sums: Vector, count: int, finish: Finish, channel: int
-) -> None:
-    """Add the bias from `channel` on, then the residual, and clamp. NaN stays NaN."""
+def bias_at(finish: Finish, channel: int, count: int) -> Vector:
+    """Without a bias, -0, which changes no sum."""
     if finish.bias.size:
-        sums += load(finish.bias, channel, count)
+        return load(finish.bias, channel, count)
+    return splat(scalar_like(finish.bias, -0.0))
+
+
+@device
+def store_finished(out: Array, at: int, sums: Vector, count: int, finish: Finish) -> None:
+    """Add the residual to sums that have their bias, and clamp. NaN stays NaN."""
     if finish.residual.size:
         sums += load(finish.residual, at, count)
     store(out, at, _clamped(sums, finish.low, finish.high), count)

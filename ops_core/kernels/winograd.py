@@ -24,7 +24,7 @@ from ops_core.kernels.simd import (
     subroutine,
 )
 from ops_core.kernels.target import LANES
-from ops_core.kernels.tiles import Finish, store_finished, tile_product
+from ops_core.kernels.tiles import Finish, bias_at, store_finished, tile_product
 
 POINTS = 16
 Grid = tuple[tuple[Expr, ...], ...]
@@ -215,6 +215,7 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
                         _four(products, at + 12 * product_step, product_step),
                     )
                     is_spoilt = mask_bits(_not_finite(sums)) != 0
+                    bias = bias_at(finish, channel, outputs - channel)
                     for cell in range(4):
                         y, z = row + cell // 2, column + cell % 2
                         if y < height and z < width:
@@ -223,6 +224,6 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
                                 at = panel * 9 * channels * panel_width + lane
                                 total = _direct(x, image, y - top, z - left, weights, at)
                             at = ((image * height + y) * width + z) * outputs + channel
-                            store_finished(out, at, total, outputs - channel, finish, channel)
+                            store_finished(out, at, total + bias, outputs - channel, finish)
 
     return body

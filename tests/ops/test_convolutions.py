@@ -80,6 +80,9 @@ def check_convolution(x, w, args, **formats):
         ((2, 24, 14, 13), (36, 8, 3, 3), {"groups": 3, "stride": [2, 1], "padding": 1}),
         ((2, 37, 19, 23), (37, 1, 3, 3), {"groups": 37, "padding": 1}),
         ((2, 37, 19, 33), (74, 1, 5, 3), {"groups": 37, "stride": 2, "dilation": [1, 2]}),
+        ((2, 20, 9, 31), (20, 1, 5, 5), {"groups": 20, "stride": 2, "padding": 2}),
+        ((2, 40, 6, 9), (6, 20, 2, 3), {"groups": 2, "stride": [2, 3]}),
+        ((3, 18, 5, 4), (7, 18, 5, 4), {}),
         ((2, 5, 700), (18, 5, 4), {"dilation": 9, "padding": 27, "padding_end": 0}),
         ((2, 6, 5, 6, 7), (20, 6, 2, 3, 3), {"padding": 1, "stride": [1, 2, 3]}),
         ((1, 18, 4, 5, 9), (18, 1, 3, 3, 3), {"padding": 1, "groups": 18}),
@@ -126,6 +129,11 @@ def test_any_deconvolution(geometry):
     shapes = (2, channels, *extents), (channels, outputs, *kernel), (outputs * args["groups"],)
     name = f"deconv{len(extents)}d"
     check(name, lambda *given: torch_deconvolution(*given, **args), shapes, args, **formats)
+
+
+def test_deconvolution_into_windows_that_do_not_overlap():
+    shapes, args = [(2, 6, 4, 5), (6, 17, 2, 2), (34,)], {"stride": 2, "groups": 2}
+    check("deconv2d", lambda *given: torch_deconvolution(*given, **args), shapes, args)
 
 
 @pytest.mark.parametrize("weights_format", ["YXIO", "OIYX", "OYXI"])

@@ -26,12 +26,14 @@ def forward(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
     if inputs == 1 and groups > 1:
         return sweeps.depthwise(_repeated(x, outputs), weights, axes)
     windows = _grouped_patches(x, groups, axes)
-    y = contract(windows, weights.moveaxis(-2, 0), 1, pack=True, batch_last=True)
+    y = contract(
+        windows, weights.moveaxis(-2, 0), 1, pack=True, order=_batch_last(1, len(axes) + 1)
+    )
     return y.reshape([*y.shape[:-2], groups * outputs])
 
 
 def transposed(y: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
-    *taps, inputs, groups, outputs = weights.shape
+    *_, inputs, groups, outputs = weights.shape
     growth = math.prod(axis.size / axis.output for axis in axes)
     if all(axis.stride == 1 for axis in axes) and growth < _MOST_GROWTH:
         flipped = weights[(slice(None, None, -1),) * len(axes)]
@@ -39,15 +41,24 @@ def transposed(y: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
         return forward(y, swapped, [_reversed(axis) for axis in axes])
     if inputs == outputs == 1 and groups > 1:
         return sweeps.depthwise(y, weights, axes, transposed=True)
-    # Each cell of y gives a whole window, and the windows are summed where they overlap.
+    return _window_by_window(y, weights, axes)
+
+
+def _window_by_window(y: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
+    """Each cell of y gives a whole window, and the windows are summed where they overlap."""
+    *taps, inputs, groups, outputs = weights.shape
+    rank = len(axes)
     cells = _split(y.dense(), groups).moveaxis(-2, 0)
+    by_tap = cells.broadcast_to([*taps, *cells.shape]), weights.moveaxis(-3, -1), rank + 1
+    if inputs >= LANES and all(map(_tiles_exactly, axes)):
+        interleaved = [axis for tap in range(rank) for axis in (rank + 2 + tap, tap)]
+        x = contract(*by_tap, pack=True, order=[rank + 1, *interleaved, rank])
+        return x.reshape([y.shape[0], *(axis.size for axis in axes), groups * inputs])
     if groups == 1:
         matrix = weights.moveaxis(-1, 0).reshape([1, outputs, math.prod(taps) * inputs])
         columns = contract(cells, matrix, 1, pack=True)
     else:
-        by_tap = weights.moveaxis(-3, -1)
-        cells = cells.broadcast_to([*taps, *cells.shape])
-        columns = contract(cells, by_tap, len(taps) + 1, pack=True, batch_last=True)
+        columns = contract(*by_tap, pack=True, order=_batch_last(rank + 1, rank + 1))
     return sweeps.folded(columns.reshape([*y.shape[:-1], *taps, groups * inputs]), axes)
 
 
@@ -60,7 +71,18 @@ def weight_gradient(x: Tensor, grad: Tensor, groups: int, axes: Sequence[Axis]) 
     by_weight = windows.transpose([0, *range(rank + 2, windows.ndim), *range(1, rank + 2)])
     upstream = _split(grad, groups).moveaxis(-2, 0)
     is_wide = grad.shape[-1] > 4 * LANES
-    return contract(by_weight, upstream, 1, pack=is_wide, batch_last=True, in_parts=True)
+    return contract(
+        by_weight, upstream, 1, pack=is_wide, order=_batch_last(1, rank + 1), in_parts=True
+    )
+
+
+def _batch_last(batch_rank: int, row_rank: int) -> list[int]:
+    return [*range(batch_rank, batch_rank + row_rank), *range(batch_rank)]
+
+
+def _tiles_exactly(axis: Axis) -> bool:
+    is_side_by_side = axis.span == axis.kernel == axis.stride
+    return is_side_by_side and axis.before == 0 and axis.size == axis.output * axis.stride
 
 
 def _reversed(axis: Axis) -> Axis:

@@ -1,6 +1,7 @@
 """Matrix products of strided views: the choice of tile and blocks, and the packing of panels."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ops_core.dtypes import Array, DType, Shape, Spec
@@ -81,12 +82,13 @@ def contract(
     batch_rank: int,
     *,
     pack: bool,
-    batch_last: bool = False,
+    order: Sequence[int] | None = None,
     in_parts: bool = False,
 ) -> Tensor:
     """[*batch, *rows, *depth] times [*batch, *depth, columns], as [*batch, *rows, columns].
 
-    With `batch_last` the result is [*rows, *batch, columns].
+    `order` permutes the result's axes before the columns; a bias runs along the last batch axis and
+    the columns, if it ends in that one.
     Without `pack`, b is read where it lies if its columns are side by side. Nothing is empty.
     `in_parts` allows a long sum to be cut up and the parts added.
     """
@@ -100,22 +102,16 @@ def contract(
         panel_step = b.view.strides[batch_rank]
     else:
         panel_step = tile.width
-    if batch_last:
-        shape = (*a.shape[row_axes], *batch, columns)
-        steps = dense_strides(shape)
-        batch_steps, row_steps = steps[-1 - batch_rank : -1], steps[: -1 - batch_rank]
-    else:
-        shape = (*batch, *a.shape[row_axes], columns)
-        steps = dense_strides(shape)
-        batch_steps, row_steps = steps[:batch_rank], steps[row_axes]
+    extents = a.shape[: row_axes.stop]
+    order = order or range(len(extents))
+    shape = (*(extents[axis] for axis in order), columns)
+    steps = tuple(dense_strides(shape)[order.index(axis)] for axis in range(len(extents)))
     a_steps, b_steps = a.view.strides, b.view.strides
-    batch_axes = coalesced(
-        batch,
-        [a_steps, b_steps, batch_steps, dense_strides((*batch, columns))],
-    )
+    bias_steps = (0,) * (batch_rank - 1) + (columns,)
+    batch_axes = coalesced(batch, [a_steps, b_steps, steps, bias_steps])
     walks = (
         walk_of([*batch_axes, [1] * 5], [a.view.offset, b.view.offset, 0, 0]),
-        _walk(a.shape[row_axes], a_steps[row_axes], row_steps),
+        _walk(a.shape[row_axes], a_steps[row_axes], steps[row_axes]),
         _walk(depths, a_steps[row_axes.stop :], b_steps[-1 - len(depths) : -1]),
     )
     size = math.prod(shape)
@@ -130,7 +126,7 @@ def contract(
     cost = block * tile.width * (part // PRODUCTS_A_COST + 2)
     job = Job(contraction(*tile), items, cost, size * depth, (blocking, *walks))
     spec = Spec(a.dtype, (parts * size,))
-    channels = math.prod(batch) * columns if batch_last else None
+    channels = batch[-1] * columns if order[-1] == batch_rank - 1 else None
     sums = finishing_step(job, [memory_of(a), memory_of(b)], spec, channels)
     return sums.reshape(shape) if parts == 1 else sums.reshape((parts, *shape)).sum(0)
 

@@ -11,6 +11,7 @@ from ops_core.kernels.taps import TAP_FIELDS, Line, Sweep, correlate_taps, fold_
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, constant
 
+_RUNS = ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1))  # widths and strides with kernels of their own
 _MOST_PARTS = 32
 _ROWS_A_PART = 4
 
@@ -63,7 +64,11 @@ def _flat(x: Tensor) -> Tensor:
 
 def _summed(rows: _Rows, source: Tensor, weights: Tensor) -> Tensor:
     shape = (*rows.extents, rows.sweep.channels)
-    job, spec = rows.job(sum_taps, rows.count), Spec(source.dtype, (math.prod(shape),))
+    width = rows.sweep.width
+    run = width.kernel, width.stride
+    shares_loads = run in _RUNS and width.dilation == 1 and not rows.sweep.transposed
+    kernel = sum_taps(*run) if shares_loads else sum_taps(1, 1)
+    job, spec = rows.job(kernel, rows.count), Spec(source.dtype, (math.prod(shape),))
     return finishing_step(job, [_flat(source), _flat(weights)], spec, shape[-1]).reshape(shape)
 
 
