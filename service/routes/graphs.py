@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ndops import wire
-from ops_core.errors import InvalidCallError
+from ndops import formats, wire
+from ndops.errors import StatusError
+from ops_core.errors import InvalidCallError, brief
 from ops_core.graph import Graph, GraphCall, describe
-from service.exchange import Exchange
+from service.exchange import Exchange, media_type
+from service.models import IMPORTERS
 from service.outputs import Destinations, read_destinations, reply_with
 from service.problems import Reply
 from service.routing import Route
@@ -38,13 +40,20 @@ async def list_graphs(exchange: Exchange) -> Reply:
 
 
 async def put_graph(exchange: Exchange) -> Reply:
-    """Check a graph and store it, replacing any of that name."""
+    """Check a graph, or import a model, and store it, replacing any of that name."""
     name = exchange.params["name"]
     check_name(name)
-    document = await exchange.read(partial(_with_constants_read, exchange))
+    kind = media_type(exchange.headers.get(b"content-type"))
+    if kind in IMPORTERS:
+        make_graph = partial(IMPORTERS[kind].graph, await exchange.read_body())
+    elif kind in formats.BY_MEDIA_TYPE:
+        make_graph = partial(Graph, await exchange.read(partial(_with_constants_read, exchange)))
+    else:
+        accepted = ", ".join([*formats.BY_MEDIA_TYPE, *IMPORTERS])
+        raise StatusError(415, f"The Content-Type is {brief(kind)}, but must be one of {accepted}.")
 
     def check_and_store() -> dict[str, Any]:
-        graph = Graph(document)
+        graph = make_graph()
         descriptor = {"name": name, **describe(graph)}
         with exchange.ticket.waiting():
             exchange.service.store.put_graph(name, graph, descriptor)

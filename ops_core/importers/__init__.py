@@ -1,0 +1,1 @@
+"""Model files of other frameworks, turned into ordinary graphs of catalogue ops."""
