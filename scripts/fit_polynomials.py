@@ -80,6 +80,29 @@ FITS = {
 }
 
 
+# For `floats.piecewise`: the function's name, the function and the degree.
+PIECES = {
+    "TANH_PIECES": ("tanh(x)", mp.tanh, 5),
+    "ERF_PIECES": ("erf(x)", mp.erf, 5),
+    "ERFC_PIECES": ("erfc(x) exp(x^2)", lambda x: mp.erfc(x) * mp.exp(x * x), 4),
+}
+
+
+def piece(function: Function, degree: int, place: int) -> list[Any]:
+    """A polynomial in the distance from the start of the piece, which it meets exactly."""
+    octave = 2 ** (place // 8)
+    start = octave * (1 + place % 8 / 8) - 1
+    first = np.float32(float(function(start)))
+    fit = Fit(
+        "",
+        lambda t: (function(start + t) - function(start)) / t,
+        lambda t: t / function(start + t),
+        (0, octave / 8),
+        (degree - 1, degree - 1),
+    )
+    return [first, *fitted(fit, degree - 1, np.float32)[0]]
+
+
 def minimax(basis: Any, residual: Any) -> Any:
     """Lawson's method: least squares, with more and more weight on the worst points."""
     orthogonal, triangle = np.linalg.qr(basis)
@@ -88,7 +111,7 @@ def minimax(basis: Any, residual: Any) -> Any:
         root = np.sqrt(emphasis)
         solution = np.linalg.lstsq(orthogonal * root[:, None], residual * root)[0]
         emphasis *= np.abs(orthogonal @ solution - residual)
-        emphasis = emphasis / emphasis.max() + 1e-12
+        emphasis = emphasis / (emphasis.max() or 1) + 1e-12
     return np.linalg.solve(triangle, solution)
 
 
@@ -126,6 +149,11 @@ def main() -> None:
             print(f"    {dtype.__name__.upper()}: ({', '.join(map(str, terms))}),")
             print(f"{name} in {dtype.__name__}: {error:.3f} epsilon", file=sys.stderr)
         print("}")
+    for name, (formula, function, degree) in PIECES.items():
+        print(f"\n# {formula}\n{name} = (")
+        for place in range(32):
+            print(f"    ({', '.join(map(str, piece(function, degree, place)))}),")
+        print(")")
 
 
 if __name__ == "__main__":

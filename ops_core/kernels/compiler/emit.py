@@ -114,6 +114,8 @@ class Emitter:
                 return lane_numbers()
             case "shuffle":
                 return builder.shuffle_vector(*operands, ir.VectorType(I32, LANES)(list(detail)))
+            case "lookup":
+                return self._lookup(detail, operands[0])
             case "where":
                 return builder.select(*operands)
             case "cast":
@@ -221,6 +223,15 @@ class Emitter:
             args = *parts, *map(I32, immediates), *unmasked
             registers.append(call(builder, intrinsic, parts[0].type, *args))
         return builder.shuffle_vector(registers[0], registers[-1], lane_numbers())
+
+    def _lookup(self, table: Sequence[float], index: Any) -> Any:
+        """One of 32 float32, by the last five bits of the index. Vectors need AVX-512."""
+        if not self.vectors:
+            values = ir.VectorType(ir.FloatType(), len(table))(list(table))
+            return self.builder.extract_element(values, self.builder.and_(index, I32(31)))
+        kind = self._type(FLOAT32)
+        low, high = kind(list(table[:LANES])), kind(list(table[LANES:]))
+        return call(self.builder, "llvm.x86.avx512.vpermi2var.ps.512", kind, low, index, high)
 
     def _widen(self, bits: Any, source: DType) -> Any:
         if source == BFLOAT16:

@@ -4,15 +4,18 @@ import math
 
 from ops_core.dtypes import FLOAT32
 from ops_core.kernels.lanes.basic import clamp, copysign, fma
-from ops_core.kernels.lanes.coefficients import ERF, ERFC
+from ops_core.kernels.lanes.coefficients import ERF, ERF_PIECES, ERFC, ERFC_PIECES
 from ops_core.kernels.lanes.exponential import EXP_REACH, exp_parts, times_exp
 from ops_core.kernels.lanes.expr import Expr, select
-from ops_core.kernels.lanes.floats import approximation, polynomial, scale
+from ops_core.kernels.lanes.floats import (
+    approximation,
+    piecewise,
+    polynomial,
+    scale,
+    size_up_to,
+    suits_pieces,
+)
 from ops_core.kernels.lanes.function import lanewise
-
-
-def _size_up_to(x: Expr, limit: float) -> Expr:
-    return select(abs(x) > limit, limit, abs(x))
 
 
 def _times_bell(factor: Expr | None, size: Expr, rate: float) -> Expr:
@@ -24,6 +27,8 @@ def _times_bell(factor: Expr | None, size: Expr, rate: float) -> Expr:
 
 def _scaled_erfc(x: Expr) -> Expr:
     """erfc(x) exp(x^2), for x >= 0."""
+    if suits_pieces(x):
+        return piecewise(x, ERFC_PIECES)
     t = (x - 2) / (x + 2)
     inverse = 1 / fma(x, 2.0, 1.0)
     return fma(polynomial(t, ERFC), inverse, inverse)
@@ -31,7 +36,9 @@ def _scaled_erfc(x: Expr) -> Expr:
 
 @approximation("erf")
 def erf(x: Expr) -> Expr:
-    size = _size_up_to(x, 4.0 if x.dtype == FLOAT32 else 6.0)
+    size = size_up_to(x, 4.0 if x.dtype == FLOAT32 else 6.0)
+    if suits_pieces(x):
+        return copysign(piecewise(size, ERF_PIECES), x)
     n, q = exp_parts(fma(-size, polynomial(size, ERF), -size))
     whole = scale(1, n)
     return copysign(fma(whole, q, whole - 1), x)
@@ -39,7 +46,7 @@ def erf(x: Expr) -> Expr:
 
 @approximation("erfc")
 def erfc(x: Expr) -> Expr:
-    size = _size_up_to(x, math.sqrt(EXP_REACH[x.dtype]))
+    size = size_up_to(x, math.sqrt(EXP_REACH[x.dtype]))
     tail = _times_bell(_scaled_erfc(size), size, 1.0)
     return select(x < 0, 2 - tail, tail)
 
@@ -47,12 +54,12 @@ def erfc(x: Expr) -> Expr:
 @lanewise
 def bell(x: Expr) -> Expr:
     """exp(-x^2)."""
-    return _times_bell(None, _size_up_to(x, math.sqrt(EXP_REACH[x.dtype])), 1.0)
+    return _times_bell(None, size_up_to(x, math.sqrt(EXP_REACH[x.dtype])), 1.0)
 
 
 def _normal_tail(x: Expr) -> tuple[Expr, Expr]:
     """|x| within reach, and the share of the distribution beyond it over exp(-x^2 / 2)."""
-    size = _size_up_to(x, math.sqrt(2 * EXP_REACH[x.dtype]))
+    size = size_up_to(x, math.sqrt(2 * EXP_REACH[x.dtype]))
     return size, 0.5 * _scaled_erfc(size * math.sqrt(0.5))
 
 

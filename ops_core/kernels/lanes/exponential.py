@@ -7,7 +7,14 @@ import numpy as np
 
 from ops_core.dtypes import FLOAT32, FLOAT64
 from ops_core.kernels.lanes.basic import clamp, copysign, fma, rint
-from ops_core.kernels.lanes.coefficients import ATANH, ATANH_TAIL, ATANH_TO_A_THIRD, EXP, EXPM1
+from ops_core.kernels.lanes.coefficients import (
+    ATANH,
+    ATANH_TAIL,
+    ATANH_TO_A_THIRD,
+    EXP,
+    EXPM1,
+    TANH_PIECES,
+)
 from ops_core.kernels.lanes.expr import Expr, Operand, cast, libm, select, unify
 from ops_core.kernels.lanes.floats import (
     LN2,
@@ -17,10 +24,13 @@ from ops_core.kernels.lanes.floats import (
     horner,
     in_parts,
     minus_multiple,
+    piecewise,
     polynomial,
     rounder,
     scale,
     significand,
+    size_up_to,
+    suits_pieces,
 )
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.target import HAS_FMA
@@ -112,8 +122,9 @@ def log1p(x: Expr) -> Expr:
 
 @approximation("tanh")
 def tanh(x: Expr) -> Expr:
-    doubled = abs(x + x)
-    n, q = exp_parts(select(doubled > NEGLIGIBLE, NEGLIGIBLE, doubled))
+    if suits_pieces(x):
+        return copysign(piecewise(size_up_to(x, 10.0), TANH_PIECES), x)
+    n, q = exp_parts(size_up_to(x + x, NEGLIGIBLE))
     whole = scale(1, n)
     grown = fma(whole, q, whole - 1)
     return copysign(grown / (grown + 2), x)

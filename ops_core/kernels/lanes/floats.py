@@ -19,7 +19,7 @@ from ops_core.kernels.lanes.expr import (
     unify,
 )
 from ops_core.kernels.lanes.function import Lanewise, lanewise
-from ops_core.kernels.target import HAS_FMA
+from ops_core.kernels.target import HAS_AVX512, HAS_FMA
 
 LN2 = Fraction("0.693147180559945309417232121458176568075500134360255254120680")
 PI = Fraction("3.141592653589793238462643383279502884197169399375105820974945")
@@ -62,6 +62,24 @@ def odd_polynomial(x: Expr, square: Expr, coefficients: Polynomial) -> Expr:
     """x + x^3 P(x^2)."""
     result: Expr = fma(x, square * polynomial(square, coefficients), x)
     return result
+
+
+def suits_pieces(x: Expr) -> bool:
+    """Whether one instruction looks up a table of 32 values like x."""
+    return HAS_AVX512 and x.dtype == FLOAT32
+
+
+def piecewise(x: Expr, pieces: Sequence[Sequence[float]]) -> Expr:
+    """One of 32 polynomials, for 0 <= x < 15: eight to each doubling of x + 1."""
+    leading = bits(x + 1) >> 20
+    start = bitcast(bits(x + 1) & -(1 << 20), FLOAT32) - 1
+    # The lookup reads five bits, which for x = 0 hold 24.
+    columns = zip(*pieces[8:], *pieces[:8], strict=True)
+    return horner(x - start, [Expr("lookup", FLOAT32, (leading,), column) for column in columns])
+
+
+def size_up_to(x: Expr, limit: float) -> Expr:
+    return select(abs(x) > limit, limit, abs(x))
 
 
 def in_parts(value: Fraction, dtype: DType, count: int) -> list[float]:
