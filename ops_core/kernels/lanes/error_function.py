@@ -3,7 +3,7 @@
 import math
 
 from ops_core.dtypes import FLOAT32
-from ops_core.kernels.lanes.basic import clamp, copysign, fma
+from ops_core.kernels.lanes.basic import clamp, copysign, fma, rint
 from ops_core.kernels.lanes.coefficients import ERF, ERF_PIECES, ERFC, ERFC_PIECES
 from ops_core.kernels.lanes.exponential import EXP_REACH, exp_parts, times_exp
 from ops_core.kernels.lanes.expr import Expr, select
@@ -16,10 +16,14 @@ from ops_core.kernels.lanes.floats import (
     suits_pieces,
 )
 from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.target import HAS_FMA
 
 
 def _times_bell(factor: Expr | None, size: Expr, rate: float) -> Expr:
     """factor * exp(-rate size^2), without the rounding of the square. `rate` is a power of 2."""
+    if not HAS_FMA:
+        head = rint(size * 64) / 64  # short enough for its square to be exact
+        return times_exp(factor, -rate * head * head, -rate * (size - head) * (size + head))
     scaled = size * -rate
     high = scaled * size
     return times_exp(factor, high, fma(scaled, size, -high))

@@ -64,8 +64,10 @@ def times_exp(factor: Expr | None, x: Expr, low_part: Expr | None = None) -> Exp
     x is within `EXP_REACH`. Use it only inside a function that states its derivative.
     """
     if not HAS_FMA:
+        if low_part is not None:
+            factor = libm("exp", low_part) * (1 if factor is None else factor)
         root = libm("exp", x * 0.5)
-        return (root if factor is None else factor * root) * root
+        return libm("exp", x) if factor is None else factor * root * root
     n = _doublings(x)
     r = minus_multiple(x, n, LN2, 2)
     if low_part is not None:
