@@ -1,10 +1,13 @@
-"""Diagonals and bands of batches of matrices."""
+"""Batches of matrices: their shapes, diagonals and bands."""
+
+import math
 
 import numpy as np
 
-from ops_core.dtypes import BOOL, DType, Spec
+from ops_core.dtypes import BOOL, Array, DType, Spec
 from ops_core.errors import InvalidCallError, brief
-from ops_core.trace import Tensor, assemble, constant, differentiable, full, where
+from ops_core.trace import Tensor, assemble, compute, constant, differentiable, full, where
+from ops_core.trace.elementwise import copy
 
 # A mask up to this size is kept whole, so that one loop can run across a matrix's rows.
 _MOST_KEPT_MASK = 2**14
@@ -18,6 +21,19 @@ def matrix_extents(x: Tensor, name: str = "x", square: bool = False) -> tuple[in
             "in its last two axes."
         )
     return x.shape[-2], x.shape[-1]
+
+
+def stacked(array: Array, rank: int = 2) -> Array:
+    """With exactly one batch axis before the last `rank`."""
+    split = array.ndim - rank
+    return array.reshape(math.prod(array.shape[:split]), *array.shape[split:])
+
+
+def filled(target: Array, source: Array) -> Array:
+    """`target` as a stack of matrices, holding `source`, whose memory it may already have."""
+    if not np.may_share_memory(target, source):
+        target[...] = source
+    return stacked(target)
 
 
 def band_mask(rows: int, columns: int, first: int | None, last: int | None) -> Tensor:
@@ -36,17 +52,11 @@ def band_mask(rows: int, columns: int, first: int | None, last: int | None) -> T
     return Tensor(view._replace(offset=view.offset + main))
 
 
-def _within(
-    shape: tuple[int, ...], first: int | None, last: int | None, inside: Tensor, outside: Tensor
-) -> Tensor:
-    if 0 in shape:
-        return full(shape, 0, inside.dtype)
-    return where(band_mask(shape[-2], shape[-1], first, last), inside, outside)
-
-
 def band(x: Tensor, first: int | None = None, last: int | None = None) -> Tensor:
     """Zero outside the diagonals from `first` to `last`."""
-    return _within(x.shape, first, last, x, full((), 0, x.dtype))
+    if not x.size:
+        return x
+    return where(band_mask(x.shape[-2], x.shape[-1], first, last), x, full((), 0, x.dtype))
 
 
 def identity(rows: int, columns: int, dtype: DType) -> Tensor:
@@ -68,5 +78,14 @@ def from_diagonal(values: Tensor, rows: int, columns: int) -> Tensor:
 
 
 def with_diagonal(x: Tensor, values: Tensor) -> Tensor:
-    spread = values[..., None] if x.shape[-2] <= x.shape[-1] else values[..., None, :]
-    return _within(x.shape, 0, 0, spread, x)
+    length = values.shape[-1]
+
+    def run(source: Array, entries: Array, out: Array) -> None:
+        np.einsum("mii->mi", filled(out, source)[:, :length, :length])[...] = stacked(entries, 1)
+
+    def pullback(grad: Tensor) -> list[Tensor]:
+        return [with_diagonal(grad, full(values.shape, 0, x.dtype)), diagonal(grad)]
+
+    # The copy is shared among the threads, and then written in place.
+    result = compute(run, [copy(x), values], x.spec, work=values.size, overwrites=(0,))
+    return differentiable(result, [x, values], pullback)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ops_core.dtypes import FLOAT64, INT32, Array, Spec
 from ops_core.errors import InvalidCallError, LimitError, brief
-from ops_core.families.bands import band, diagonal, identity, with_diagonal
+from ops_core.families.bands import band, diagonal, filled, identity, stacked, with_diagonal
 from ops_core.families.matmul import matmul, spread, transposed
 from ops_core.kernels import pivots, small_matrices
 from ops_core.kernels.lanes.basic import sqrt
@@ -42,19 +42,6 @@ def check_size(rows: int, columns: int) -> None:
             f"A matrix of shape {brief((rows, columns))} is too large to factorise or solve "
             "with: the limit is 2^28 elements."
         )
-
-
-def stacked(array: Array, rank: int = 2) -> Array:
-    """With exactly one batch axis before the last `rank`."""
-    split = array.ndim - rank
-    return array.reshape(math.prod(array.shape[:split]), *array.shape[split:])
-
-
-def filled(target: Array, source: Array) -> Array:
-    """`target` as a stack of matrices, holding `source`, whose memory it may already have."""
-    if not np.may_share_memory(target, source):
-        target[...] = source
-    return stacked(target)
 
 
 def _refuse_any(faulty: Array, fault: str) -> None:
