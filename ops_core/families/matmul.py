@@ -111,10 +111,8 @@ def _tiled(a: Tensor, b: Tensor) -> Tensor:
     b = b.reshape((*(b.shape[axis] for axis in own), *b.shape[-2:]))
     rows = math.prod(a.shape[axis] for axis in order[len(own) : -1])
     pack = b.is_constant or (rows > _ROWS_WORTH_PACKING and b.view.strides[-2] > 8 * LANES)
-    product = contract(
-        a.transpose(order), b, len(own), pack=pack, batch_last=not own, in_parts=True
-    )
-    return product.transpose([order.index(axis) for axis in range(a.ndim)])
+    back = [order.index(axis) for axis in range(a.ndim - 1)]
+    return contract(a.transpose(order), b, len(own), pack=pack, order=back, in_parts=True)
 
 
 def _shallow(a: Tensor, b: Tensor) -> Tensor:

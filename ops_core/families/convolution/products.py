@@ -126,7 +126,8 @@ def contract(
     cost = block * tile.width * (part // PRODUCTS_A_COST + 2)
     job = Job(contraction(*tile), items, cost, size * depth, (blocking, *walks))
     spec = Spec(a.dtype, (parts * size,))
-    channels = batch[-1] * columns if order[-1] == batch_rank - 1 else None
+    takes_bias = not batch or order[-1] == batch_rank - 1
+    channels = math.prod(batch[-1:]) * columns if takes_bias else None
     sums = finishing_step(job, [memory_of(a), memory_of(b)], spec, channels)
     return sums.reshape(shape) if parts == 1 else sums.reshape((parts, *shape)).sum(0)
 
