@@ -28,7 +28,6 @@ from ops_core.kernels import gathering, scattering
 from ops_core.kernels.gathering import Lookup
 from ops_core.kernels.kernel import scratch
 from ops_core.kernels.pool import thread_count
-from ops_core.kernels.runtime.signature import Scratch
 from ops_core.trace import Tensor, axis_of, compute, compute_many, differentiable, full, where
 from ops_core.trace.elementwise import copy
 from ops_core.trace.nodes import Routine
@@ -44,9 +43,12 @@ _CODES = {
     "mul": scattering.MUL,
     "div": scattering.DIV,
 }
+_COMMON = (scattering.SET, scattering.ADD)
 _ON_BOOLS: dict[Combination, Combination] = {"add": "max", "mul": "min"}
-# Rows from this length on repay the sorting of their indices.
-_SORTED_ROW = 8
+# With fewer updates than one for this many elements, only the places that they name are visited.
+_SPARSE = 4
+# A slab of this many elements is worth sharing out, though each thread reads every index.
+_BANDED = 2**17
 _ELEMENT_COST = 16
 
 
@@ -213,7 +215,7 @@ def _scatter(
     if not (base.size and updates.size):
         require_indices(indices, lookup.extent, lookup.wrap > 0)
         return base
-    by_rows = lookup.width == 1 and lookup.inner >= _SORTED_ROW
+    by_rows = lookup.width == 1 and lookup.inner >= scattering.SORTED_ROW
     result = (_by_rows if by_rows else _by_elements)(base, indices, updates, lookup, _CODES[how])
 
     def pullback(grad: Tensor) -> list[Tensor]:
@@ -253,42 +255,43 @@ def _by_rows(base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how
         arrays = old.ravel(), values.ravel(), bounds, order, wide, out.ravel()
         scattering.scatter_rows(items, 64 + 2 * work // items, lookup, how, *arrays)
 
-    old = base if any(base.view.strides) else base[(0,) * base.ndim]
-    operands = [old, updates, *_sorted(indices, lookup)]
+    operands = [_unless_uniform(base), updates, *_sorted(indices, lookup)]
     return compute(run, operands, base.spec, work=work, overwrites=(0,))
+
+
+def _unless_uniform(base: Tensor) -> Tensor:
+    return base if any(base.view.strides) else base[(0,) * base.ndim]
 
 
 def _by_elements(
     base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: int
 ) -> Tensor:
-    wide = _wide(base.dtype)
-    span = min(lookup.inner, max(16, min(256, 2**16 // lookup.extent)))
-    items = lookup.outer * -(-lookup.inner // span)
-    total_count = lookup.extent * span if how >= scattering.ADD and wide != base.dtype else 0
-    work = base.size + updates.size
+    wide = _wide(base.dtype) if how >= scattering.ADD else base.dtype
+    span = min(lookup.inner, max(16, min(256, 2**16 // lookup.extent // 16 * 16)))
+    is_sparse = lookup.picks * _SPARSE < lookup.extent
+    is_banded = lookup.outer == lookup.width == 1 and base.size >= _BANDED and not is_sparse
+    band = -(-lookup.extent // thread_count()) if is_banded else lookup.extent
+    is_staged = wide != base.dtype or not is_sparse
+    items = lookup.outer * -(-lookup.inner // span) * -(-lookup.extent // band)
+    total_count, work = (band + scattering.SPARE_ROWS) * span * is_staged, base.size + updates.size
+    loop = scattering.scatter_elements(how if how in _COMMON else None, is_staged)
 
     def run(old: Array, listed: Array, values: Array, out: Array) -> None:
-        if not np.may_share_memory(old, out):
+        if is_sparse and not np.may_share_memory(old, out):
             out[...] = old
-        fault = np.zeros(1, INT64)
-        totals = scratch(total_count, wide) if total_count else _no_scratch(wide)
-        arrays = listed.ravel(), values.ravel(), totals, out.ravel(), fault
-        cost = _ELEMENT_COST * work // items
-        scattering.scatter_elements(items, cost, lookup, how, span, *arrays)
+        fault, totals = np.zeros(1, INT64), scratch(total_count, wide)
+        arrays = old.ravel(), listed.ravel(), values.ravel(), totals, out.ravel(), fault
+        loop(items, _ELEMENT_COST * work // items, lookup, how, span, band, is_sparse, *arrays)
         _report(fault, listed, lookup)
 
     return compute(
         run,
-        [copy(base), indices, updates],
+        [copy(base) if is_sparse else _unless_uniform(base), indices, updates],
         base.spec,
         work=work,
-        scratch_bytes=8 * total_count * thread_count(),
+        scratch_bytes=wide.itemsize * total_count * thread_count(),
         overwrites=(0,),
     )
-
-
-def _no_scratch(dtype: DType) -> Scratch:
-    return Scratch(np.empty((1, 0), dtype))
 
 
 class _Gradient:

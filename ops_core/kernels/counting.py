@@ -11,13 +11,18 @@ BLOCK = 256
 
 
 @lanewise
-def _terms(place: Expr, first: Expr, step: Expr) -> Expr:
-    return first + (cast(place, step.dtype) + cast(lane_numbers(), step.dtype)) * step
+def _places(first: Expr, model: Expr) -> Expr:
+    return cast(first, model.dtype) + cast(lane_numbers(), model.dtype)
 
 
 @kernel
 def count_up(start: int, stop: int, first: Array, step: Array, out: Array) -> None:
     """`first` and `step` hold one value each, of the dtype that the terms are computed in."""
     firsts, steps = splat(get(first, 0)), splat(get(step, 0))
-    for place in range(start * BLOCK, min(stop * BLOCK, len(out)), LANES):
-        store(out, place, _terms(splat(place), firsts, steps), len(out) - place)
+    places, size = _places(splat(start * BLOCK), steps), len(out)
+    for place in range(start * BLOCK, min(stop * BLOCK, size), LANES):
+        if place + LANES <= size:
+            store(out, place, firsts + places * steps)
+        else:
+            store(out, place, firsts + places * steps, size - place)
+        places += LANES

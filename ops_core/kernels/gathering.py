@@ -5,11 +5,14 @@ from typing import NamedTuple
 from ops_core.dtypes import Array
 from ops_core.kernels.copying.tiles import copy_run
 from ops_core.kernels.kernel import kernel
-from ops_core.kernels.simd import device, get, prefetch, put
+from ops_core.kernels.lanes.basic import where
+from ops_core.kernels.simd import device, get, load, mask_bits, prefetch, put, stack, store
+from ops_core.kernels.target import LANES
 
 # Elements of the result in one item.
 BLOCK = 1024
 _ROWS_AHEAD = 8
+_STRETCH = 1024
 
 
 class Lookup(NamedTuple):
@@ -65,27 +68,42 @@ def gather_rows(
 def gather_elements(
     start: int, stop: int, lookup: Lookup, table: Array, indices: Array, out: Array, fault: Array
 ) -> None:
+    """Vectors check the indices and turn them into offsets, which a bare loop then follows."""
     inner, slab_size = lookup.inner, lookup.picks * lookup.inner
     position, end = start * BLOCK, min(stop * BLOCK, len(out))
     slab, first = position // slab_size, position % slab_size
     group, turn = slab // lookup.sharing, slab % lookup.sharing
-    column = first % inner
+    offsets, held = stack(_STRETCH, indices), -1
+    for lane in range(LANES):
+        put(offsets, lane, lane % inner)
+    lanes, stride = load(offsets, 0), LANES % inner
     while position < end:
-        length = min(slab_size - first, end - position)
+        length = min(slab_size - first, end - position, _STRETCH)
         listed, origin = group * slab_size + first, slab * lookup.extent * inner
+        # Slabs that share their indices share their offsets too.
+        if listed != held:
+            columns = lanes + (first % inner if first and inner > 1 else 0)
+            for step in range(0, length, LANES):
+                index = load(indices, listed + step, length - step)
+                index += (index >> 63) & lookup.wrap
+                if mask_bits((index < 0) | (index >= lookup.extent)):
+                    fault[0] = 1
+                    return
+                if inner > 1:
+                    columns = where(columns >= inner, columns - inner, columns)
+                    index = index * inner + columns
+                    columns += stride
+                store(offsets, step, index)
+                prefetch(indices, listed + step + _STRETCH)
+                prefetch(indices, listed + step + _STRETCH + LANES // 2)
+            held = listed if length == slab_size else -1
         for step in range(length):
-            index = index_at(indices, listed + step, lookup)
-            if index < 0:
-                fault[0] = 1
-                return
-            if inner == 1:
-                put(out, position + step, get(table, origin + index))
-            else:
-                put(out, position + step, get(table, origin + index * inner + column))
-                column = column + 1 if column + 1 < inner else 0
-        position, slab, first, turn = position + length, slab + 1, 0, turn + 1
-        if turn == lookup.sharing:
-            group, turn = group + 1, 0
+            put(out, position + step, get(table, origin + get(offsets, step)))
+        position, first = position + length, first + length
+        if first == slab_size:
+            slab, first, turn = slab + 1, 0, turn + 1
+            if turn == lookup.sharing:
+                group, turn = group + 1, 0
 
 
 @kernel

@@ -3,12 +3,13 @@
 Values that meet in one place are combined in the order of their indices, and floats in float64.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from ops_core.dtypes import Array
 from ops_core.kernels.gathering import Lookup, index_at
-from ops_core.kernels.kernel import kernel
-from ops_core.kernels.lanes.basic import cast_like, maximum, minimum
+from ops_core.kernels.kernel import kernel, kernel_family
+from ops_core.kernels.lanes.basic import cast_like, maximum, minimum, where
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
     address,
@@ -28,8 +29,9 @@ SET, MAX, MIN, ADD, SUB, MUL, DIV = range(7)
 # Columns in one item of `scatter_rows`.
 SPAN = 512
 _ROWS_AHEAD = 8
-# With fewer values than this share of a slab, only the places that they name are widened.
-_SPARSE = 4
+# Rows from this length on repay the sorting of their indices.
+SORTED_ROW = 8
+SPARE_ROWS = 32
 
 _add = lanewise(lambda a, b: a + b)
 _subtract = lanewise(lambda a, b: a - b)
@@ -145,36 +147,78 @@ def _prefetch_row(values: Array, origin: int, inner: int, order: Array, slot: in
         prefetch(values, coming + column)
 
 
-@kernel
-def scatter_elements(
-    start: int,
-    stop: int,
-    lookup: Lookup,
-    how: int,
-    span: int,
-    indices: Array,
-    values: Array,
-    totals: Array,
-    out: Array,
-    fault: Array,
-) -> None:
-    """Each item updates up to `span` columns of one slab of `out`, through `totals` if given."""
-    inner, extent, count = lookup.inner, lookup.extent, lookup.picks
-    spans = (inner + span - 1) // span
-    for item in range(start, stop):
-        slab, left = item // spans, item % spans * span
-        width, at = min(span, inner - left), slab * extent * inner + left
-        listed = slab // lookup.sharing * count * lookup.width + (left if lookup.width > 1 else 0)
-        part = (listed, slab * count * inner + left, width)
-        if len(totals) == 0:
-            is_valid = _combine_into(out, at, inner, lookup, how, indices, values, part)
-        else:
-            _move(out, at, inner, totals, 0, width, lookup, indices, part)
-            is_valid = _combine_into(totals, 0, width, lookup, how, indices, values, part)
-            _move(totals, 0, width, out, at, inner, lookup, indices, part)
-        if not is_valid:
-            fault[0] = 1
-            return
+class Cut(NamedTuple):
+    """The part of one slab that an item updates."""
+
+    listed: int  # where its indices begin
+    origin: int  # and its values
+    width: int
+    low: int  # its first row
+    rows: int
+
+
+@kernel_family
+def scatter_elements(known_how: int | None, is_staged: bool) -> Callable[..., None]:
+    """Each item updates up to `span` columns and `band` rows of one slab of `out`.
+
+    Unless `is_staged`, or if `is_sparse`, `out` holds the base already and `band` is the extent.
+    """
+    is_known, known = known_how is not None, known_how or 0
+
+    def body(
+        start: int,
+        stop: int,
+        lookup: Lookup,
+        given_how: int,
+        span: int,
+        band: int,
+        is_sparse: bool,
+        base: Array,
+        indices: Array,
+        values: Array,
+        totals: Array,
+        out: Array,
+        fault: Array,
+    ) -> None:
+        how = known if is_known else given_how
+        inner, extent, picks = lookup.inner, lookup.extent, lookup.picks
+        spans, bands = (inner + span - 1) // span, (extent + band - 1) // band
+        for item in range(start, stop):
+            slab, left, low = (
+                item // bands // spans,
+                item // bands % spans * span,
+                item % bands * band,
+            )
+            listed = slab // lookup.sharing * picks * lookup.width + min(left, lookup.width - 1)
+            width, rows = min(span, inner - left), min(band, extent - low)
+            cut = Cut(listed, slab * picks * inner + left, width, low, rows)
+            at = (slab * extent + low) * inner + left
+            if is_staged:
+                if is_sparse:
+                    _move_named(out, at, inner, totals, 0, width, lookup, indices, cut)
+                else:
+                    step = 1 if len(base) == len(out) else 0
+                    _move_all(base, at, inner, step, totals, 0, width, cut)
+                is_valid = _combine_into(totals, 0, width, lookup, how, indices, values, cut)
+                if is_sparse:
+                    _move_named(totals, 0, width, out, at, inner, lookup, indices, cut)
+                else:
+                    _move_all(totals, 0, width, 1, out, at, inner, cut)
+            else:
+                is_valid = _combine_into(out, at, inner, lookup, how, indices, values, cut)
+            if not is_valid:
+                fault[0] = 1
+                return
+
+    return body
+
+
+@device
+def _row_of(index: int, place: int, cut: Cut) -> int:
+    """Rows of other bands go to spare ones past the end, which spares a branch."""
+    row = index - cut.low
+    row = where((row >= 0) & (row < cut.rows), row, cut.rows + (place & (SPARE_ROWS - 1)))
+    return row
 
 
 @device
@@ -186,31 +230,49 @@ def _combine_into(
     how: int,
     indices: Array,
     values: Array,
-    part: tuple[int, int, int],
+    cut: Cut,
 ) -> bool:
-    listed, origin, width = part
-    if lookup.inner == 1:
+    listed, origin, inner = cut.listed, cut.origin, lookup.inner
+    if inner == 1 and cut.rows == lookup.extent:
         for place in range(lookup.picks):
             index = index_at(indices, listed + place, lookup)
             if index < 0:
                 return False
-            value = get(values, origin + place)
-            put(target, at + index, _combined(how, get(target, at + index), value))
-        return True
-    step = 1 if lookup.width > 1 else 0
-    for place in range(lookup.picks):
-        for column in range(width):
-            index = index_at(indices, listed + place * lookup.width + column * step, lookup)
+            _combine_at(target, at + index, how, get(values, origin + place))
+    elif lookup.width == 1:
+        for place in range(lookup.picks):
+            index = index_at(indices, listed + place, lookup)
             if index < 0:
                 return False
-            cell = at + index * pitch + column
-            value = get(values, origin + place * lookup.inner + column)
-            put(target, cell, _combined(how, get(target, cell), value))
+            cell = at + _row_of(index, place, cut) * pitch
+            _combine_at(target, cell, how, get(values, origin + place * inner))
+            for column in range(1, SORTED_ROW):
+                if column >= inner:
+                    break
+                _combine_at(
+                    target, cell + column, how, get(values, origin + place * inner + column)
+                )
+    else:
+        for place in range(lookup.picks):
+            for column in range(0, cut.width, 8):
+                prefetch(indices, listed + (place + 2) * inner + column)
+                prefetch(values, origin + (place + 2) * inner + column)
+            for column in range(cut.width):
+                index = index_at(indices, listed + place * inner + column, lookup)
+                if index < 0:
+                    return False
+                value = get(values, origin + place * inner + column)
+                _combine_at(target, at + index * pitch + column, how, value)
     return True
 
 
 @device
-def _move(
+def _combine_at(target: Array, cell: int, how: int, value: Any) -> None:
+    put(target, cell, _combined(how, get(target, cell), value))
+
+
+@device
+def _move_named(
     source: Array,
     origin: int,
     source_pitch: int,
@@ -219,21 +281,32 @@ def _move(
     pitch: int,
     lookup: Lookup,
     indices: Array,
-    part: tuple[int, int, int],
+    cut: Cut,
 ) -> None:
-    """Convert at least the elements that the indices name."""
-    listed, _, width = part
-    if lookup.picks * _SPARSE < lookup.extent:
-        step = 1 if lookup.width > 1 else 0
-        for place in range(lookup.picks):
-            for column in range(width):
-                index = index_at(indices, listed + place * lookup.width + column * step, lookup)
-                if index >= 0:
-                    value = get(source, origin + index * source_pitch + column)
-                    put(target, at + index * pitch + column, value)
-        return
-    rows, length = (1, lookup.extent * width) if width == lookup.inner else (lookup.extent, width)
+    for place in range(lookup.picks):
+        for column in range(cut.width):
+            listed = cut.listed + place * lookup.width + min(column, lookup.width - 1)
+            index = index_at(indices, listed, lookup)
+            if index >= 0:
+                value = get(source, origin + index * source_pitch + column)
+                put(target, at + index * pitch + column, value)
+
+
+@device
+def _move_all(
+    source: Array,
+    origin: int,
+    source_pitch: int,
+    step: int,
+    target: Array,
+    at: int,
+    pitch: int,
+    cut: Cut,
+) -> None:
+    rows, length = (1, cut.rows * pitch) if pitch == source_pitch else (cut.rows, cut.width)
     for row in range(rows):
         for column in range(0, length, LANES):
-            vector = load(source, origin + row * source_pitch + column, length - column)
-            store(target, at + row * pitch + column, vector, length - column)
+            place, count = (origin + row * source_pitch + column) * step, length - column
+            store(
+                target, at + row * pitch + column, load_strided(source, place, step, count), count
+            )

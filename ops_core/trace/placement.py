@@ -77,6 +77,8 @@ def stacked(tensors: Sequence[Tensor], axis: int) -> Tensor:
             raise InvalidCallError(
                 f"Only equal shapes stack, not {brief(shape)} and {brief(tensor.shape)}."
             )
+    if axis == len(shape) > 0:  # a transposing copy beats writing one element in every few
+        return stacked(tensors, 0).moveaxis(0, -1)
     return concat([tensor.reshape((*shape[:axis], 1, *shape[axis:])) for tensor in tensors], axis)
 
 

@@ -79,7 +79,7 @@ def _walks(jobs: list[Job]) -> Array:
 def _schedule(jobs: list[Job]) -> Array:
     """Items in the order of the target, so that jobs that share its cache lines run together."""
     tiles = np.array([math.prod(axis[0] for axis in job.walk) for job in jobs])
-    parts = np.clip([job.size // TILE for job in jobs], 1, tiles)
+    parts = np.clip([max(job.size, job.span // 4) // TILE for job in jobs], 1, tiles)
     each = -(-tiles // parts)
     parts = -(-tiles // each)
     owner = np.repeat(np.arange(len(jobs)), parts)

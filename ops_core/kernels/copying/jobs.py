@@ -7,7 +7,7 @@ import numpy as np
 
 from ops_core.dtypes import Array, Shape
 from ops_core.kernels.copying.loop import Method
-from ops_core.kernels.copying.tiles import Plane
+from ops_core.kernels.copying.tiles import MOST_WINDOWS, Plane
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import coalesced
 
@@ -77,8 +77,7 @@ def job_of(move: Move, itemsize: int) -> Job:
     near = [row for row in walk[2:] if 0 < abs(row[1]) * itemsize <= 2 * _LINE_BYTES]
     walk = near + [row for row in walk if row not in near and row[0] > 1]
     fields = (*Plane(*across, *down), width, height, move.source)
-    span = sum((axis.extent - 1) * axis.target for axis in axes) + 1
-    return Job(choice.method, fields, walk, offsets, size, span, choice.pattern)
+    return Job(choice.method, fields, walk, offsets, size, _span(axes), choice.pattern)
 
 
 def _in_target_order(move: Move) -> tuple[list[Axis], tuple[int, int]]:
@@ -94,6 +93,10 @@ def _in_target_order(move: Move) -> tuple[list[Axis], tuple[int, int]]:
         axes.append((sign * target, sign * source, extent))
     targets, sources, shape = zip(*sorted(axes or [(1, 1, 1)], reverse=True), strict=True)
     return [Axis(*axis) for axis in reversed(coalesced(shape, [sources, targets]))], (origin, at)
+
+
+def _span(axes: list[Axis]) -> int:
+    return sum((axis.extent - 1) * axis.target for axis in axes) + 1
 
 
 def _in_tiles(axis: Axis, length: int) -> Axis:
@@ -126,6 +129,8 @@ def _by_rows(axes: list[Axis], itemsize: int) -> _Choice:
         others = [axis for axis in axes if axis is not across]
     down, rest = _second_axis(across, others)
     size = TILE * 8 // itemsize if _is_vector_run(across) else TILE
+    # A thin strip keeps pace with the copies beside it, while their cache lines are at hand.
+    size = min(size, max(128, 4 * TILE * math.prod(axis.extent for axis in axes) // _span(axes)))
     width, height = _tile(across, down, size)
     cost = 2 / width if is_run else 1 + 4 / width
     return _Choice(cost + 10 / (width * height), "rows", across, down, rest, (width, height))
@@ -163,7 +168,7 @@ def _by_pattern(axes: list[Axis], itemsize: int) -> _Choice | None:
             down, rest = _second_axis(across, axes[place + 1 :])
             tile = _tile(across, down, max(period, TILE // across.target), period)
             waste = -(-across.extent // period) * period / across.extent
-            cost = (1 + 2 * pattern.windows.shape[1]) / LANES * waste
+            cost = (1 + pattern.windows.shape[1]) / LANES * waste
             return _Choice(cost, "pattern", across, down, rest, tile, pattern)
     return None
 
@@ -176,7 +181,7 @@ def _pattern_of(offsets: Array, itemsize: int) -> Pattern | None:
     windows: list[Array] = []
     lanes, is_due = [], np.ones(offsets.shape, bool)
     while is_due.any():
-        if len(windows) == LANES // 2:
+        if len(windows) == MOST_WINDOWS:
             return None
         window = offsets.min(1, where=is_due, initial=last_window, keepdims=True)
         is_taken = is_due & (offsets < window + LANES)

@@ -24,6 +24,8 @@ from ops_core.kernels.target import LANES
 
 # Shorter runs have too many partial cache lines to gain from streaming.
 _STREAMED_RUN = 32 * LANES
+_ALIGNED_RUN = 12 * LANES
+MOST_WINDOWS = 4
 
 
 class Plane(NamedTuple):
@@ -72,28 +74,39 @@ def _read(source: Array, origin: int, step: int, column: int) -> Vector:
 
 
 @device
+def _by_runs(
+    source: Array, target: Array, plane: Plane, tile: Tile, step: int, streams: int
+) -> None:
+    origin, at, width, height = tile
+    last = width - LANES
+    for _ in range(height):
+        first = 0
+        if width >= _ALIGNED_RUN:
+            first = -(address(target, at) // target.itemsize) & (LANES - 1)
+            if first:
+                store(target, at, _read(source, origin, step, 0), first)
+        if streams and width >= _STREAMED_RUN:
+            for column in range(first, last, LANES):
+                stream(target, at + column, _read(source, origin, step, column))
+        else:
+            for column in range(first, last, LANES):
+                store(target, at + column, _read(source, origin, step, column))
+        store(target, at + last, _read(source, origin, step, last))
+        origin, at = origin + plane.source_pitch, at + plane.target_pitch
+
+
+@device
 def by_rows(source: Array, target: Array, plane: Plane, tile: Tile, streams: int) -> None:
     origin, at, width, height = tile
     _, step, target_step, _, source_pitch, target_pitch = plane
     if target_step == 1 and width >= LANES and -1 <= step <= 1:
-        for _ in range(height):
-            last = width - LANES
-            # Every store but the first and the last is aligned.
-            first = LANES - (address(target, at) // target.itemsize & (LANES - 1))
-            if streams and width >= _STREAMED_RUN:
-                first &= LANES - 1
-                if first:
-                    store(target, at, _read(source, origin, step, 0), first)
-                for column in range(first, last + 1, LANES):
-                    stream(target, at + column, _read(source, origin, step, column))
-                if (width - first) & (LANES - 1):
-                    store(target, at + last, _read(source, origin, step, last))
-            else:
-                store(target, at, _read(source, origin, step, 0))
-                for column in range(first, last, LANES):
-                    store(target, at + column, _read(source, origin, step, column))
-                store(target, at + last, _read(source, origin, step, last))
-            origin, at = origin + source_pitch, at + target_pitch
+        # A constant step gives each its own loop.
+        if step == 1:
+            _by_runs(source, target, plane, tile, 1, streams)
+        elif step == 0:
+            _by_runs(source, target, plane, tile, 0, streams)
+        else:
+            _by_runs(source, target, plane, tile, -1, streams)
     elif target_step == 1 and step == 1:
         for row in range(height):
             vector = load(source, origin + row * source_pitch, width)
@@ -147,21 +160,53 @@ def by_pattern(
     `windows` holds their offsets, one row a vector, and `lanes` what each lane takes from each:
     `LANES` for nothing. The pattern repeats after `period` steps.
     """
-    vectors, depth = windows.shape
-    period = vectors * LANES // plane.target_step
-    for row in range(tile.height):
-        for left in range(0, tile.width, period):
-            column = min(left, tile.width - period)
-            origin = tile.origin + row * plane.source_pitch + column * plane.source_step
-            at = tile.at + row * plane.target_pitch + column * plane.target_step
-            for vector in range(vectors):
-                first = vector * depth
-                window = load(source, origin + get(windows, first))
-                picked = permute(window, load(lanes, first * LANES))
-                for place in range(first + 1, first + depth):
-                    window, wanted = (
-                        load(source, origin + get(windows, place)),
-                        load(lanes, place * LANES),
-                    )
-                    picked = where(wanted < LANES, permute(window, wanted), picked)
-                store(target, at + vector * LANES, picked)
+    depth = windows.shape[1]
+    if depth == 1:
+        _by_windows(source, target, plane, tile, windows, lanes, 1)
+    elif depth == 2:
+        _by_windows(source, target, plane, tile, windows, lanes, 2)
+    elif depth == 3:
+        _by_windows(source, target, plane, tile, windows, lanes, 3)
+    else:
+        _by_windows(source, target, plane, tile, windows, lanes, MOST_WINDOWS)
+
+
+@device
+def _by_windows(
+    source: Array, target: Array, plane: Plane, tile: Tile, windows: Array, lanes: Array, depth: int
+) -> None:
+    """`depth` is a constant, so a vector's windows stay in registers across the tile."""
+    period = len(windows) * LANES // plane.target_step
+    last = tile.width - period
+    for vector in range(len(windows)):
+        first = _window(windows, lanes, vector * depth)
+        second = _window(windows, lanes, vector * depth + min(1, depth - 1))
+        third = _window(windows, lanes, vector * depth + min(2, depth - 1))
+        fourth = _window(windows, lanes, vector * depth + depth - 1)
+        for row in range(tile.height):
+            row_origin = tile.origin + row * plane.source_pitch
+            at = tile.at + row * plane.target_pitch + vector * LANES
+            left = 0
+            while left < tile.width:
+                column = min(left, last)
+                origin = row_origin + column * plane.source_step
+                picked = permute(load(source, origin + first[0]), first[1])
+                if depth > 1:
+                    picked = _joined(picked, source, origin, second)
+                if depth > 2:
+                    picked = _joined(picked, source, origin, third)
+                if depth > 3:
+                    picked = _joined(picked, source, origin, fourth)
+                store(target, at + column * plane.target_step, picked)
+                left += period
+
+
+@device
+def _window(windows: Array, lanes: Array, place: int) -> tuple[int, Vector]:
+    return get(windows, place), load(lanes, place * LANES)
+
+
+@device
+def _joined(picked: Vector, source: Array, origin: int, window: tuple[int, Vector]) -> Vector:
+    offset, wanted = window
+    return where(wanted < LANES, permute(load(source, origin + offset), wanted), picked)

@@ -22,13 +22,17 @@ from ops_core.declare import (
     op,
 )
 from ops_core.declare.values import DTypeName, Int
-from ops_core.dtypes import BOOL, FLOAT32, INT64, Array, DType, Spec
+from ops_core.dtypes import BOOL, INT64, Array, DType, Spec
 from ops_core.errors import InvalidCallError
+from ops_core.families.indexing import scatter_along, take
 from ops_core.families.parameters import one_integer, one_value
 from ops_core.families.sequences import arange
 from ops_core.kernels import selecting
 from ops_core.ops.arithmetic.logic import select
 from ops_core.trace import Tensor, axis_of, compute, where
+
+# Deeper rows are filled, and then written to at one place.
+_COMPARED_DEPTH = 64
 
 
 class OneHotArgs(Args):
@@ -36,7 +40,9 @@ class OneHotArgs(Args):
     depth: Annotated[Int | None, IArg(1)] = Field(None, description="Its extent; else the input.")
     on: Annotated[Int | float, TArg(0)] = Field(1, description="The value at each index.")
     off: Annotated[Int | float, TArg(1)] = Field(0, description="The value elsewhere.")
-    dtype: Annotated[DTypeName, DArg(0)] = Field(FLOAT32, description="Of the output.")
+    dtype: Annotated[DTypeName, DArg(0)] = Field(
+        "float32", validate_default=True, description="Of the output."
+    )
     negative_indices: bool = Field(False, description="Count them from the end, as ONNX does.")
 
 
@@ -63,19 +69,25 @@ def onehot(
     if args.negative_indices:
         indices = where(indices < 0, indices + extent, indices)
     before, after = indices.shape[:axis], indices.shape[axis:]
-    places = arange(extent).reshape([extent] + [1] * len(after))
-    return where(
-        indices.reshape([*before, 1, *after]) == places,
+    indices = indices.reshape([*before, 1, *after])
+    hot, cold = (
         one_value("on", on, args.on, args.dtype),
         one_value("off", off, args.off, args.dtype),
     )
+    if extent <= _COMPARED_DEPTH or args.dtype == BOOL:
+        return where(indices == arange(extent).reshape([extent] + [1] * len(after)), hot, cold)
+    is_inside = (indices >= 0) & (indices < extent)
+    places, values = where(is_inside, indices, 0), where(is_inside, hot, cold)
+    return scatter_along(cold.broadcast_to([*before, extent, *after]), places, values, axis, "set")
 
 
 class SequenceMaskArgs(Args):
     max_length: Annotated[Int | None, IArg(0)] = Field(
         None, description="The least extent of the new axis. Beside that input, a dtype's code."
     )
-    dtype: Annotated[DTypeName, IArg(1), DArg(0)] = Field(BOOL, description="Of the output.")
+    dtype: Annotated[DTypeName, IArg(1), DArg(0)] = Field(
+        "bool", validate_default=True, description="Of the output."
+    )
 
 
 def _mask_dtype(known: Known) -> DType:
@@ -101,7 +113,10 @@ def sequence_mask(lengths: Index, max_length: Index | None, args: SequenceMaskAr
     """
     longest = lengths.max().ints()[0] if lengths.size else 0
     extent = max(longest, one_integer("max_length", max_length, args.max_length or 0), 0)
-    return arange(extent) < lengths[..., None]
+    if lengths.size < 4 * extent:
+        return arange(extent) < lengths[..., None]
+    every_row = arange(extent) < arange(extent + 1)[:, None]
+    return take(every_row, where(lengths < 0, 0, lengths), 0)
 
 
 @op(

@@ -138,7 +138,9 @@ class LinSpaceArgs(Args):
     stop: Annotated[float | None, TArg(1)] = Field(None, description="The last value.")
     count: Annotated[Count | None, IArg(0)] = Field(None, description="The number of values.")
     dtype: Annotated[DTypeName, DArg(0)] = Field(
-        FLOAT32, description="Of the output, unless `start` or `stop` is an input."
+        "float32",
+        validate_default=True,
+        description="Of the output, unless `start` or `stop` is an input.",
     )
 
 

@@ -14,7 +14,9 @@ _MATRIX = [[1, 2, 3], [4, 5, 6]]
 
 
 class ShapeArgs(Args):
-    dtype: Annotated[DTypeName, IArg(0), DArg(0)] = Field(INT64, description="Of the output.")
+    dtype: Annotated[DTypeName, IArg(0), DArg(0)] = Field(
+        "int64", validate_default=True, description="Of the output."
+    )
 
 
 @op(

@@ -1,0 +1,162 @@
+"""The gather and scatter ops, against NumPy in float64."""
+
+import numpy as np
+import pytest
+
+import ops_core
+from tests.checks import assert_close, assert_gradients_match_differences, assert_refused, run
+
+UFUNCS = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "max": np.maximum,
+    "min": np.minimum,
+}
+X = np.random.default_rng(0).normal(size=(3, 5, 4))
+
+
+def scattered(how, x, key, updates):
+    result = x.astype("float64")
+    if how in UFUNCS:
+        UFUNCS[how].at(result, key, updates)
+    else:
+        result[key] = updates
+    return result
+
+
+@pytest.mark.parametrize("shape", [(7, 900, 1), (3, 40, 3), (2, 9, 1500)])
+@pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.parametrize("dtype", ["bool", "float32"])
+def test_gather(shape, axis, dtype):
+    random = np.random.default_rng(1)
+    x, extent = random.integers(0, 4, shape).astype(dtype), shape[axis]
+    indices = random.integers(-extent, extent, (5, 7))
+    actual = run("gather", x, indices, axis=axis, negative_indices=True)
+    np.testing.assert_array_equal(actual, x.take(indices, axis), strict=True)
+    indices = random.integers(-extent, extent, shape).repeat(2, axis)
+    actual = run("gather_elements", x, indices, axis=axis)
+    np.testing.assert_array_equal(actual, np.take_along_axis(x, indices, axis), strict=True)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((3, 5, 4), 1), ((3, 5, 4), 2), ((3, 2, 4, 9), 2)])
+def test_gather_by_batches(shape, axis):
+    random = np.random.default_rng(2)
+    x, indices = random.normal(size=shape), random.integers(0, 4, (3, 6))
+    args = {"axis": axis, "batch_dims": 1}
+    assert_close(
+        run("gather", x, indices, **args), [x[b].take(indices[b], axis - 1) for b in range(3)]
+    )
+    assert_gradients_match_differences("gather", [x, indices], args)
+
+
+def test_gather_nd():
+    indices = np.array([[[4, -1]], [[0, 2]], [[-5, 3]]])
+    actual = run("gather_nd", X, indices, batch_dims=1, negative_indices=True)
+    assert_close(actual, [[X[0, 4, 3]], [X[1, 0, 2]], [X[2, 0, 3]]])
+    assert_close(run("gather_nd", X, np.zeros((2, 0), int)), [X, X])
+
+
+@pytest.mark.parametrize("how", [*UFUNCS, "upd"])
+@pytest.mark.parametrize("shape", [(9,), (900,), (9, 3), (40, 19), (5, 700)])
+def test_scatter_rows(how, shape):
+    random = np.random.default_rng(3)
+    x, indices = random.uniform(0.5, 2, shape), random.integers(0, min(shape[0], 30), (4, 6))
+    updates = random.uniform(0.5, 2, indices.shape + shape[1:])
+    actual = run(f"scatter_{how}", x.astype("float32"), indices, updates.astype("float32"))
+    assert_close(actual, scattered(how, x, indices, updates))
+
+
+@pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])
+@pytest.mark.parametrize(("axis", "listed"), [(0, (7, 5, 300)), (1, (2, 9, 3)), (-1, (3, 5, 40))])
+def test_scatter_elements(reduction, axis, listed):
+    random = np.random.default_rng(4)
+    x, updates = random.uniform(0.5, 2, (3, 5, 300)), random.uniform(0.5, 2, listed)
+    indices, key = random.integers(-3, 3, listed), list(np.indices(listed))
+    key[axis], args = indices, {"axis": axis, "reduction": reduction}
+    actual = run(
+        "scatter_elements", x.astype("float32"), indices, updates.astype("float32"), **args
+    )
+    assert_close(actual, scattered(reduction, x, tuple(key), updates))
+
+
+@pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])
+def test_scatter_nd_and_its_gradient_at_repeats_and_zeros(reduction):
+    indices = np.array([[2, 4], [0, 1], [2, 4], [2, 4]])
+    updates = np.random.default_rng(5).normal(size=(4, 4))
+    if reduction == "mul":
+        updates[0, :2] = updates[2, 0] = 0
+    actual = run("scatter_nd_update", X, indices, updates, reduction=reduction)
+    assert_close(actual, scattered(reduction, X, tuple(indices.T), updates))
+    inputs = [X, indices, updates]
+    assert_gradients_match_differences("scatter_nd_update", inputs, {"reduction": reduction})
+
+
+@pytest.mark.parametrize("how", ["add", "upd"])
+@pytest.mark.parametrize("shape", [(140_001,), (50_001, 3)])
+def test_scatter_in_bands(how, shape):
+    random = np.random.default_rng(7)
+    x, updates = random.normal(size=(2, *shape)).astype("float32")
+    indices = random.integers(0, len(x), len(x))
+    assert_close(run(f"scatter_{how}", x, indices, updates), scattered(how, x, indices, updates))
+
+
+@pytest.mark.parametrize("row", [(), (3,), (40,)])
+def test_sums_do_not_drift(row):
+    x, ones = np.full((2, *row), 2**24, "float32"), np.ones((8, *row), "float32")
+    assert (run("scatter_add", x, [1] * 8, ones)[1] == 16777224).all()
+
+
+@pytest.mark.parametrize("name", ["scatter_max", "scatter_min"])
+@pytest.mark.parametrize("row", [(), (40,)])
+def test_nan_is_kept(name, row):
+    x = np.multiply.outer([np.nan, 1], np.ones(row))
+    assert np.isnan(run(name, x, [0, 1, 1], np.multiply.outer([2, np.nan, 2], np.ones(row)))).all()
+
+
+def test_integers_and_bools():
+    big = np.array([2**62 + 1, -7])
+    assert run("scatter_add", big, [0], [2]).tolist() == [2**62 + 3, -7]
+    assert run("scatter_div", big, [1], [2]).tolist() == [2**62 + 1, -3]
+    flags = np.array([True, False, False])
+    assert run("scatter_add", flags, [0, 1], np.ones(2, bool)).tolist() == [True, True, False]
+
+
+def test_ties_share_the_gradient():
+    x_grad, _, updates_grad = ops_core.grad("scatter_max", [[5.0], [0, 0], [5.0, 1.0]], [[6.0]])
+    assert (x_grad.tolist(), updates_grad.tolist()) == ([3], [3, 0])
+
+
+def test_stitching_undoes_partitioning():
+    owners = np.random.default_rng(6).integers(0, 3, X.shape[:2])
+    parts = run("dynamic_partition", X, owners, count=4)
+    for number, part in enumerate(parts):
+        assert_close(part, X[owners == number])
+    places = [np.flatnonzero(owners == number) for number in range(4)]
+    assert_close(run("dynamic_stitch", *places, *parts), X.reshape(15, 4))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name", "inputs", "args"),
+    [
+        ("Index 3 .* extent of 3", "gather", [X, [0, 3]], {}),
+        ("Index -1 .* 0 to 3", "gather", [X, [-1]], {"axis": 2}),
+        ("Index -4 .* -3 to 2", "gather", [X, [-4]], {"negative_indices": True}),
+        (f"Index {2**62} ", "embedding_lookup", [X, [2**62]], {}),
+        ("Index 0 .* no indices", "gather", [X[:0], [0]], {}),
+        ("Index 7 ", "gather", [X[:, :0], [7]], {}),
+        ("Index 5 .* extent of 5", "gather_nd", [X, [0, 5]], {}),
+        ("Index 3 ", "scatter_add", [X, [3], X[:1]], {}),
+        ("Index 9 ", "scatter_add", [np.zeros(9, "float32"), [9], [1]], {}),
+        ("Index 2 ", "dynamic_partition", [[1], [2]], {"count": 2}),
+        ("Index -1 ", "dynamic_stitch", [[-1], [2]], {}),
+        ("repeats one", "invert_permutation", [[0, 0]], {}),
+        ("divided by zero", "scatter_div", [np.ones(2, int), [0], [0]], {}),
+        (r"\[2, 5, 4\].*\[1, 5, 4\]", "scatter_upd", [X, [0], X[:2]], {}),
+        ("batch_dims", "gather", [X, [[0]]], {"axis": 1, "batch_dims": 1}),
+        ("no axes", "gather", [1.0, [0]], {}),
+    ],
+)
+def test_refusals(pattern, name, inputs, args):
+    assert_refused(pattern, name, *inputs, **args)
