@@ -47,3 +47,12 @@ def race(
         second_best = sorted(times[0] for times in results.values())[:2][-1]
         running = [name for name in running if results[name][0] < 3 * second_best]
     return {name: statistics.median(times) for name, times in results.items()}
+
+
+def settled(call: Callable[[], object], seconds: float) -> Callable[[], object]:
+    """Fused kernels compile in the background, in each worker, after the first answer."""
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        call()
+        time.sleep(0.02)
+    return call
