@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel_family
-from ops_core.kernels.simd import device, get, load, prefetch, put, stack, store
+from ops_core.kernels.simd import device, get, load, prefetch, put, splat, stack, store
 from ops_core.kernels.target import LANES
 from ops_core.kernels.tiles import Finish, bias_at, prefetch_result, store_finished, tile_product
 from ops_core.kernels.walk import advance, seek
@@ -31,6 +31,8 @@ class Blocking(NamedTuple):
     part_step: int
     panel_step: int  # in b
     packed: bool  # whether b's last panel is filled with zeros
+    ahead: int  # from a chunk of b to the one that is read next
+    bias_by_row: bool
 
 
 @device
@@ -78,6 +80,7 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
         blocks = -(-blocking.rows // blocking.block)
         parts = -(-blocking.depth // blocking.part)
         whole_from = panel_width - (LANES if blocking.packed else 1)
+        by_row = blocking.bias_by_row and finish.bias.size > 0
         listed_depth = -1
         for item in range(start, stop):
             rest, panel = divmod(item, panels)
@@ -100,14 +103,16 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                 if done != listed_depth:
                     listed_depth = done
                     _list_places(depth_walk, done, depth, 0, a_depths, b_depths)
-                # Between them, the first tiles fetch the chunk of a packed b that comes next.
-                following = b_base + get(b_depths, depth - 1) + panel_width
                 for top in range(0, rows, tile_rows):
-                    ahead = following + min(top // tile_rows, vectors - 1) * depth * LANES
+                    # Between them, the first tiles fetch the next chunk.
+                    ahead = blocking.ahead + min(top // tile_rows, vectors - 1) * LANES
                     operands = (tile, 0, a, a_rows, top, a_depths, b, b_base, b_depths)
-                    for row in range(top + tile_rows, min(top + 2 * tile_rows, rows)):
+                    is_last = top + tile_rows >= rows
+                    following = 0 if is_last else top + tile_rows
+                    for row in range(following, min(following + tile_rows, rows)):
+                        at = out_base + get(out_rows, row) + (panel_width if is_last else 0)
                         for lane in range(0, panel_width, LANES):
-                            prefetch_result(out, out_base + get(out_rows, row) + lane, finish)
+                            prefetch_result(out, at + lane, finish)
                         if panel == 0:
                             for k in range(0, _FETCHED_DEPTH, LANES):
                                 prefetch(a, get(a_rows, row) + get(a_depths, 0) + k)
@@ -118,10 +123,12 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                     live = min(tile_rows, rows - top)
                     for lane in range(0, width, LANES):
                         count, base = width - lane, out_base + lane
-                        bias = bias_at(finish, bases[3] + column + lane, count)
+                        bias = bias_at(finish, bases[3] + column + lane, 0 if by_row else count)
                         for row in range(live):
                             at = base + get(out_rows, top + row)
                             sums = load(tile, row * panel_width + lane)
+                            if by_row:
+                                bias = splat(get(finish.bias, bases[3] + first_row + top + row))
                             if done > first_depth:
                                 sums += load(out, at, count)
                             if done + depth < end_depth:

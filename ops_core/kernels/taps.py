@@ -218,7 +218,11 @@ def correlate_taps(
         for at in range(0, size, LANES):
             store(out, part * size + at, splat(scalar_like(out, 0)), size - at)
         for row in range(part * rows // parts, (part + 1) * rows // parts):
-            for tap in range(0, _list_taps(sweep, row, 0, taps), TAP_FIELDS):
+            listed = _list_taps(sweep, row, 0, taps)
+            for tap in range(0, listed, TAP_FIELDS):
+                ahead = row + 1 + tap / listed
+                _prefetch_rows(grad, rows, ahead, TAP_FIELDS / listed)
+                _prefetch_rows(x, rows, ahead + sweep.height.kernel // 2, TAP_FIELDS / listed)
                 column = get(taps, tap + 1)
                 first = max(0, -(column // width.stride))
                 end = min(width.results, -((column - width.sources) // width.stride))
@@ -229,6 +233,14 @@ def correlate_taps(
                     total = _dot(x, x_at, step, grad, grad_at, channels, end - first, count)
                     at = part * size + get(taps, tap) * channels + channel
                     store(out, at, load(out, at, count) + total, count)
+
+
+@device
+def _prefetch_rows(array: Array, rows: int, first: float, count: float) -> None:
+    length = array.size / rows
+    start = int(first * length)
+    for at in range(start, start + min(int(count * length), 2 * _MOST_FETCHED), LANES):
+        prefetch(array, at)
 
 
 @device

@@ -93,7 +93,7 @@ def tile_product(rows: int, vectors: int) -> Callable[..., None]:
                 store(sums, (row * vectors + vector) * LANES, splat(scalar_like(tile, 0)))
         for k in range(depth):
             a_at, b_at = get(a_depths, k), b_base + get(b_depths, k)
-            prefetch(b, ahead + k * LANES)
+            prefetch(b, b_at + ahead)
             for vector in range(vectors):
                 if vector and vector * LANES >= width:
                     break

@@ -18,13 +18,14 @@ from ops_core.kernels.simd import (
     get,
     load,
     mask_bits,
+    prefetch,
     scalar_like,
     splat,
     store,
     subroutine,
 )
 from ops_core.kernels.target import LANES
-from ops_core.kernels.tiles import Finish, bias_at, store_finished, tile_product
+from ops_core.kernels.tiles import Finish, bias_at, prefetch_result, store_finished, tile_product
 
 POINTS = 16
 Grid = tuple[tuple[Expr, ...], ...]
@@ -147,6 +148,27 @@ def _transform_patch(x: Array, image: int, row: int, column: int, inputs: Array,
         _store_points(inputs, at + channel, step, points)
 
 
+@device
+def _prefetch_result(out: Array, patch: int, first: int, count: int, finish: Finish) -> None:
+    image, row, column = _corner(out, patch)
+    _, height, width, outputs = out.shape
+    for cell in range(4):
+        at = ((image * height + row + cell // 2) * width + column + cell % 2) * outputs
+        for channel in range(first, first + count, LANES):
+            prefetch_result(out, at + channel, finish)
+
+
+@device
+def _prefetch_cells(x: Array, out: Array, patch: int) -> None:
+    """Those that a patch is likely to be the first to read."""
+    image, row, column = _corner(out, patch)
+    _, height, width, channels = x.shape
+    at = ((image * height + row + 1) * width + column) * channels
+    for cell in range(at, at + 2 * channels, LANES):
+        prefetch(x, cell)
+        prefetch(x, cell + width * channels)
+
+
 @subroutine
 def _direct(x: Array, image: int, top: int, left: int, weights: Array, at: int) -> Vector:
     _, height, width, channels = x.shape
@@ -194,16 +216,20 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
                     image, row, column = _corner(out, first + min(patch, count - 1))
                     _transform_patch(x, image, row - top, column - left, inputs, patch * pitch)
             for point in range(POINTS):
+                for patch in range(first + point, first + count, POINTS):
+                    _prefetch_result(out, patch, panel * panel_width, panel_width, finish)
+                    if panel == panels - 1:
+                        _prefetch_cells(x, out, patch + count)
                 b_base = (panel * POINTS + point) * channels * panel_width
                 for patch in range(0, count, tile_rows):
-                    ahead = panel_width + min(patch // tile_rows, vectors - 1) * LANES
+                    ahead = channels * panel_width + min(patch // tile_rows, vectors - 1) * LANES
                     at = point * product_step + patch * panel_width
                     rows = (products, at, inputs, places.patches, point * block + patch)
                     depths = (places.channels, points, b_base, places.weights, channels)
                     if left_over > panel_width - LANES:
-                        multiply(*rows + depths, panel_width, b_base + ahead * channels)
+                        multiply(*rows + depths, panel_width, ahead)
                     else:
-                        multiply(*rows + depths, left_over, b_base + ahead * channels)
+                        multiply(*rows + depths, left_over, ahead)
             for patch in range(count):
                 image, row, column = _corner(out, first + patch)
                 for lane in range(0, min(panel_width, left_over), LANES):

@@ -30,16 +30,16 @@ class Epilogue(NamedTuple):
     high: float = math.inf
 
 
-def absorbing(result: "Tensor", channels: int | None) -> "Tensor":
+def absorbing(result: "Tensor", channels: int | None, repeats: int = 1) -> "Tensor":
     """Mark the routine that gives `result`, a float32 or float64 tensor.
 
     `channels` is the length of the result's rows, which a bias runs along, or None to take no
-    bias, for a routine that adds its own.
+    bias, for a routine that adds its own. Each channel covers `repeats` elements side by side.
     """
     node = result.view.buffer.node
     assert isinstance(node, Routine)
     if result.dtype in (FLOAT32, FLOAT64) and len(node.results) == 1:
-        node.bias_length = channels or 0
+        node.bias_length, node.bias_repeats = channels or 0, repeats
     return result
 
 
@@ -71,8 +71,13 @@ class _Chain:
         other, spec = node.operands[1 - place], self.routine.results[0].spec
         channels = self.routine.bias_length
         if channels and not self.bias:
-            strides = restrided(other.shape, other.strides, (spec.size // channels, channels))
-            if strides and (spec.size == channels or strides[0] == 0) and strides[1] == 1:
+            repeats = self.routine.bias_repeats
+            shape = (spec.size // (channels * repeats), channels, repeats)
+            strides = restrided(other.shape, other.strides, shape)
+            if strides and all(
+                extent == 1 or step == wanted
+                for extent, step, wanted in zip(shape, strides, (0, 1, 0), strict=True)
+            ):
                 self.bias = View(other.buffer, (channels,), (1,), other.offset)
                 return True
         if other.is_whole:

@@ -151,7 +151,7 @@ class Reduction(Loop):
 class Routine(Node):
     """Python that is given its operands, then its results to fill, as NumPy arrays."""
 
-    __slots__ = ("bias_length", "overwrites", "run", "scratch_bytes", "work")
+    __slots__ = ("bias_length", "bias_repeats", "overwrites", "run", "scratch_bytes", "work")
 
     def __init__(
         self,
@@ -168,6 +168,7 @@ class Routine(Node):
         self.scratch_bytes = scratch_bytes
         self.overwrites = overwrites  # the operands whose memory the first result may take
         self.bias_length: int | None = None  # set for those that take an epilogue
+        self.bias_repeats = 1
 
 
 def needed_nodes(buffers: Iterable[Buffer], checks: Iterable[Node] = ()) -> list[Node]:

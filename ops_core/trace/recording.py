@@ -1,7 +1,7 @@
 """`Trace`: the inputs of the function being traced, and what it has asked of their values."""
 
 import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Self
@@ -41,6 +41,7 @@ class Trace:
         self._computed: list[Buffer] = []
         self.inputs = [Tensor(buffer.whole()) for buffer in self._buffers]
         self.checks: list[Node] = []
+        self.made: dict[Hashable, Tensor] = {}  # for steps that several ops would make alike
         # The plans that ran while tracing, and what they gave. None if that was a lot of data.
         self.probes: list[tuple[Plan, bytes]] | None = []
 

@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 import ops_core
+from ops_core import control
+from ops_core.catalogue import find
 from ops_core.dtypes import FLOAT32, FLOAT64
+from ops_core.trace.recording import Trace
 from tests.checks import assert_close, assert_refused, run, seeded
 
 CONVOLUTIONS = {1: "conv1d", 2: "conv2d", 3: "conv3dnew"}
@@ -71,7 +74,7 @@ def check_convolution(x, w, args, **formats):
     ("x", "w", "args"),
     [
         ((2, 70, 13, 15), (75, 70, 3, 3), {"padding": 1}),
-        ((3, 17, 12, 11), (33, 17, 3, 3), {"padding": [0, 3], "padding_end": [2, 0]}),
+        ((3, 25, 12, 11), (33, 25, 3, 3), {"padding": [0, 3], "padding_end": [2, 0]}),
         ((1, 300, 9, 8), (130, 300, 1, 1), {}),
         ((2, 40, 15, 14), (64, 40, 1, 1), {"stride": 2}),
         ((2, 3, 31, 30), (64, 3, 7, 7), {"stride": 2, "padding": 3}),
@@ -185,7 +188,7 @@ def test_padding_far_beyond_the_image_is_not_written_out():
 @pytest.mark.parametrize("stride", [1, 2])
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 def test_values_that_are_not_finite_stay_in_their_windows(value, stride):
-    x, w = normal((1, 16, 16, 16), (64, 16, 3, 3))
+    x, w = normal((1, 24, 16, 16), (64, 24, 3, 3))
     x[0, 3, 6, 9] = x[0, 0, 0, 15] = value
     expected = torch_convolution(torch.tensor(x), torch.tensor(w), padding=1, stride=stride)
     narrow = x.astype(FLOAT32), w.astype(FLOAT32)
@@ -264,3 +267,32 @@ def test_columns_of_integers():
     columns = run("im2col", x, kernel=[1, 3], same_mode=True, padding_value=-7)
     assert columns.reshape(3, 3).tolist() == [[-7, 1, 2], [1, 2, 3], [2, 3, -7]]
     assert run("col2im", columns, size=[1, 3], padding=[0, 1]).tolist() == [[[[2, 6, 6]]]]
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "args"),
+    [
+        ((2, 24, 14, 15), (3, 3, 24, 70), {"data_format": "NHWC"}),
+        ((2, 300, 5, 5), (1, 1, 300, 70), {"data_format": "NHWC"}),
+        ((2, 20, 9, 9), (3, 3, 1, 20), {"data_format": "NHWC", "groups": 20}),
+        ((2, 6, 14, 15), (1, 1, 3, 20), {"groups": 2}),
+    ],
+)
+def test_bias_residual_and_clamp_join_the_convolution(x, w, args):
+    conv2d, relu6 = find("conv2d"), find("relu6")
+    x, w, bias = (a.astype(FLOAT32) for a in normal(x, w, w[-1:]))
+    if "data_format" in args:
+        x = np.moveaxis(x, 1, -1).copy()
+    x.flat[7] = np.nan
+    y = run("conv2d", x, w, bias, **args)
+    residual = normal(y.shape)[0].astype(FLOAT32)
+
+    def plan_of(layer):
+        with Trace([x, w, bias, residual]) as trace:
+            return trace.plan([layer(*trace.inputs)])
+
+    bare = plan_of(lambda x, w, *_: conv2d(x, w, **args))
+    whole = plan_of(lambda x, w, bias, residual: relu6(conv2d(x, w, bias, **args) + residual))
+    assert len(whole.steps) == len(bare.steps)
+    [actual] = whole.run(control.current.get(), [x, w, bias, residual])
+    np.testing.assert_array_equal(actual, np.clip(y + residual, 0, 6))

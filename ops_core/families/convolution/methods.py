@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ops_core.families.convolution import sweeps
 from ops_core.families.convolution.patches import is_sparse, padded, patches
 from ops_core.families.convolution.products import contract
+from ops_core.families.convolution.steps import dense
 from ops_core.families.convolution.winograd import by_winograd, suits_winograd
 from ops_core.families.windows import Axis
 from ops_core.kernels.target import LANES
@@ -13,6 +14,7 @@ from ops_core.trace import Tensor
 from ops_core.trace.shapes import dense_strides
 
 _FEW_CHANNELS = 4
+_WIDEST_UNPACKED_BYTES = 1023
 _MOST_GROWTH = 1.5  # beyond it, the reversed windows would mostly read padding
 _PLANE_PIXELS = 8 * LANES
 
@@ -48,7 +50,7 @@ def _window_by_window(y: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tenso
     """Each cell of y gives a whole window, and the windows are summed where they overlap."""
     *taps, inputs, groups, outputs = weights.shape
     rank = len(axes)
-    cells = _split(y.dense(), groups).moveaxis(-2, 0)
+    cells = _split(dense(y), groups).moveaxis(-2, 0)
     by_tap = cells.broadcast_to([*taps, *cells.shape]), weights.moveaxis(-3, -1), rank + 1
     if inputs >= LANES and all(map(_tiles_exactly, axes)):
         interleaved = [axis for tap in range(rank) for axis in (rank + 2 + tap, tap)]
@@ -69,11 +71,11 @@ def weight_gradient(x: Tensor, grad: Tensor, groups: int, axes: Sequence[Axis]) 
         return flat.reshape([*(axis.kernel for axis in axes), 1, groups, outputs])
     windows = _grouped_patches(x, groups, axes)
     by_weight = windows.transpose([0, *range(rank + 2, windows.ndim), *range(1, rank + 2)])
-    upstream = _split(grad, groups).moveaxis(-2, 0)
-    is_wide = grad.shape[-1] > 4 * LANES
-    return contract(
-        by_weight, upstream, 1, pack=is_wide, order=_batch_last(1, rank + 1), in_parts=True
-    )
+    # Rows of the gradient that lie far apart crowd each other out of the cache.
+    pack = grad.shape[-1] * grad.dtype.itemsize > _WIDEST_UNPACKED_BYTES
+    upstream = _split(grad if pack else dense(grad), groups).moveaxis(-2, 0)
+    order = _batch_last(1, rank + 1)
+    return contract(by_weight, upstream, 1, pack=pack, order=order, in_parts=True)
 
 
 def _batch_last(batch_rank: int, row_rank: int) -> list[int]:
@@ -111,7 +113,7 @@ def _grouped_patches(x: Tensor, groups: int, axes: Sequence[Axis]) -> Tensor:
         windows = patches(x.moveaxis(-1, 1), axes, 2).moveaxis(1, -1)
     else:
         is_padded = any(axis.before > 0 for axis in axes)
-        windows = patches(x if is_padded else x.dense(), axes, 1)
+        windows = patches(x if is_padded else dense(x), axes, 1)
     return _split(windows, groups).moveaxis(-2, 0)
 
 
@@ -143,7 +145,8 @@ def _along_planes(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
         strides=(image_step, inputs * plane_step, plane_step, *tap_steps, 1),
     )
     filters = weights.transpose([-2, -1, -3, *range(len(axes))])
-    sums = contract(filters.broadcast_to([images, *filters.shape]), Tensor(shifted), 2, pack=False)
+    filters = filters.broadcast_to([images, *filters.shape])
+    sums = contract(filters, Tensor(shifted), 2, pack=False, bias_by_row=True)
     kept = sums.view._replace(
         shape=(images, *(axis.output for axis in axes), groups * outputs),
         strides=(groups * outputs * length, *steps, length),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ops_core.dtypes import Spec
+from ops_core.families.convolution.steps import once
 from ops_core.families.windows import Axis
 from ops_core.trace import Tensor, assemble, concat
 
@@ -21,7 +22,9 @@ def is_sparse(axis: Axis) -> bool:
 
 def padded(x: Tensor, axes: Sequence[Axis], first: int, fill: float = 0) -> Tensor:
     """Exactly the cells from the first window to the last, along the axes from `first` on."""
-    return _shifted(x, first, [(axis.before, _reach(axis)) for axis in axes], fill)
+    shifts = tuple((axis.before, _reach(axis)) for axis in axes)
+    key = (padded, x.view, first, shifts, repr(fill))
+    return once(key, lambda: _shifted(x, first, shifts, fill))
 
 
 def _shifted(x: Tensor, first: int, shifts: Sequence[tuple[int, int]], fill: float) -> Tensor:

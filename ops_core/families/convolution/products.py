@@ -20,6 +20,7 @@ _TILES = {
     16: ((6, 2), (10, 1), (1, 6)),
     8: ((6, 1), (1, 4)),
 }
+_NARROW_PANEL_PENALTY = 1.15
 _BLOCK_ROWS = 200
 _ITEMS_A_THREAD = 8
 # A long sum with a small result is cut into parts, which also keeps it from drifting.
@@ -48,7 +49,8 @@ def best_tile(rows: int, columns: int, dtype: DType) -> Tile:
 
     def time(tile: Tile) -> float:
         panels, left = divmod(-(-columns // LANES), tile.vectors)
-        return -(-rows // tile.rows) * (panels * step_time(*tile) + step_time(tile.rows, left))
+        last = _NARROW_PANEL_PENALTY * step_time(tile.rows, left)
+        return -(-rows // tile.rows) * (panels * step_time(*tile) + last)
 
     return min(map(Tile._make, _TILES[VECTOR_REGISTERS * 4 // dtype.itemsize]), key=time)
 
@@ -84,11 +86,12 @@ def contract(
     pack: bool,
     order: Sequence[int] | None = None,
     in_parts: bool = False,
+    bias_by_row: bool = False,
 ) -> Tensor:
     """[*batch, *rows, *depth] times [*batch, *depth, columns], as [*batch, *rows, columns].
 
     `order` permutes the result's axes before the columns; a bias runs along the last batch axis and
-    the columns, if it ends in that one.
+    the columns, if it ends in that one, or with `bias_by_row` along that axis and the rows.
     Without `pack`, b is read where it lies if its columns are side by side. Nothing is empty.
     `in_parts` allows a long sum to be cut up and the parts added.
     """
@@ -107,7 +110,8 @@ def contract(
     shape = (*(extents[axis] for axis in order), columns)
     steps = tuple(dense_strides(shape)[order.index(axis)] for axis in range(len(extents)))
     a_steps, b_steps = a.view.strides, b.view.strides
-    bias_steps = (0,) * (batch_rank - 1) + (columns,)
+    bias_length, repeats = (rows, columns) if bias_by_row else (columns, 1)
+    bias_steps = (0,) * (batch_rank - 1) + (bias_length,)
     batch_axes = coalesced(batch, [a_steps, b_steps, steps, bias_steps])
     walks = (
         walk_of([*batch_axes, [1] * 5], [a.view.offset, b.view.offset, 0, 0]),
@@ -121,14 +125,18 @@ def contract(
     items_a_block = math.prod(batch) * parts * -(-columns // tile.width)
     block = even_block(rows, tile, _BLOCK_ROWS, items_a_block)
     chunk = -(-part // -(-part // MOST_DEPTH))
-    blocking = Blocking(rows, depth, columns, block, chunk, part, size, panel_step, pack)
+    ahead = chunk * (tile.width if pack else b_steps[-2])
+    ahead = ahead if pack or (in_parts and chunk < part) else panel_step
+    blocking = Blocking(
+        rows, depth, columns, block, chunk, part, size, panel_step, pack, ahead, bias_by_row
+    )
     items = items_a_block * -(-rows // block)
     cost = block * tile.width * (part // PRODUCTS_A_COST + 2)
     job = Job(contraction(*tile), items, cost, size * depth, (blocking, *walks))
     spec = Spec(a.dtype, (parts * size,))
-    takes_bias = not batch or order[-1] == batch_rank - 1
-    channels = math.prod(batch[-1:]) * columns if takes_bias else None
-    sums = finishing_step(job, [memory_of(a), memory_of(b)], spec, channels)
+    takes_bias = bias_by_row or not batch or order[-1] == batch_rank - 1
+    channels = math.prod(batch[-1:]) * bias_length if takes_bias else None
+    sums = finishing_step(job, [memory_of(a), memory_of(b)], spec, channels, repeats)
     return sums.reshape(shape) if parts == 1 else sums.reshape((parts, *shape)).sum(0)
 
 

@@ -1,6 +1,6 @@
 """What the convolution's steps share: raw operands, and the work done as sums are stored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from ops_core.kernels.runtime.signature import signature_of
 from ops_core.kernels.tiles import Finish
 from ops_core.trace import Tensor, compute
 from ops_core.trace.epilogues import Epilogue, absorbing
+from ops_core.trace.recording import current_trace
 
 _PLAIN = Epilogue()
 
@@ -32,6 +33,18 @@ def memory_of(x: Tensor) -> Tensor:
     """The whole flat buffer behind a view, for a kernel that follows the strides itself."""
     whole = Tensor(x.view.buffer.whole())
     return whole.reshape([whole.size])
+
+
+def once(key: Hashable, make: Callable[[], Tensor]) -> Tensor:
+    """Both gradients of a layer, or two layers, often need the same rearranged copy."""
+    made = current_trace().made
+    if key not in made:
+        made[key] = make()
+    return made[key]
+
+
+def dense(x: Tensor) -> Tensor:
+    return once((dense, x.view), x.dense)
 
 
 def step(job: Job, operands: Sequence[Tensor], spec: Spec, finishes: bool = False) -> Tensor:
@@ -56,7 +69,7 @@ def step(job: Job, operands: Sequence[Tensor], spec: Spec, finishes: bool = Fals
 
 
 def finishing_step(
-    job: Job, operands: Sequence[Tensor], spec: Spec, channels: int | None
+    job: Job, operands: Sequence[Tensor], spec: Spec, channels: int | None, repeats: int = 1
 ) -> Tensor:
     """A step whose kernel ends in a `Finish`, and so takes in the sums and clamp that follow."""
-    return absorbing(step(job, operands, spec, finishes=True), channels)
+    return absorbing(step(job, operands, spec, finishes=True), channels, repeats)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from ops_core.dtypes import INT64, Shape, Spec
-from ops_core.families.convolution.steps import Job, finishing_step, step
+from ops_core.families.convolution.steps import Job, dense, finishing_step, step
 from ops_core.families.windows import UNIT_AXIS, Axis
 from ops_core.kernels.kernel import Kernel
 from ops_core.kernels.taps import TAP_FIELDS, Line, Sweep, correlate_taps, fold_planes, sum_taps
@@ -74,18 +74,18 @@ def _summed(rows: _Rows, source: Tensor, weights: Tensor) -> Tensor:
 
 def depthwise(x: Tensor, weights: Tensor, axes: Sequence[Axis], transposed: bool = False) -> Tensor:
     """Each channel under its own weights, which are [*taps, channels]."""
-    x = x.dense()
+    x = dense(x)
     rows = _Rows(x, axes, x.shape[-1], x.view.strides[1:-1], transposed=transposed)
     return _summed(rows, x, weights)
 
 
 def depthwise_weight_gradient(x: Tensor, grad: Tensor, axes: Sequence[Axis]) -> Tensor:
     """As [taps * channels]."""
-    x, channels = x.dense(), x.shape[-1]
+    x, channels = dense(x), x.shape[-1]
     rows = _Rows(x, axes, channels, x.view.strides[1:-1])
     parts = max(1, min(_MOST_PARTS, rows.count // _ROWS_A_PART))
     spec = Spec(x.dtype, (parts, rows.taps * channels))
-    return step(rows.job(correlate_taps, parts), [_flat(x), _flat(grad)], spec).sum(0)
+    return step(rows.job(correlate_taps, parts), [_flat(x), _flat(dense(grad))], spec).sum(0)
 
 
 def folded(columns: Tensor, axes: Sequence[Axis]) -> Tensor:

@@ -12,13 +12,13 @@ from ops_core.families.convolution.products import (
     packed,
     rounded_up,
 )
-from ops_core.families.convolution.steps import Job, finishing_step
+from ops_core.families.convolution.steps import Job, dense, finishing_step
 from ops_core.families.windows import Axis
 from ops_core.kernels.target import LANES
 from ops_core.kernels.winograd import POINTS, Patching, Places, transform_weights, winograd
 from ops_core.trace import Tensor, compute
 
-_CHANNELS = range(16, 1025)
+_CHANNELS = range(24, 1025)
 _BLOCK_PATCHES = 30
 # The transformed weights are larger, and must be used often enough to pay for reading or making.
 _FEWEST_PATCHES, _FEWEST_PATCHES_IF_CONSTANT = 48, 32
@@ -64,4 +64,4 @@ def by_winograd(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
     cost = POINTS * block * tile.width * channels // PRODUCTS_A_COST
     spec = Spec(dtype, (x.shape[0], axes[0].output, axes[1].output, outputs))
     job = Job(winograd(*tile), items, cost, spec.size * 9 * channels, (patching, places), room)
-    return finishing_step(job, [x, weights, _transformed(weights)], spec, outputs)
+    return finishing_step(job, [dense(x), weights, _transformed(weights)], spec, outputs)

@@ -68,7 +68,7 @@ conv1d_bp = backward(
     examples=[Example([[[[_ROW]]], [_TAPS], [0.5]], [[[[[12.5, 24.5]]]]])],
     samples=[
         Sample([(2, 3, 7, 6), (3, 2, 3, 5), (5,)], padding=[1, 0], dilation=[1, 2]),
-        Sample([(1, 14, 15, 16), (3, 3, 16, 64)], same_mode=True, data_format="NHWC"),
+        Sample([(1, 14, 15, 24), (3, 3, 24, 64)], same_mode=True, data_format="NHWC"),
         Sample([(1, 12, 6, 8), (64, 6, 2, 2)], stride=2, groups=2, weights_format="OIYX"),
     ],
 )
