@@ -6,13 +6,14 @@ from ops_core.dtypes import Array
 from ops_core.kernels.copying.tiles import copy_run
 from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import where
-from ops_core.kernels.simd import device, get, load, mask_bits, prefetch, put, stack, store
+from ops_core.kernels.simd import Vector, device, get, load, mask_bits, prefetch, put, stack, store
 from ops_core.kernels.target import LANES
 
 # Elements of the result in one item.
 BLOCK = 1024
 _ROWS_AHEAD = 8
 _STRETCH = 1024
+_INDICES_AHEAD = 256
 
 
 class Lookup(NamedTuple):
@@ -36,6 +37,16 @@ def index_at(indices: Array, place: int, lookup: Lookup) -> int:
     index: int = get(indices, place)
     index += lookup.wrap & (index >> 63)
     return index if 0 <= index < lookup.extent else -1
+
+
+@device
+def indices_at(indices: Array, place: int, count: int, lookup: Lookup) -> tuple[Vector, bool]:
+    """A vector of indices counted from the start, and whether any is out of range."""
+    prefetch(indices, place + _INDICES_AHEAD)
+    prefetch(indices, place + _INDICES_AHEAD + LANES // 2)
+    index = load(indices, place, count)
+    index += (index >> 63) & lookup.wrap
+    return index, mask_bits((index < 0) | (index >= lookup.extent)) != 0
 
 
 @kernel
@@ -84,9 +95,8 @@ def gather_elements(
         if listed != held:
             columns = lanes + (first % inner if first and inner > 1 else 0)
             for step in range(0, length, LANES):
-                index = load(indices, listed + step, length - step)
-                index += (index >> 63) & lookup.wrap
-                if mask_bits((index < 0) | (index >= lookup.extent)):
+                index, is_faulty = indices_at(indices, listed + step, length - step, lookup)
+                if is_faulty:
                     fault[0] = 1
                     return
                 if inner > 1:
@@ -94,8 +104,6 @@ def gather_elements(
                     index = index * inner + columns
                     columns += stride
                 store(offsets, step, index)
-                prefetch(indices, listed + step + _STRETCH)
-                prefetch(indices, listed + step + _STRETCH + LANES // 2)
             held = listed if length == slab_size else -1
         for step in range(length):
             put(out, position + step, get(table, origin + get(offsets, step)))

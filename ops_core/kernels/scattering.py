@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ops_core.dtypes import Array
-from ops_core.kernels.gathering import Lookup, index_at
+from ops_core.kernels.gathering import Lookup, index_at, indices_at
 from ops_core.kernels.kernel import kernel, kernel_family
-from ops_core.kernels.lanes.basic import cast_like, maximum, minimum, where
+from ops_core.kernels.lanes.basic import cast_like, maximum, minimum
+from ops_core.kernels.lanes.expr import Expr, lane_numbers, select
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
     address,
@@ -19,6 +20,7 @@ from ops_core.kernels.simd import (
     load_strided,
     prefetch,
     put,
+    splat,
     stack,
     store,
 )
@@ -31,7 +33,8 @@ SPAN = 512
 _ROWS_AHEAD = 8
 # Rows from this length on repay the sorting of their indices.
 SORTED_ROW = 8
-SPARE_ROWS = 32
+SPARE_ROWS = 2 * LANES
+_STRETCH = 256
 
 _add = lanewise(lambda a, b: a + b)
 _subtract = lanewise(lambda a, b: a - b)
@@ -213,12 +216,10 @@ def scatter_elements(known_how: int | None, is_staged: bool) -> Callable[..., No
     return body
 
 
-@device
-def _row_of(index: int, place: int, cut: Cut) -> int:
-    """Rows of other bands go to spare ones past the end, which spares a branch."""
-    row = index - cut.low
-    row = where((row >= 0) & (row < cut.rows), row, cut.rows + (place & (SPARE_ROWS - 1)))
-    return row
+@lanewise
+def _rows_within(rows: Expr, count: Expr, spare: Expr) -> Expr:
+    """Rows of other bands go to spare ones past the end, so that no branch depends on them."""
+    return select((rows >= 0) & (rows < count), rows, spare + lane_numbers())
 
 
 @device
@@ -233,25 +234,25 @@ def _combine_into(
     cut: Cut,
 ) -> bool:
     listed, origin, inner = cut.listed, cut.origin, lookup.inner
-    if inner == 1 and cut.rows == lookup.extent:
-        for place in range(lookup.picks):
-            index = index_at(indices, listed + place, lookup)
-            if index < 0:
-                return False
-            _combine_at(target, at + index, how, get(values, origin + place))
-    elif lookup.width == 1:
-        for place in range(lookup.picks):
-            index = index_at(indices, listed + place, lookup)
-            if index < 0:
-                return False
-            cell = at + _row_of(index, place, cut) * pitch
-            _combine_at(target, cell, how, get(values, origin + place * inner))
-            for column in range(1, SORTED_ROW):
-                if column >= inner:
-                    break
-                _combine_at(
-                    target, cell + column, how, get(values, origin + place * inner + column)
-                )
+    if lookup.width == 1:
+        cells = stack(_STRETCH, indices)
+        for first in range(0, lookup.picks, _STRETCH):
+            length = min(_STRETCH, lookup.picks - first)
+            for step in range(0, length, LANES):
+                index, is_faulty = indices_at(indices, listed + first + step, length - step, lookup)
+                if is_faulty:
+                    return False
+                rows = _rows_within(index - cut.low, cut.rows, splat(cut.rows + (step & LANES)))
+                store(cells, step, rows * pitch + at)
+            if inner == 1:
+                for step in range(length):
+                    _combine_at(target, get(cells, step), how, get(values, origin + first + step))
+                continue
+            for step in range(length):
+                cell, source = get(cells, step), origin + (first + step) * inner
+                for column in range(SORTED_ROW):
+                    if column < inner:
+                        _combine_at(target, cell + column, how, get(values, source + column))
     else:
         for place in range(lookup.picks):
             for column in range(0, cut.width, 8):

@@ -100,7 +100,7 @@ def store_scattered(
 
 
 def permute(vector: Vector, lanes: Vector) -> Vector:
-    """`shuffle` by lane numbers that are known only at run time, taken modulo `LANES`."""
+    """`shuffle` by lane numbers known at run time, for integers of a width in `PERMUTES`."""
 
 
 def array_among(arrays: int, place: int, model: Array) -> Any:

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.sweep.cases import Case, Draw, Onnx
+from ops_core.dtypes import Array
 
 
 def cases(draw: Draw) -> Iterator[Case]:
@@ -108,7 +109,7 @@ def partitions(draw: Draw) -> Iterator[Case]:
         numpy=lambda np, x, i: [x[i == part] for part in range(3)],
     )
 
-    def stitched(np, *given):
+    def stitched(_: object, *given: Array) -> Array:
         out = np.empty_like(x)
         for listed, data in zip(given[:3], given[3:], strict=True):
             out[listed] = data

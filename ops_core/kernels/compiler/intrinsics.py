@@ -20,7 +20,7 @@ from ops_core.kernels.compiler.vectors import (
     element_type,
 )
 from ops_core.kernels.runtime.signature import FLAT
-from ops_core.kernels.target import LANES
+from ops_core.kernels.target import LANES, PERMUTES
 
 _Code = Callable[..., Any]
 _DEFINITIONS: list[tuple[Any, _Code, _Code]] = []
@@ -236,13 +236,8 @@ def _store_rows(
 
 @_defines(simd.permute, lambda vector, _: vector)
 def _permute(builder: Any, vector: Value, lanes: Value) -> Any:
-    # LLVM knows this pattern as one instruction, where the processor has it.
-    numbers = builder.and_(lanes.llvm, lanes.llvm.type([LANES - 1] * LANES))
-    result = vector.llvm
-    for place in map(I32, range(LANES)):
-        element = builder.extract_element(vector.llvm, builder.extract_element(numbers, place))
-        result = builder.insert_element(result, element, place)
-    return result
+    name = f"llvm.x86.{PERMUTES[dtype_of(vector.kind).itemsize]}"
+    return call(builder, name, vector.llvm.type, vector.llvm, lanes.llvm)
 
 
 @_defines(simd.array_among, lambda _, __, model: types.Array(model.dtype, 1, "C"))

@@ -8,7 +8,7 @@ import numpy as np
 from ops_core.dtypes import Array, Shape
 from ops_core.kernels.copying.loop import Method
 from ops_core.kernels.copying.tiles import MOST_WINDOWS, Plane
-from ops_core.kernels.target import LANES
+from ops_core.kernels.target import LANES, PERMUTES
 from ops_core.kernels.walk import coalesced
 
 TILE = 4096
@@ -153,7 +153,7 @@ def _by_pattern(axes: list[Axis], itemsize: int) -> _Choice | None:
     for place, across in enumerate(axes):
         period = LANES // math.gcd(len(offsets), LANES)
         if (
-            itemsize > 4
+            itemsize not in PERMUTES
             or across.target != len(offsets)
             or period * len(offsets) > _LONGEST_PATTERN
         ):

@@ -22,17 +22,13 @@ from ops_core.declare import (
     op,
 )
 from ops_core.declare.values import DTypeName, Int
-from ops_core.dtypes import BOOL, INT64, Array, DType, Spec
+from ops_core.dtypes import INT64, Array, DType, Spec
 from ops_core.errors import InvalidCallError
-from ops_core.families.indexing import scatter_along, take
 from ops_core.families.parameters import one_integer, one_value
 from ops_core.families.sequences import arange
 from ops_core.kernels import selecting
 from ops_core.ops.arithmetic.logic import select
 from ops_core.trace import Tensor, axis_of, compute, where
-
-# Deeper rows are filled, and then written to at one place.
-_COMPARED_DEPTH = 64
 
 
 class OneHotArgs(Args):
@@ -74,11 +70,7 @@ def onehot(
         one_value("on", on, args.on, args.dtype),
         one_value("off", off, args.off, args.dtype),
     )
-    if extent <= _COMPARED_DEPTH or args.dtype == BOOL:
-        return where(indices == arange(extent).reshape([extent] + [1] * len(after)), hot, cold)
-    is_inside = (indices >= 0) & (indices < extent)
-    places, values = where(is_inside, indices, 0), where(is_inside, hot, cold)
-    return scatter_along(cold.broadcast_to([*before, extent, *after]), places, values, axis, "set")
+    return where(indices == arange(extent).reshape([extent] + [1] * len(after)), hot, cold)
 
 
 class SequenceMaskArgs(Args):
@@ -113,10 +105,7 @@ def sequence_mask(lengths: Index, max_length: Index | None, args: SequenceMaskAr
     """
     longest = lengths.max().ints()[0] if lengths.size else 0
     extent = max(longest, one_integer("max_length", max_length, args.max_length or 0), 0)
-    if lengths.size < 4 * extent:
-        return arange(extent) < lengths[..., None]
-    every_row = arange(extent) < arange(extent + 1)[:, None]
-    return take(every_row, where(lengths < 0, 0, lengths), 0)
+    return arange(extent) < lengths[..., None]
 
 
 @op(
