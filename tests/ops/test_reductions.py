@@ -171,6 +171,7 @@ EDGES = [
     ("var", [[3]], {}, 0),
     ("argmin", [np.array([2**31, 3, 2**32 - 1], np.uint32)], {}, 1),
     ("argamax", [np.array([127, -128], np.int8)], {}, 1),
+    ("amin", [np.array([-128, -3], np.int8)], {}, 3),
     ("dot", [[[1, 2], [3, 4]], [1, 10]], {"dimensions": [0]}, [31, 42]),
     ("reduce_norm2_bp", [[0, 0], 5], {}, [0, 0]),
     ("reduce_stdev_bp", [[2, 2], 5], {}, [0, 0]),

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 
 from ops_core.declare import Anything, DArg, Example, Number, Output, Real
 from ops_core.declare.values import DTypeName
-from ops_core.dtypes import INT64, INTEGERS, NAMES, DType, Shape
+from ops_core.dtypes import INT64, INTEGERS, NAMES, DType, Shape, bits_of
 from ops_core.errors import InvalidCallError
 from ops_core.families.indexing import scatter_along, take_along
 from ops_core.families.reducing import Dimensions, reduction, reduction_bp
@@ -51,10 +51,15 @@ def _times_sign(grad: Expr, x: Expr) -> Expr:
     return select(x > 0, grad, select(x < 0, -grad, abs(x)))
 
 
+def _unsigned_abs(x: Tensor) -> Tensor:
+    """The lowest integer is its own absolute value, and must not count as the smallest."""
+    return abs(x).astype(bits_of(x.dtype)) if x.dtype in INTEGERS else abs(x)
+
+
 def _farthest(x: Tensor, over: Shape) -> Tensor:
     if not slice_length(x, over):
         return x.sum(over, True)
-    return _won_by_first(abs(x).max(over, True), x, over, rank_farthest)
+    return _won_by_first(_unsigned_abs(x).max(over, True), x, over, rank_farthest)
 
 
 @reduction(
@@ -108,7 +113,9 @@ def amax(x: Number, over: Shape) -> Tensor:
 )
 def amin(x: Number, over: Shape) -> Tensor:
     """The smallest absolute value over axes, in the input's dtype. NaN wins."""
-    return _won_by_first(abs(x).min(over, True), x, over, rank_nearest)
+    if not slice_length(x, over):
+        return x.min(over, True)
+    return _won_by_first(_unsigned_abs(x).min(over, True), x, over, rank_nearest)
 
 
 reduction_bp(reduce_max, "MaxBp", Example([[3, 7, 7], 6], [[0, 6, 0]]))
