@@ -105,6 +105,7 @@ def across(kernel, stride=1, padding=0, dilation=1, **others):
         ((1, 1, 70, 1100), OVERLAPPING),
         ((1, 90, 300, 3), {"kernel": 2, "stride": 2, "data_format": 1}),
         ((1, 30, 150, 150), OVERLAPPING | {"data_format": 1}),
+        ((2, 3, 9, 61), {"kernel": [3, 2], "dilation": 2, "same_mode": True}),
         ((3, 37, 7, 7), {"kernel": 7}),
         ((2, 3, 40, 41), {"kernel": [40, 41]}),
         ((2, 40, 41, 83), {"kernel": [40, 41], "data_format": 1}),

@@ -1,10 +1,10 @@
-"""The two ways to run a pool: through tiles in scratch, or straight between the arrays."""
+"""The ways to run a pool: through tiles in scratch, or straight between the arrays."""
 
 import functools
 import math
 from typing import NamedTuple, Protocol
 
-from ops_core.dtypes import FLOAT64, INT64, Array, DType
+from ops_core.dtypes import FLOAT64, INT64, Array, DType, is_float
 from ops_core.families.pooling import taps
 from ops_core.families.pooling.schedule import Direction, Schedule
 from ops_core.families.pooling.taps import Divisor
@@ -14,11 +14,13 @@ from ops_core.kernels.kernel import scratch
 from ops_core.kernels.pool import thread_count
 from ops_core.kernels.pooling import direct, folding
 from ops_core.kernels.pooling.jobs import Sources
+from ops_core.kernels.pooling.lines import fold_lines
 from ops_core.kernels.pooling.routing import route_gradient
 from ops_core.kernels.pooling.rules import RuleName
+from ops_core.kernels.target import LANES
 
 # Past these, folding the two axes apart saves more than the moves through scratch cost.
-_MOST_DIRECT_TAPS, _MOST_DIRECT_READS = 256, 16
+_MOST_DIRECT_TAPS, _MOST_DIRECT_READS, _MOST_LINE_READS = 256, 16, 9
 
 
 class Arithmetic(NamedTuple):
@@ -75,9 +77,8 @@ class _Direct:
         self._items = _direct_items(images, extents)
         windows = _direct_items(images, [axis.output for axis in self._axes])
         reads = windows * math.prod(axis.kernel for axis in self._axes)
-        self.work = (
-            reads * (3 if direction == "route" else 1) + self._items
-        ) * direct.CHANNEL_BLOCK
+        width = min(images.channels, direct.CHANNEL_BLOCK)
+        self.work = (reads * (3 if direction == "route" else 1) + self._items) * width
         self.scratch_bytes = 8 * INT64.itemsize * sum(a.size + a.output for a in self._axes)
         self._tables = functools.cache(self._make_tables)
 
@@ -103,6 +104,23 @@ class _Direct:
         loop(self._items, self.work // self._items, *tables, arithmetic.parameter, arrays)
 
 
+class _Lines(_Direct):
+    def run(self, arithmetic: Arithmetic, *arrays: Array) -> None:
+        rows, _, weights = self._tables(arithmetic)
+        count, across = len(arrays[0]) * len(rows.first), tuple(self._axes[1][1:5])
+        loop = fold_lines(arithmetic.rule)
+        loop(count, self.work // count, rows, across, weights, arithmetic.parameter, arrays)
+
+
+def _suits_lines(images: Images) -> bool:
+    columns = images.columns
+    covered = columns.output * columns.stride
+    fills_lanes = covered >= 0.7 * 2 * LANES * -(-covered // (2 * LANES))
+    fits_int32 = columns.size + 2 * columns.span < 2**30
+    has_rows = images.batch * images.rows.output >= 8
+    return images.channels == 1 and columns.stride <= 2 and fills_lanes and fits_int32 and has_rows
+
+
 def _direct_items(images: Images, extents: list[int]) -> int:
     return images.batch * math.prod(extents) * -(-images.channels // direct.CHANNEL_BLOCK)
 
@@ -112,12 +130,15 @@ def _tiles_exactly(axis: Axis) -> bool:
     return is_seamless and (axis.output - 1) * axis.stride - axis.before + axis.span >= axis.size
 
 
-def choose_launch(images: Images, direction: Direction, divisor: Divisor) -> Launch:
+def choose_launch(images: Images, direction: Direction, divisor: Divisor, dtype: DType) -> Launch:
     axes = (images.rows, images.columns)
     window = math.prod(axis.kernel for axis in axes)
     reads = window * math.prod(axis.output / axis.size for axis in axes)
     is_direct = window <= _MOST_DIRECT_TAPS and reads <= _MOST_DIRECT_READS
     if direction == "route":
         is_direct = is_direct and all(map(_tiles_exactly, axes))
+    is_light = is_direct and reads * images.columns.stride <= _MOST_LINE_READS
+    if direction == "fold" and is_light and is_float(dtype) and _suits_lines(images):
+        return _Lines(images, direction, divisor)
     way = _Direct if is_direct and not images.transposed else _Tiled
     return way(images, direction, divisor)

@@ -10,7 +10,7 @@ from ops_core.families.pooling.taps import has_empty_window
 from ops_core.families.pooling.tiling import Images
 from ops_core.families.windows import UNIT_AXIS, Axis, first_spatial_axis
 from ops_core.kernels.target import LANES
-from ops_core.trace import Tensor, full
+from ops_core.trace import Tensor, differentiable, full
 
 
 def pooled_shape(x: Tensor, axes: Sequence[Axis], data_format: str) -> Shape:
@@ -33,9 +33,23 @@ def pool_windows(x: Tensor, axes: Sequence[Axis], data_format: str, pool: Pool) 
         return full(shape, 0, x.dtype)
     first = first_spatial_axis(data_format)
     passes = _passes(math.prod(shape[:first]), axes, math.prod(shape[first + len(axes) :]))
-    for number, images in enumerate(passes):
-        x = pool_planes(x, images, pool, x_is_at_hand=number == 0)
-    return x.reshape(shape)
+    y = x
+    for images in passes:
+        y = pool_planes(y, images, pool, x_is_at_hand=y is x)
+    y = y.reshape(shape)
+    if _is_large_and_global(axes) and (pool.kind == "max" or pool.divisor):
+        # A reduction gives the values sooner; the steps above are left to give the gradient.
+        reduce = x.max if pool.kind == "max" else x.mean
+        values = reduce(range(first, first + len(axes)), keep_dims=True)
+        return differentiable(values, [y], lambda grad: [grad])
+    return y
+
+
+def _is_large_and_global(axes: Sequence[Axis]) -> bool:
+    is_global = all(
+        a.kernel == a.size and a.before == 0 and a.dilation == a.output == 1 for a in axes
+    )
+    return is_global and math.prod(axis.size for axis in axes) > 128
 
 
 def _passes(batch: int, axes: Sequence[Axis], channels: int) -> Iterator[Images]:

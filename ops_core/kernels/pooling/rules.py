@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ops_core.dtypes import bits_of, is_float
 from ops_core.kernels.lanes.basic import copysign, maximum, minimum, sqrt
 from ops_core.kernels.lanes.exponential import exp, log, power
-from ops_core.kernels.lanes.expr import Expr, cast, select
+from ops_core.kernels.lanes.expr import Expr, bitcast, cast, select
 from ops_core.kernels.lanes.function import Lanewise, lanewise
 
 # "max", "sum", "scaled norm", or the order of a norm that is a plain sum of powers.
@@ -46,10 +47,17 @@ def _add(total: Expr, part: Expr, _: Expr) -> Expr:
     return total + part
 
 
+def _greater(total: Expr, part: Expr, _: Expr) -> Expr:
+    """A processor's maximum keeps only its second operand's NaN, so take both orders' bits."""
+    one, other = select(total > part, total, part), select(part > total, part, total)
+    if not is_float(one.dtype):
+        return one
+    return bitcast(bitcast(one, bits_of(one.dtype)) | bitcast(other, bits_of(one.dtype)), one.dtype)
+
+
 def _to_first_maximum(held: Expr, part: Expr, total: Expr, grad: Expr, _: Expr) -> Any:
-    loses = part < total
-    loses |= (total != total) & (part == part)
-    return select(loses, held, held + grad), select(loses, grad, 0)
+    wins = (part == total) | (part != part)
+    return select(wins, held + grad, held), select(wins, 0, grad)
 
 
 def _to_every_part(held: Expr, _part: Expr, _total: Expr, grad: Expr, _: Expr) -> Any:
@@ -108,7 +116,7 @@ def _by_ratio_to_norm(held: Expr, part: Expr, total: Expr, grad: Expr, p: Expr) 
 
 
 _NAMED = {
-    "max": Rule(_first, lambda a, b, _: maximum(a, b), _first, _first, _to_first_maximum, _first),
+    "max": Rule(_first, _greater, _first, _first, _to_first_maximum, _first),
     "sum": Rule(lambda x, scale: x * scale, _add, _first, _first, _to_every_part, _first),
     "scaled norm": Rule(
         lambda x, p: abs(cast(x, p.dtype)),

@@ -35,7 +35,7 @@ _PAIRS: dict[str, Any] = {"kernel": [1, 2], "stride": [1, 2]}
 
 
 def _samples(rank: int, with_grad: bool = False, **args: Any) -> list[Sample]:
-    """One in each layout, with extents 7 that pool to 4."""
+    """One in each layout, with extents 7 that pool to 4, and one for the remaining kernel."""
     samples = []
     for data_format, before, after in ((0, (2, 3), ()), (1, (1,), (19,))):
         shapes = [(*before, *[extent] * rank, *after) for extent in (7, 4)]
@@ -46,6 +46,11 @@ def _samples(rank: int, with_grad: bool = False, **args: Any) -> list[Sample]:
             "data_format": data_format,
         }
         samples.append(Sample(shapes[: 1 + with_grad], **window, **args))
+    if rank == 2 and not with_grad:
+        samples.append(Sample([(1, 2, 8, 32)], kernel=2, stride=2, **args))
+    elif rank == 2:
+        shapes = [(1, 4, 4, 19), (1, 2, 2, 19)]
+        samples.append(Sample(shapes, kernel=2, stride=2, data_format="NHWC", **args))
     return samples
 
 
