@@ -25,7 +25,7 @@ from ops_core.kernels.lanes.basic import clamp, isnan
 from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.ops.activations.rectifiers import Cutoff, relu
 from ops_core.ops.mathematics.algebraic import SPREAD
-from ops_core.trace import Tensor, apply, concat, detached
+from ops_core.trace import Tensor, apply, constant, detached
 
 
 @op(
@@ -155,8 +155,10 @@ prelu_bp = backward(
 @op(java="CReLU", examples=[Example([[-2, 3]], [[0, 3, 2, 0]])], samples=SPREAD)
 def crelu(x: Real) -> Tensor:
     """relu(x) and relu(-x), joined along the last axis. A scalar gives a pair."""
-    x = x.reshape(x.shape or (1,))
-    return concat([relu(x), relu(-x)], -1)
+    *outer, width = x.shape or (1,)
+    both_signs = x.reshape((math.prod(outer), 1, width)) * constant([[1], [-1]], x.dtype)
+    rectified: Tensor = relu(both_signs)
+    return rectified.reshape((*outer, 2 * width))
 
 
 crelu_bp = backward(crelu, java="CReluBp", examples=[Example([[-2, 3], [5, 6, 7, 8]], [[-7, 6]])])
