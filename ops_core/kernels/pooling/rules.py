@@ -29,7 +29,7 @@ class Rule(NamedTuple):
     settle: Callable[[Expr, Expr, Expr], Expr]  # (the cell's gradient, x, p)
 
 
-def on_tuples(rule: Callable[..., Any]) -> Lanewise:
+def on_tuples(rule: Callable[..., Any]) -> Lanewise[Any]:
     """`rule` on tuples of vectors, with `p` as one last vector for all of them."""
 
     def mapped(*args: Any) -> tuple[Any, ...]:
