@@ -10,6 +10,7 @@ from onnx.checker import ValidationError
 from onnx.shape_inference import InferenceError, infer_node_outputs
 
 from ops_core import control
+from ops_core.dtypes import FLOAT16, FLOAT32
 from ops_core.errors import InvalidCallError, LimitError, brief
 from ops_core.graph import Graph
 from ops_core.graph.document import MAX_NODES
@@ -120,19 +121,29 @@ class _Importer:
         schema = _schema(node, opsets)
         if any(name and not scope[name] for name in node.input):
             return []
-        types = [tensors.type_of(x.value.dtype, x.shape) if x else TypeProto() for x in operands]
-        inferred = _inferred(node, schema, operands, types, opsets)
+        inferred = _inferred(node, schema, operands, opsets)
         results: Sequence[Operand | None] = []
         with self._reporting(self.builder.label):
             if node.op_type in TRANSLATIONS:
                 return self._translated(Node(node, schema, operands), inferred)
-            function = functions.standard_function(schema, node, types, opsets[""])
-            results = self._call(function, node, scope, opsets, depth)
+            results = self._standard_call(schema, node, scope, opsets, depth)
         # With stand-ins for what failed, the nodes after it can still be checked.
         return [
             self._described(results[place] if place < len(results) else None, kind)
             for place, kind in enumerate(inferred)
         ]
+
+    def _standard_call(
+        self, schema: defs.OpSchema, node: NodeProto, outer: _Scope, opsets: _Opsets, depth: int
+    ) -> list[Operand | None]:
+        """As in our own ops, float16 is computed as float32, and only the outputs are rounded."""
+        scope = {name: outer[name] for name in node.input if name}
+        for name, operand in scope.items():
+            if operand and operand.value.dtype == FLOAT16:
+                scope[name] = operand._replace(value=operand.value.astype(FLOAT32))
+        types = _types([scope.get(name) for name in node.input])
+        function = functions.standard_function(schema, node, types, opsets[""])
+        return self._call(function, node, scope, opsets, depth)
 
     def _translated(self, node: Node, inferred: list[TypeProto]) -> list[Operand | None]:
         try:
@@ -189,11 +200,14 @@ def _schema(node: NodeProto, opsets: _Opsets) -> defs.OpSchema:
     raise UnsupportedError(f"the op {brief(node.op_type)}" + f" of {brief(domain)}" * bool(domain))
 
 
+def _types(operands: Sequence[Operand | None]) -> list[TypeProto]:
+    return [tensors.type_of(x.value.dtype, x.shape) if x else TypeProto() for x in operands]
+
+
 def _inferred(
     node: NodeProto,
     schema: defs.OpSchema,
     operands: Sequence[Operand | None],
-    types: Sequence[TypeProto],
     opsets: _Opsets,
 ) -> list[TypeProto]:
     """Checks the node against its schema, and gives each output's type as far as ONNX can tell."""
@@ -207,7 +221,7 @@ def _inferred(
         and operand.value.array is not None
         and operand.value.array.size <= _LARGEST_SHAPE_DATA
     }
-    by_name = {name: kind for name, kind in zip(node.input, types, strict=True) if name}
+    by_name = {name: kind for name, kind in zip(node.input, _types(operands), strict=True) if name}
     imports = [onnx.helper.make_opsetid("", opsets[""])]
     try:
         found = infer_node_outputs(schema, node, by_name, small, opset_imports=imports)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ops_core.control import MAX_RANK
-from ops_core.declare import Anything, Args, Example, Sample, op
+from ops_core.declare import Anything, Args, Example, Index, Own, Sample, op
 from ops_core.declare.values import Counts, Ints, coded
 from ops_core.dtypes import FLOAT64, is_float, widened
 from ops_core.errors import InvalidCallError, brief
@@ -78,6 +78,11 @@ def _stretches(x: Tensor, args: Resize) -> dict[int, Stretch]:
     }
 
 
+def _overridden(args: Resize, **inputs: Tensor | None) -> Resize:
+    given = {name: x.ints() for name, x in inputs.items() if x is not None and x.size}
+    return Resize.parse("resize", args.model_dump() | given, {}) if given else args
+
+
 def _changes(stretch: Stretch) -> bool:
     is_cropped = stretch.coordinates == "tf_crop_and_resize" and stretch[-2:] != (0, 1)
     return stretch.scale != 1 or is_cropped
@@ -91,12 +96,16 @@ def _changes(stretch: Stretch) -> bool:
         for mode in ("cubic", "nearest")
     ],
 )
-def resize(x: Anything, args: Resize) -> Tensor:
+def resize(
+    x: Anything, roi: Own | None, scales: Own | None, sizes: Index | None, args: Resize
+) -> Tensor:
     """Resample any axes to new extents, by nearest, linear or cubic interpolation.
 
     The arguments mean what they do in ONNX's Resize. An axis of scale 1 is left as it is, unless
-    it is cropped. Interpolated integers are rounded to the nearest value of their dtype.
+    it is cropped. Interpolated integers are rounded to the nearest value of their dtype. The other
+    inputs, unless they are empty, override the arguments of their names.
     """
+    args = _overridden(args, roi=roi, scales=scales, sizes=sizes)
     stretches = _stretches(x, args)
     shape = [stretches[k].output if k in stretches else size for k, size in enumerate(x.shape)]
     if 0 in shape:

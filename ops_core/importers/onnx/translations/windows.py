@@ -11,6 +11,10 @@ from ops_core.importers.onnx.translations.layers import spatial_axes
 
 _CONVOLUTIONS = {1: "conv1d", 2: "conv2d", 3: "conv3dnew"}
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+_RESIZE_ATTRIBUTES = (
+    *("antialias", "axes", "coordinate_transformation_mode", "cubic_coeff_a", "exclude_outside"),
+    *("extrapolation_value", "keep_aspect_ratio_policy", "mode", "nearest_mode"),
+)
 
 Geometry = dict[str, Any]
 
@@ -137,7 +141,11 @@ def _max_pool(b: Builder, node: Node) -> list[Value]:
 
 @translates("AveragePool")
 def _average_pool(b: Builder, node: Node) -> Value:
-    return _pool(b, node, "avg", node[0], divisor=node.attribute("count_include_pad", 0))
+    counts_pads, dilations = node.attribute("count_include_pad", 0), node.attribute("dilations")
+    if counts_pads and node.attribute("ceil_mode") and max(dilations or [1]) > 1:
+        # ONNX's own tests count the overhang in this case only, and ONNX Runtime never does.
+        raise node.unsupported("count_include_pad, ceil_mode and dilations at once")
+    return _pool(b, node, "avg", node[0], divisor=counts_pads)
 
 
 @translates("LpPool")
@@ -163,3 +171,20 @@ def _global_pool(b: Builder, node: Node) -> Value:
     return b(
         "pow", b("reduce_sum", b("pow", b("abs", node[0]), exponent=p), **over), exponent=1 / p
     )
+
+
+@translates("Resize", "Upsample")
+def _resize(b: Builder, node: Node) -> Value:
+    if node.type == "Resize" and node.version >= 11:
+        return b(
+            "resize", *node.inputs, **{name: node.attribute(name) for name in _RESIZE_ATTRIBUTES}
+        )
+    scales, mode = node.input_or_attribute(1, "scales"), node.choice("mode", "nearest", "linear")
+    args = {"mode": mode, "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    # Opset 10 rounds up on an axis that shrinks, and down on one that grows.
+    if node.type == "Resize" and mode == "nearest":
+        factors = node.constant(1)
+        assert factors is not None
+        shrunk = b("resize", node[0], None, factors.clip(max=1), **args | {"nearest_mode": "ceil"})
+        return b("resize", shrunk, None, factors.clip(min=1), **args)
+    return b("resize", node[0], None, scales, **args)
