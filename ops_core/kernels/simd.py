@@ -100,7 +100,10 @@ def store_scattered(
 
 
 def permute(vector: Vector, lanes: Vector) -> Vector:
-    """`shuffle` by lane numbers known at run time, for integers of a width in `PERMUTES`."""
+    """`shuffle` by lane numbers known at run time, for integers of a width in `PERMUTES`.
+
+    It takes floats too, on any processor, and a tuple of vectors has each one permuted.
+    """
 
 
 def array_among(arrays: int, place: int, model: Array) -> Any:
@@ -124,6 +127,10 @@ def store_fields(array: Array, index: int, pitch: int, values: Any) -> None:
 
 def prefetch(array: Array, index: int) -> None:
     """Ask for a cache line. The index may lie outside the array."""
+
+
+def prefetch_each(arrays: tuple[Array, ...], index: int) -> None:
+    """`prefetch` in each of the arrays."""
 
 
 def splat(value: Scalar) -> Vector:

@@ -236,8 +236,19 @@ def _store_rows(
 
 @_defines(simd.permute, lambda vector, _: vector)
 def _permute(builder: Any, vector: Value, lanes: Value) -> Any:
-    name = f"llvm.x86.{PERMUTES[dtype_of(vector.kind).itemsize]}"
-    return call(builder, name, vector.llvm.type, vector.llvm, lanes.llvm)
+    if isinstance(vector.kind, types.BaseTuple):
+        each = [_permute(builder, item, lanes) for item in vector.items()]
+        return vector.context.make_tuple(builder, vector.kind, each)
+    if not is_float(dtype_of(vector.kind)):
+        name = f"llvm.x86.{PERMUTES[dtype_of(vector.kind).itemsize]}"
+        return call(builder, name, vector.llvm.type, vector.llvm, lanes.llvm)
+    # LLVM knows this pattern as one instruction, where the processor has it.
+    numbers = builder.and_(lanes.llvm, lanes.llvm.type([LANES - 1] * LANES))
+    result = vector.llvm
+    for place in map(I32, range(LANES)):
+        element = builder.extract_element(vector.llvm, builder.extract_element(numbers, place))
+        result = builder.insert_element(result, element, place)
+    return result
 
 
 @_defines(simd.array_among, lambda _, __, model: types.Array(model.dtype, 1, "C"))
@@ -281,6 +292,12 @@ def _prefetch(builder: Any, array: Value, index: Value) -> None:
     call(
         builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, into_every_level, of_data
     )
+
+
+@_defines(simd.prefetch_each, _nothing)
+def _prefetch_each(builder: Any, arrays: Value, index: Value) -> None:
+    for array in arrays.items():
+        _prefetch(builder, array, index)
 
 
 @_defines(simd.splat, _vector_like_first)
