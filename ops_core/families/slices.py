@@ -1,24 +1,29 @@
 """Ops that take totals over each slice of a tensor, and then map the slice."""
 
+import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from ops_core.dtypes import Array, Spec, widened
+from ops_core.dtypes import FLOAT32, Array, Spec, widened
 from ops_core.kernels import memory, pool
-from ops_core.kernels.kernel import launch, scratch
+from ops_core.kernels.kernel import Kernel, launch, scratch
 from ops_core.kernels.runtime.loader import Code
-from ops_core.kernels.runtime.signature import FLAT, Scratch, signature_of
+from ops_core.kernels.runtime.signature import FLAT, Scratch, Signature, signature_of
 from ops_core.kernels.slices.loop import (
     ADD_UP,
+    CACHE_LINE,
     EVERY_PHASE,
     SETTLE,
     WRITE,
     slice_loop,
     spread_size,
 )
-from ops_core.kernels.slices.program import SliceRule, program_of
-from ops_core.kernels.slices.tiling import layout_of
+from ops_core.kernels.slices.packed import Packing, packed_loop, packing_of
+from ops_core.kernels.slices.program import LAST_ATTEMPT, Program, SliceRule, program_of
+from ops_core.kernels.slices.tiling import Layout, layout_of
+from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, broadcast_shape, compute_many, differentiable, full, gradients
 from ops_core.trace.autodiff import alias, differentiable_many
 from ops_core.trace.shapes import dense_strides, without
@@ -42,56 +47,99 @@ def over_slices(
 
     stored = [x, *map(_without_repeats, operands[1:])]
     strides = [_strides_within(operand, x) for operand in stored]
-    in_rows, steps, tiling, tiles, *walks, kept_size = layout_of(
-        program, x.shape, axes, [*strides, strides[0]]
-    )
-    kernel = slice_loop(program, in_rows, steps[:-1])
-    is_whole, items = tiling.parts == 1, tiles * tiling.parts
-    own_size = spread_size(program) + kept_size * len(program.keep.results)
-    own_size += tiling.board_size * is_whole
-    shared_size = 0 if is_whole else tiles * tiling.board_size
     work = x.size * (program.add.cost + program.finish.cost + len(operands))
-    cost = -(-work // items)
-    fixed = (tiling, *walks, tuple(map(float, numbers)))
-    signature = (
-        *signature_of((0, 0, *fixed)),
-        (tuple, *((operand.dtype, FLAT) for operand in operands)),
-        (tuple, *((spec.dtype, FLAT) for spec in specs[:result_count])),
-        (tuple, *((spec.dtype, FLAT) for spec in specs[result_count:])),
-        (Scratch, (working, 2)),
-        (working, 1),
-        (working, 1),
-    )
-    unused, first_result = np.empty(0, working), len(operands)
-    first_report = first_result + result_count
-    code: Code | None = None  # compiled only once the plan has been admitted
-
-    def run(*arrays: Array) -> None:
-        nonlocal code
-        code = code or kernel.code(signature)
-        given = (arrays[:first_result], arrays[first_result:first_report], arrays[first_report:])
-        args = (*fixed, *given, scratch(own_size, working))
-        if is_whole:
-            launch(code, items, cost, (EVERY_PHASE, 0, *args, unused, unused))
-            return
-        doubted, attempt = np.ones(1, working), 0
-        args = (*args, memory.empty((shared_size,), working), doubted)
-        while doubted[0]:
-            doubted[0] = 0
-            launch(code, items, cost // 2 + 1, (ADD_UP, attempt, *args))
-            launch(code, tiles, tiling.board_size, (SETTLE, attempt, *args))
-            attempt += 1
-        if result_count:
-            launch(code, items, cost // 2 + 1, (WRITE, attempt, *args))
-
+    call = _Call(program, stored, specs, numbers, work)
+    # A vector of float64 spans two registers, and is slow to permute.
+    can_pack = call.full_count == len(operands) and x.ndim and working == FLOAT32
+    packing = packing_of(x.shape, tuple(axes), strides[0]) if can_pack else None
+    if packing:
+        run, scratch_size = _packed(call, packing), 0
+    else:
+        run, scratch_size = _tiled(call, layout_of(program, x.shape, axes, [*strides, strides[0]]))
     return compute_many(
         run,
         stored,
         specs,
         work=work,
-        scratch_bytes=(own_size * pool.thread_count() + shared_size) * working.itemsize,
+        scratch_bytes=scratch_size * working.itemsize,
         overwrites=tuple(range(len(operands))) if result_count else (),
     )
+
+
+class _Call:
+    """What both loops take: numbers, then operands, results and reports."""
+
+    def __init__(
+        self,
+        program: Program,
+        operands: list[Tensor],
+        specs: list[Spec],
+        numbers: Sequence[float],
+        work: int,
+    ) -> None:
+        self.program, self.numbers, self.work = program, tuple(map(float, numbers)), work
+        self.working = widened(operands[0].dtype)
+        self.operand_count = len(operands)
+        self.first_report = len(operands) + len(program.finish.results)
+        self.full_count = [*(x.size == operands[0].size for x in operands), False].index(False)
+        _, *groups = self.args((*(x.dtype for x in operands), *(spec.dtype for spec in specs)))
+        flat = [(tuple, *((dtype, FLAT) for dtype in group)) for group in groups]
+        self.signature = (*signature_of((self.numbers,)), *flat)
+
+    def args(self, arrays: tuple[Any, ...]) -> tuple[Any, ...]:
+        first, second = self.operand_count, self.first_report
+        return self.numbers, arrays[:first], arrays[first:second], arrays[second:]
+
+
+def _on_first_use(kernel: Kernel, signature: Signature) -> Callable[[], Code]:
+    """Nothing is compiled until the plan has been admitted."""
+    return functools.cache(functools.partial(kernel.code, signature))
+
+
+def _packed(call: _Call, packing: Packing) -> Callable[..., None]:
+    kernel = packed_loop(call.program, call.operand_count)
+    code = _on_first_use(kernel, (*signature_of((packing,)), *call.signature))
+    count = -(-packing.size // packing.span)
+    cost = call.work // count + LANES * call.program.settle.cost
+    return lambda *arrays: launch(code(), count, cost, (packing, *call.args(arrays)))
+
+
+def _tiled(call: _Call, layout: Layout) -> tuple[Callable[..., None], int]:
+    """What runs it, and the elements of scratch that it takes."""
+    program, tiling, tiles, working = call.program, layout.tiling, layout.tiles, call.working
+    fixed = (tiling, layout.slices_walk, layout.places_walk)
+    code = _on_first_use(
+        slice_loop(program, layout.in_rows, layout.steps[:-1], call.full_count),
+        (*signature_of((0, 0, *fixed)), *call.signature, (Scratch, (working, 2)), (working, 1)),
+    )
+    items = tiles * tiling.parts
+    cost = -(-call.work // items)
+    own_size = spread_size(program) + layout.kept_size * len(program.keep.results) + CACHE_LINE
+    if tiling.parts == 1:
+        own_size += tiling.board_size
+        unused = np.empty(0, working)
+
+        def run_whole(*arrays: Array) -> None:
+            args = (EVERY_PHASE, 0, *fixed, *call.args(arrays), scratch(own_size, working), unused)
+            launch(code(), items, cost, args)
+
+        return run_whole, own_size * pool.thread_count()
+
+    shared_size = tiles * tiling.board_size + CACHE_LINE
+
+    def run_in_parts(*arrays: Array) -> None:
+        shared = memory.empty((shared_size,), working)
+        args = (*fixed, *call.args(arrays), scratch(own_size, working), shared)
+        for attempt in range(LAST_ATTEMPT + 1):
+            shared[-1] = 0
+            launch(code(), items, cost // 2 + 1, (ADD_UP, attempt, *args))
+            launch(code(), tiles, tiling.board_size, (SETTLE, attempt, *args))
+            if not shared[-1]:
+                break
+        if program.finish.results:
+            launch(code(), items, cost // 2 + 1, (WRITE, 0, *args))
+
+    return run_in_parts, own_size * pool.thread_count() + shared_size
 
 
 def derived_from(

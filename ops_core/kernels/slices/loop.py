@@ -8,34 +8,36 @@ from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.basic import as_float64
-from ops_core.kernels.lanes.expr import Expr, lane_numbers, shuffle
+from ops_core.kernels.lanes.expr import Expr, shuffle
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
+    address,
     device,
     load,
     load_fields,
+    load_rows,
     mask_bits,
     stack,
     store,
     store_fields,
     subroutine,
 )
-from ops_core.kernels.slices.passes import Pass, Tile, column_passes, row_passes
-from ops_core.kernels.slices.program import Program, larger
+from ops_core.kernels.slices.passes import ROWS_PITCH, Pass, Tile, below, column_passes, row_passes
+from ops_core.kernels.slices.program import LAST_ATTEMPT, Program, larger
 from ops_core.kernels.slices.tiling import Tiling
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import advance, seek
 
 ADD_UP, SETTLE, WRITE = 1, 2, 4
 EVERY_PHASE = ADD_UP | SETTLE | WRITE
-_LAST_ATTEMPT = 7
+CACHE_LINE = 64
 # A block is added up on its own before it joins the totals, which keeps long sums from drifting.
 _BLOCK_LENGTH, _BLOCK_ROWS = 128 * LANES, 8
 
 
 def spread_size(program: Program) -> int:
     """The start of a thread's scratch: a vector for each total of each slice in a tile."""
-    return len(program.add.results) * LANES * LANES
+    return len(program.add.results) * ROWS_PITCH
 
 
 def _each_across(combine: Callable[[Expr, Expr], Expr], vectors: tuple[Expr, ...]) -> Expr:
@@ -55,9 +57,20 @@ _max_of_each = lanewise(functools.partial(_each_across, larger))
 _larger = lanewise(larger)
 
 
-@lanewise
-def _below(mask: Expr, count: Expr) -> Expr:
-    return mask & (lane_numbers() < count)
+@device
+def _first_aligned(array: Array) -> int:
+    place: int = -address(array, 0) % CACHE_LINE // array.itemsize
+    return place
+
+
+@device
+def _merge_lanes(
+    own: Array, source: int, board: Array, target: int, slices: int, is_sum: bool
+) -> None:
+    """From a vector a slice to a lane a slice."""
+    for first in range(0, slices, LANES):
+        vectors = load_rows(own, source + first * LANES, LANES, slices - first)
+        store(board, target + first, _sum_of_each(vectors) if is_sum else _max_of_each(vectors))
 
 
 @subroutine
@@ -111,7 +124,10 @@ def _sweep(visit: Pass, in_rows: bool, array_count: int, first_spot: int) -> Cal
 
 
 @kernel_family
-def slice_loop(program: Program, in_rows: bool, steps: tuple[int, ...]) -> Callable[..., None]:
+def slice_loop(
+    program: Program, in_rows: bool, steps: tuple[int, ...], full_count: int
+) -> Callable[..., None]:
+    """The first `full_count` operands are not broadcast."""
     begin, doubt, revise, settle = program.start, program.doubt, program.revise, program.settle
     first_guesses, sum_count = program.first_guesses, program.sum_count
     guess_count, total_count = len(first_guesses), len(program.add.results)
@@ -135,18 +151,17 @@ def slice_loop(program: Program, in_rows: bool, steps: tuple[int, ...]) -> Calla
         operands: tuple[Array, ...],
         results: tuple[Array, ...],
         reports: tuple[Array, ...],
-        own: Array,
+        scratch: Array,
         shared: Array,
-        doubted: Array,
     ) -> None:
         counters = stack(MAX_RANK, slices_walk)
         base, strides = stack(array_count, slices_walk), stack(array_count, slices_walk)
         for array in range(array_count):
             strides[array] = (slices_walk if in_rows else places_walk)[0, 1 + array]
-        for place in range(0, spread, LANES):
-            store(own, place, 1)  # lanes without a slice must hold nothing slow, like subnormals
+        own = scratch[_first_aligned(scratch) :]
         is_whole, pitch, extent = phases == EVERY_PHASE, tiling.pitch, slices_walk[0, 0]
-        board, items_a_tile = own if is_whole else shared, 1 if phases == SETTLE else tiling.parts
+        board = own if is_whole else shared[_first_aligned(shared) :]
+        items_a_tile = 1 if phases == SETTLE else tiling.parts
         for item in range(start, stop):
             number, part = divmod(item, items_a_tile)
             row, first = number // tiling.across, number % tiling.across * tiling.width
@@ -155,25 +170,38 @@ def slice_loop(program: Program, in_rows: bool, steps: tuple[int, ...]) -> Calla
             seek(slices_walk, row, counters, base)
             for array in range(array_count):
                 base[array] += first * slices_walk[0, 1 + array]
-            guessed = len(own) - tiling.board_size if is_whole else number * tiling.board_size
+            guessed = (
+                (len(own) - tiling.board_size) // LANES * LANES
+                if is_whole
+                else number * tiling.board_size
+            )
             settled = guessed + guess_count * pitch
             added = settled + (settled_count + part * total_count) * pitch
             tile = Tile(
-                operands, results, strides, own, board, guessed, settled, added, pitch, is_whole
+                operands,
+                operands[:full_count],
+                results,
+                strides,
+                own,
+                board,
+                guessed,
+                settled,
+                added,
+                pitch,
+                is_whole,
             )
             if first_attempt == 0 and phases & ADD_UP:
                 for column in range(0, pitch, LANES):
                     store_fields(board, guessed + column, pitch, first_guesses)
-            for attempt in range(first_attempt, _LAST_ATTEMPT + 1):
+            for attempt in range(first_attempt, LAST_ATTEMPT + 1):
                 if phases & ADD_UP:
                     if tiling.last_copies < tiling.copies:  # a part may begin on a short row
                         for column in range(0, pitch, LANES):
                             store_fields(board, added + column, pitch, begin(load(own, 0)))
                     add_up(tile, tiling, places_walk, base, part, slices)
                     for total in range(total_count if in_rows else 0):
-                        vectors = load_fields(own, total * LANES * LANES, LANES, LANES)
-                        each = _sum_of_each(vectors) if total < sum_count else _max_of_each(vectors)
-                        store(board, added + total * pitch, each)
+                        source, target = total * ROWS_PITCH, added + total * pitch
+                        _merge_lanes(own, source, board, target, slices, total < sum_count)
                 if not phases & SETTLE:
                     break
                 for total in range(total_count):
@@ -187,20 +215,20 @@ def slice_loop(program: Program, in_rows: bool, steps: tuple[int, ...]) -> Calla
                     totals = load_fields(board, added + column, pitch, total_count)
                     guesses = load_fields(board, guessed + column, pitch, guess_count)
                     store_fields(board, settled + column, pitch, settle(totals, guesses, numbers))
-                    doubts = _below(doubt(totals, guesses, numbers)[0], columns - column)
-                    if mask_bits(doubts) and attempt < _LAST_ATTEMPT:
+                    doubts = below(doubt(totals, guesses, numbers)[0], columns - column)
+                    if mask_bits(doubts) and attempt < LAST_ATTEMPT:
                         again = True
                         better = revise(totals, guesses, numbers)
                         store_fields(board, guessed + column, pitch, better)
                 if again and not is_whole:
-                    doubted[0] = 1
+                    shared[len(shared) - 1] = 1  # asks for another attempt
                 if not (again and is_whole):
                     break
             if report_count > 0:
                 for report in range(report_count if phases & SETTLE else 0):
-                    target, source = reports[report], settled + report * pitch
+                    values, source = reports[report], settled + report * pitch
                     for k in range(slices):
-                        target[row * extent + first + k] = board[source + k * tiling.slice_step]
+                        values[row * extent + first + k] = board[source + k * tiling.slice_step]
             if has_result and phases & WRITE:
                 write(tile, tiling, places_walk, base, part, slices)
 

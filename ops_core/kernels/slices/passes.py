@@ -8,12 +8,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ops_core.dtypes import Array
+from ops_core.kernels.lanes.expr import Expr, lane_numbers
+from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
     device,
     get_fields,
     load,
     load_each,
     load_fields,
+    prefetch_each,
     stack,
     store_each,
     store_fields,
@@ -22,10 +25,15 @@ from ops_core.kernels.slices.program import Program
 from ops_core.kernels.target import LANES
 
 Pass = Callable[..., int]
+MOST_ROWS = 4 * LANES  # in a tile
+ROWS_PITCH = MOST_ROWS * LANES
+# How far ahead memory is asked for, in elements. Some processors never prefetch masked accesses.
+NEAREST_AHEAD, _FARTHEST_AHEAD = 1024, 4096
 
 
 class Tile(NamedTuple):
     operands: tuple[Array, ...]
+    streamed: tuple[Array, ...]  # the operands of full size, which are worth prefetching
     results: tuple[Array, ...]
     strides: Array  # from one turn of a block's middle loop to the next
     own: Array  # this thread's: in rows, a vector for each total of each slice; then kept values
@@ -37,7 +45,12 @@ class Tile(NamedTuple):
     is_whole: bool  # not cut into parts, so that values can be kept
 
 
-def _reader(steps: tuple[int, ...]) -> Callable[..., Any]:
+@lanewise
+def below(mask: Expr, count: Expr) -> Expr:
+    return mask & (lane_numbers() < count)
+
+
+def reader(steps: tuple[int, ...]) -> Callable[..., Any]:
     operand_count = len(steps)
 
     @device
@@ -61,7 +74,7 @@ def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
     )
     guess_count, total_count = len(program.first_guesses), len(add.results)
     settled_count, kept_count = len(program.settle.results), len(keep.results)
-    read, result, array_count = _reader(steps), len(steps), len(steps) + 1
+    read, result, array_count = reader(steps), len(steps), len(steps) + 1
 
     @device
     def add_up(tile: Tile, first: Array, length: int, slices: int, spot: int, fresh: bool) -> int:
@@ -75,22 +88,26 @@ def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
             for index in range(0, whole, LANES):
                 elements = read(operands, origins, index, LANES)
                 totals = add(totals, guesses, elements, LANES)
+                prefetch_each(tile.results, origins[result] + index * tile.is_whole)
                 store_fields(own, spot, LANES, keep(guesses, elements))
                 spot += stride
             if whole < length:
                 elements = read(operands, origins, whole, length - whole)
                 totals = add(totals, guesses, elements, length - whole)
+                prefetch_each(tile.results, origins[result] + whole)
                 store_fields(own, spot, LANES, keep(guesses, elements))
                 spot += stride
             if not fresh:
-                totals = merge(totals, load_fields(own, row * LANES, LANES * LANES, total_count))
-            store_fields(own, row * LANES, LANES * LANES, totals)
+                totals = merge(totals, load_fields(own, row * LANES, ROWS_PITCH, total_count))
+            store_fields(own, row * LANES, ROWS_PITCH, totals)
         return spot
 
     @device
     def write(tile: Tile, first: Array, length: int, slices: int, spot: int, fresh: bool) -> int:
         operands, results, own = tile.operands, tile.results, tile.own
         origins, whole = stack(array_count, first), length // LANES * LANES
+        # The next tile comes in while this one goes out.
+        ahead = min(length * slices, _FARTHEST_AHEAD)
         for row in range(slices):
             for array in range(array_count):
                 origins[array] = first[array] + row * tile.strides[array]
@@ -104,6 +121,7 @@ def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
                     else keep(guesses, elements)
                 )
                 values = finish(settled, kept, elements)
+                prefetch_each(tile.streamed, origins[0] + index + ahead)
                 store_each(results, origins[result] + index, values, LANES, False)
                 spot += kept_count * LANES
             if whole < length:
@@ -115,6 +133,7 @@ def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
                     else keep(guesses, elements)
                 )
                 values = finish(settled, kept, elements)
+                prefetch_each(tile.streamed, origins[0] + whole + ahead)
                 store_each(results, origins[result] + whole, values, count, False)
                 spot += kept_count * LANES
         return spot
@@ -132,12 +151,13 @@ def column_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]
     )
     guess_count, total_count = len(program.first_guesses), len(add.results)
     settled_count, kept_count = len(program.settle.results), len(keep.results)
-    read, result, array_count = _reader(steps), len(steps), len(steps) + 1
+    read, result, array_count = reader(steps), len(steps), len(steps) + 1
 
     @device
     def add_up(tile: Tile, first: Array, rows: int, columns: int, spot: int, fresh: bool) -> int:
         operands, own, board, pitch = tile.operands, tile.own, tile.board, tile.pitch
         origins, stride = stack(array_count, first), kept_count * LANES * tile.is_whole
+        ahead = max(rows * tile.strides[0], NEAREST_AHEAD)
         for column in range(0, columns, LANES):
             count = min(LANES, columns - column)
             guesses = load_fields(board, tile.guesses + column, pitch, guess_count)
@@ -147,6 +167,7 @@ def column_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]
                     origins[array] = first[array] + row * tile.strides[array]
                 elements = read(operands, origins, column, count)
                 totals = add(totals, guesses, elements, count)
+                prefetch_each(tile.streamed, origins[0] + column + ahead)
                 store_fields(own, spot, LANES, keep(guesses, elements))
                 spot += stride
             if not fresh:
@@ -158,6 +179,7 @@ def column_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]
     def write(tile: Tile, first: Array, rows: int, columns: int, spot: int, fresh: bool) -> int:
         operands, results, own, board = tile.operands, tile.results, tile.own, tile.board
         origins = stack(array_count, first)
+        ahead = max(rows * tile.strides[0], NEAREST_AHEAD)
         for column in range(0, columns, LANES):
             count = min(LANES, columns - column)
             guesses = load_fields(board, tile.guesses + column, tile.pitch, guess_count)
@@ -172,6 +194,8 @@ def column_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]
                     else keep(guesses, elements)
                 )
                 values = finish(settled, kept, elements)
+                prefetch_each(results, origins[0] + column + ahead)
+                prefetch_each(tile.streamed, origins[0] + column + ahead)
                 store_each(results, origins[result] + column, values, count, False)
                 spot += kept_count * LANES
         return spot

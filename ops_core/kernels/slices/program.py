@@ -8,6 +8,8 @@ from ops_core.dtypes import BOOL, FLOAT64, INT64, DType, widened
 from ops_core.kernels.lanes.expr import Expr, cast, lane_numbers, select
 from ops_core.kernels.lanes.formula import Formula, parameter
 
+LAST_ATTEMPT = 7
+
 
 class Slice:
     """What a rule does with its slice. All totals are taken in one pass, and then comes the map.

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ops_core.dtypes import Array, Shape
+from ops_core.kernels.slices.passes import MOST_ROWS
 from ops_core.kernels.slices.program import Program
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import coalesced, walk_of
@@ -23,7 +24,7 @@ _NARROWEST_TILE = 256  # narrower strips defeat the prefetcher
 _FOLDED_WIDTH = 256
 # Runs that one part adds up in turn, which bounds the drift of its totals.
 _LONGEST_PART = 2048
-_ENOUGH_ITEMS = 8
+_ENOUGH_ITEMS = 4
 
 
 class Tiling(NamedTuple):
@@ -108,7 +109,8 @@ def _fold(columns: int, rows: int) -> int:
 
 def _row_tiles(length: int, run: int, extent: int, stacks: int) -> tuple[int, int]:
     """The slices in a tile, and the parts that it is cut into."""
-    width = min(LANES, extent, max(1, _ROW_TILE // run))
+    width = min(MOST_ROWS, extent, max(1, _ROW_TILE // run))
+    width -= width % LANES if LANES < width < extent else 0
     size, tiles = width * length, stacks * -(-extent // width)
     if size <= _SMALL_TILE or (size <= _LARGEST_TILE and tiles >= _ENOUGH_ITEMS):
         return width, 1
