@@ -20,7 +20,7 @@ from ops_core.kernels.pooling.rules import RuleName
 from ops_core.kernels.target import LANES
 
 # Past these, folding the two axes apart saves more than the moves through scratch cost.
-_MOST_DIRECT_TAPS, _MOST_DIRECT_READS, _MOST_LINE_READS = 256, 16, 9
+_MOST_DIRECT_TAPS, _MOST_DIRECT_READS, _MOST_LINE_READS = 256, 16, 2.2
 
 
 class Arithmetic(NamedTuple):

@@ -70,7 +70,9 @@ class MaxPool2D(Window2D):
 
 
 class MaxPoolWithArgmax(MaxPool2D):
-    index_dtype: Annotated[DTypeName, DArg(0)] = Field(INT64, description="int32 or int64.")
+    index_dtype: Annotated[DTypeName, DArg(0)] = Field(
+        "int64", validate_default=True, description="int32 or int64."
+    )
 
     @field_validator("index_dtype")
     @classmethod
