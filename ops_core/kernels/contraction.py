@@ -58,7 +58,7 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
     """The walks step through (a, b, out, bias) for batches, (a, out) for rows, (a, b) for depth."""
     multiply = tile_product(tile_rows, vectors)
     panel_width = vectors * LANES
-    tile_size = tile_rows * panel_width
+    tile_size, fetching_rows = tile_rows * panel_width, tile_rows * vectors
 
     def body(
         start: int,
@@ -105,7 +105,7 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                     _list_places(depth_walk, done, depth, 0, a_depths, b_depths)
                 for top in range(0, rows, tile_rows):
                     # Between them, the first tiles fetch the next chunk.
-                    ahead = blocking.ahead + min(top // tile_rows, vectors - 1) * LANES
+                    ahead = blocking.ahead + top // tile_rows * LANES if top < fetching_rows else 0
                     operands = (tile, 0, a, a_rows, top, a_depths, b, b_base, b_depths)
                     is_last = top + tile_rows >= rows
                     following = 0 if is_last else top + tile_rows
@@ -119,7 +119,7 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                     if width > whole_from:
                         multiply(*operands, depth, panel_width, ahead)
                     else:
-                        multiply(*operands, depth, width, ahead)
+                        multiply(*operands, depth, min(width, panel_width - 1), ahead)
                     live = min(tile_rows, rows - top)
                     for lane in range(0, width, LANES):
                         count, base = width - lane, out_base + lane
