@@ -1,27 +1,14 @@
-"""The `ndops` command. Each command imports what it needs, so that the others start quickly."""
+"""Commands that start or describe the server."""
 
 import inspect
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
 from pydantic import ByteSize, ValidationError
 
+from service.cli.exits import USAGE_ERROR, fail
 from service.settings import Settings
-
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-USAGE_ERROR = 2
-
-
-@app.callback()
-def ndops() -> None:
-    """ND4J's tensor ops, with their gradients, as an HTTP service."""
-
-
-def fail(message: str, code: int = 1) -> NoReturn:
-    typer.echo(f"ndops: {message}", err=True)
-    raise typer.Exit(code)
 
 
 def serve(**flags: Any) -> None:
@@ -70,17 +57,11 @@ def _option(setting: str) -> inspect.Parameter:
 
 
 serve.__signature__ = inspect.Signature([*map(_option, Settings.model_fields)])  # type: ignore[attr-defined]
-app.command()(serve)
 
 
-@app.command()
 def openapi(path: Annotated[Path, typer.Argument()] = Path("openapi/openapi.json")) -> None:
     """Write the OpenAPI document of this version's routes and ops."""
     from service.openapi import render
 
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(render())
-
-
-def main() -> None:
-    app(prog_name="ndops")

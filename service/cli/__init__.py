@@ -1,0 +1,20 @@
+"""The `ndops` command. Each command imports what it needs, so that the others start quickly."""
+
+import typer
+
+from service.cli import serve
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def ndops() -> None:
+    """ND4J's tensor ops, with their gradients, as an HTTP service."""
+
+
+app.command()(serve.serve)
+app.command()(serve.openapi)
+
+
+def main() -> None:
+    app(prog_name="ndops")
