@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+from pydantic.json_schema import GenerateJsonSchema
 
 from ops_core import dtypes
 from ops_core.declare.arguments import Slot
@@ -19,10 +20,15 @@ from ops_core.literals import to_json, to_list
 Json = dict[str, Any]
 
 
+class _Schemas(GenerateJsonSchema):
+    def encode_default(self, dft: Any) -> Any:
+        return NAMES[dft] if isinstance(dft, np.dtype) else super().encode_default(dft)
+
+
 @functools.cache
 def describe(op: Op) -> Json:
     op_type, op_num = op.legacy or ("CUSTOM", custom_op_num(op.name))
-    schema = _with_json_numbers(op.args_model.model_json_schema())
+    schema = _with_json_numbers(op.args_model.model_json_schema(schema_generator=_Schemas))
     schema.pop("description", None)
     return {
         "name": op.name,

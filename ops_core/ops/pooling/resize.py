@@ -83,6 +83,16 @@ def _overridden(args: Resize, **inputs: Tensor | None) -> Resize:
     return Resize.parse("resize", args.model_dump() | given, {}) if given else args
 
 
+def _check_whole_extents(x: Tensor, stretches: dict[int, Stretch]) -> None:
+    """ONNX's tests align with the unrounded extent, and ONNX Runtime with the rounded one."""
+    for axis, stretch in stretches.items():
+        if not math.isclose(x.shape[axis] * stretch.scale, stretch.output, rel_tol=1e-6):
+            raise InvalidCallError(
+                f"With align_corners, the scale {stretch.scale:g} is ambiguous, since it does not "
+                f"give a whole extent from {x.shape[axis]}; give sizes instead."
+            )
+
+
 def _changes(stretch: Stretch) -> bool:
     is_cropped = stretch.coordinates == "tf_crop_and_resize" and stretch[-2:] != (0, 1)
     return stretch.scale != 1 or is_cropped
@@ -107,6 +117,12 @@ def resize(
     """
     args = _overridden(args, roi=roi, scales=scales, sizes=sizes)
     stretches = _stretches(x, args)
+    if (
+        scales is not None
+        and args.scales
+        and args.coordinate_transformation_mode == "align_corners"
+    ):
+        _check_whole_extents(x, stretches)
     shape = [stretches[k].output if k in stretches else size for k, size in enumerate(x.shape)]
     if 0 in shape:
         return full(shape, 0, x.dtype)
