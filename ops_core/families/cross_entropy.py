@@ -4,7 +4,7 @@ from ops_core.dtypes import widened
 from ops_core.families.indexing import require_indices, take_along
 from ops_core.families.sequences import arange
 from ops_core.families.slices import derived_from, over_slices
-from ops_core.families.softmax import Powers, log_softmax, softmax
+from ops_core.families.softmax import LogPowers, log_softmax, softmax
 from ops_core.kernels.lanes.exponential import exp
 from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.kernels.slices.program import Slice
@@ -12,8 +12,8 @@ from ops_core.trace import Tensor, apply, differentiable
 from ops_core.trace.shapes import without
 
 
-def _normaliser(part: Slice, logit: Expr) -> Powers:
-    powers = Powers(part, logit)
+def _normaliser(part: Slice, logit: Expr) -> LogPowers:
+    powers = LogPowers(part, logit)
     part.report(powers.top)
     part.report(powers.log_share_of_top())
     return powers

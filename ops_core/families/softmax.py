@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from ops_core.families.slices import derived_from, over_slices
 from ops_core.kernels.lanes.basic import fma
-from ops_core.kernels.lanes.exponential import exp, log
+from ops_core.kernels.lanes.exponential import exp, log1p
 from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.kernels.slices.program import Slice
 from ops_core.trace import Tensor, differentiable
 
 # While the greatest element lies this near to the shift, no power that counts leaves float32.
 _FARTHEST_BELOW, _FARTHEST_ABOVE = -12.0, 44.0
+_NEARLY_ALL = 1.03125
 
 
 class Powers:
@@ -24,15 +25,27 @@ class Powers:
         gap = self.top - self.shift
         part.revise(self.shift, (gap < _FARTHEST_BELOW) | (gap > _FARTHEST_ABOVE), self.top)
 
-    def log_share_of_top(self) -> Expr:
-        """The logarithm of the greatest probability; 0 exactly if that is 1."""
-        logarithm: Expr = log(self.total / exp(self.top - self.shift))
-        return -logarithm
-
     def probability(self, part: Slice) -> Expr:
         each = part.keep(self.each)
         # The product with a rounded reciprocal may fall short of an exact 1.
         return select(each == part.hold(self.total), 1, each * part.hold(1 / self.total))
+
+
+class LogPowers(Powers):
+    """Where one element has nearly all the probability, a sum with it would lose the others."""
+
+    def __init__(self, part: Slice, x: Expr) -> None:
+        super().__init__(part, x)
+        is_shift = x == self.shift
+        self._rest = part.sum(select(is_shift, 0, self.each)) + (part.sum(is_shift) - 1)
+        self._odds = self.total / exp(self.top - self.shift)
+        part.revise(self.shift, (self._odds < _NEARLY_ALL) & (self.top != self.shift), self.top)
+
+    def log_share_of_top(self) -> Expr:
+        """The logarithm of the greatest probability; 0 exactly if that is 1."""
+        is_exact = (self.top == self.shift) & (self.total >= 1)
+        logarithm: Expr = log1p(select(is_exact, self._rest, self._odds - 1))
+        return -logarithm
 
 
 def _softmax(part: Slice, x: Expr) -> Expr:
@@ -47,7 +60,7 @@ def _softmax_gradient(part: Slice, x: Expr, grad: Expr) -> Expr:
 
 
 def _log_softmax(part: Slice, x: Expr) -> Expr:
-    powers = Powers(part, x)
+    powers = LogPowers(part, x)
     return (x - part.hold(powers.top)) + part.hold(powers.log_share_of_top())
 
 

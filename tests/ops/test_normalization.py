@@ -134,3 +134,10 @@ def test_refusals():
     assert_refused("gain has shape", "layer_norm", np.zeros((2, 3, 4)), np.zeros(4))
     assert_refused("mean has shape", "batchnorm", np.zeros((2, 3)), np.zeros(2), np.zeros(3))
     assert_refused("one of them", "lrn", [1, 2], depth=1, window=3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_log_probability_near_zero_keeps_its_digits(dtype):
+    logits = np.array([[3, -37, -47], [-45, -5, -55]], dtype)
+    expected = -(np.exp(-40.0) + np.exp(-50.0))
+    np.testing.assert_allclose(run("log_softmax", logits).diagonal(), expected, 1e-5)

@@ -1,5 +1,6 @@
 """Answer each pickled order on standard input with object code, or with why there is none."""
 
+import gc
 import os
 import pickle
 import signal
@@ -11,6 +12,7 @@ from ops_core.kernels.compiler.build import build
 
 def main() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly if the caller has gone
+    gc.set_threshold(100_000)  # Numba makes many objects, and collecting takes a tenth of its time
     os.nice(int(sys.argv[1]))
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not reach the replies
