@@ -127,7 +127,7 @@ def _decomposed(a: Tensor, job: str, u_width: int, v_width: int) -> list[Tensor]
     def run(source: Array, spent: Array, s: Array, u: Array, v_rows: Array) -> None:
         if not np.isfinite(source).all():
             raise InvalidCallError("A matrix that holds NaN or infinity has no singular values.")
-        status = np.empty(count, INT32)
+        status = np.zeros(count, INT32)
         # LAPACK decomposes the transpose, so its two bases change places.
         call_each(
             *("gesdd", a.dtype, count, work, job, columns, rows, filled(spent, source), columns),

@@ -274,7 +274,7 @@ def _small_cholesky(a: Tensor) -> Tensor:
     size, batch = a.shape[-1], a.shape[:-2]
 
     def run(source: Array, out: Array) -> None:
-        faults = np.empty(batch, INT32)
+        faults = np.zeros(batch, INT32)
         arguments = (stacked(source), _ROUNDING_ASYMMETRY, stacked(out), faults.reshape(-1))
         small_matrices.cholesky(*_in_lanes(faults.size, size, size), *arguments)
         _refuse_any(faults == small_matrices.ASYMMETRIC, _ASYMMETRIC)
@@ -293,7 +293,7 @@ def _large_cholesky(a: Tensor) -> Tensor:
     def run(source: Array, is_asymmetric: Array, out: Array) -> None:
         _refuse_any(is_asymmetric, _ASYMMETRIC)
         out = filled(out, source)
-        status = np.empty(len(out), INT32)
+        status = np.zeros(len(out), INT32)
         call_each("potrf", out.dtype, len(out), size**3, "U", size, out, size, status)
         _refuse_any(status.reshape(batch) != 0, "not positive definite")
 

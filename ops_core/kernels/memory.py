@@ -16,6 +16,8 @@ POOLED_BYTES = 64 * 1024
 _MOST_IDLE_BYTES = 1024 * 1024 * 1024
 # What idle blocks may add to the most memory that was ever in use at once.
 _SLACK_BYTES = 64 * 1024 * 1024
+# Set where kernels are only noted and so write nothing: later steps must not read stale memory.
+gives_zeros = False
 
 
 class _Lease(weakref.ref[Array]):
@@ -95,6 +97,8 @@ os.register_at_fork(
 
 def empty(shape: Shape, dtype: DType) -> Array:
     """As `np.empty`. From `POOLED_BYTES` up, the array starts on a page."""
+    if gives_zeros:
+        return np.zeros(shape, dtype)
     nbytes = math.prod(shape) * dtype.itemsize
     if nbytes < POOLED_BYTES:
         return np.empty(shape, dtype)

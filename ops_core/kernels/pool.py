@@ -64,6 +64,11 @@ def set_thread_count(count: int) -> None:
     _team = _team_of(count)
 
 
+def prepare() -> Code:
+    """Load the kernels that share loops, as the first large loop would."""
+    return _team.lead
+
+
 def share(code: Code, args: tuple[Any, ...], count: int, grain: int) -> int:
     """Run a kernel over `range(count)` in slices of `grain`, and give its status."""
     control = current.get()

@@ -28,6 +28,6 @@ def _block_ranges(start: int, stop: int, x: Array, least: Array, greatest: Array
 
 def magnitude_range(x: Array) -> tuple[float, float]:
     """The least magnitude other than 0 and the greatest, leaving out NaN."""
-    least, greatest = np.empty((2, -(-x.size // _BLOCK)), FLOAT64)
+    least, greatest = np.zeros((2, -(-x.size // _BLOCK)), FLOAT64)
     _block_ranges(len(least), min(x.size, _BLOCK), x.reshape(-1), least, greatest)
     return float(least.min()), float(greatest.max())

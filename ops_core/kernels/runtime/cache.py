@@ -44,14 +44,18 @@ def read(key: str) -> list[bytes] | None:
 
 
 def write(key: str, objects: list[bytes]) -> None:
-    payload = msgspec.msgpack.encode(objects)
     # A read-only or full disk costs only a compile at the next start.
     with contextlib.suppress(OSError):
-        directory().mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=directory()) as staging:
-            staged = Path(staging, key)
-            staged.write_bytes(_checksum(key, payload) + payload)
-            staged.replace(directory() / key)
+        write_to(directory(), key, objects)
+
+
+def write_to(folder: Path, key: str, objects: list[bytes]) -> None:
+    payload = msgspec.msgpack.encode(objects)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as staging:
+        staged = Path(staging, key)
+        staged.write_bytes(_checksum(key, payload) + payload)
+        staged.replace(folder / key)
 
 
 def _checksum(key: str, payload: bytes) -> bytes:

@@ -19,6 +19,8 @@ BAD_ARGUMENT = -100
 
 _library_numbers = itertools.count()
 _link_lock = threading.Lock()
+# While this is a dict, each kernel is only noted in it by its key: not compiled, linked or run.
+noted: dict[str, Order] | None = None
 
 
 class Code:
@@ -41,12 +43,23 @@ class Code:
         return IndexError(f"{self.name} raised; with NUMBA_BOUNDSCHECK=1, it left an array.")
 
 
+class _Idle(Code):
+    """Stands for a kernel that was only noted."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.address = name, 0
+        self.call = self.call_holding_gil = ctypes.PYFUNCTYPE(*_PROTOTYPE)(lambda *_: 0)
+
+
 def is_stored(order: Order) -> bool:
     return cache.read(_key(order)) is not None
 
 
 def load(order: Order, link: CompilerLink) -> Code:
     key = _key(order)
+    if noted is not None:
+        noted[key] = order
+        return _Idle(order.name)
     objects = cache.read(key)
     if objects is None:
         with current.get().waiting(), link.turn:
