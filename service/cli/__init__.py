@@ -2,7 +2,7 @@
 
 import typer
 
-from service.cli import serve
+from service.cli import serve, warm
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -14,6 +14,7 @@ def ndops() -> None:
 
 app.command()(serve.serve)
 app.command()(serve.openapi)
+app.command()(warm.warm)
 
 
 def main() -> None:

@@ -1,0 +1,83 @@
+"""The calls whose kernels are worth compiling ahead."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ops_core.declare.op import Op
+from ops_core.dtypes import FLOAT64, Shape
+from ops_core.samples import DrawnCall, example_calls, sample_calls
+
+_Shaped = tuple[list[Shape], dict[str, Any]]
+
+_MATRICES: list[_Shaped] = [
+    ([(rows, depth), (depth, columns)], {})
+    for rows in (1, 32, 512)
+    for depth in (3, 512)
+    for columns in (1, 10, 32, 48, 512)
+]
+_WINDOWS = [
+    {"kernel": 2, "stride": 2},
+    {"kernel": 3, "stride": 2, "padding": 1},
+    {"kernel": 3, "stride": 1, "padding": 1},
+]
+
+
+def _images(channels: int) -> list[tuple[Shape, dict[str, Any]]]:
+    return [
+        (shape, {"data_format": layout})
+        for side in (7, 56)
+        for shape, layout in [
+            ((2, channels, side, side), "NCHW"),
+            ((2, side, side, channels), "NHWC"),
+        ]
+    ]
+
+
+def _layers(*filters: Shape) -> list[_Shaped]:
+    return [
+        ([image, weights], {"same_mode": True, "stride": stride, **layout})
+        for weights in filters
+        for image, layout in _images(weights[2])
+        for stride in (1, 2)
+    ]
+
+
+_POOLS: list[_Shaped] = [
+    ([image], window | layout) for image, layout in _images(64) for window in _WINDOWS
+]
+# These ops choose their kernels by size, and their samples are too small to reach them all.
+_LARGE: dict[str, list[_Shaped]] = {
+    "matmul": _MATRICES,
+    "conv2d": _layers((7, 7, 3, 64), (3, 3, 64, 64), (1, 1, 64, 256), (3, 3, 16, 32)),
+    "depthwise_conv2d": _layers((3, 3, 64, 1)),
+    "maxpool2d": _POOLS,
+    "avgpool2d": _POOLS,
+    "transpose": [([(512, 512)], {}), ([(4096, 3)], {}), ([(3, 4096)], {})],
+}
+_GROWN_SIZE = 2**16
+_MOST_GROWTH = 64
+
+
+def calls_of(op: Op) -> Iterator[DrawnCall]:
+    """With float64 for every input whose dtype is free. The op may refuse some."""
+    declared = sample_calls(op) + example_calls(op)
+    yield from declared
+    yield from map(_grown, declared)
+    for shapes, args in _LARGE.get(op.name, ()):
+        yield DrawnCall([np.ones(shape) for shape in shapes], args)
+
+
+def _grown(call: DrawnCall) -> DrawnCall:
+    """With each extent above 1 multiplied alike, so that equal extents stay equal."""
+    free = [x for x in call.inputs if x is not None and x.dtype == FLOAT64 and x.size > 1]
+    room = [(_GROWN_SIZE / x.size) ** (1 / x.ndim) for x in free]
+    factor = max(1, int(min([_MOST_GROWTH, *room])))
+    inputs = [
+        x
+        if x is None or x.dtype != FLOAT64
+        else np.tile(x, [factor if extent > 1 else 1 for extent in x.shape])
+        for x in call.inputs
+    ]
+    return DrawnCall(inputs, call.args)

@@ -1,0 +1,49 @@
+"""`ndops warm`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from service.cli.exits import USAGE_ERROR, fail
+
+USUAL_DTYPES = ("float32", "float64", "int32", "int64")
+
+
+def warm(
+    ops: Annotated[list[str] | None, typer.Argument(help="By default, every op.")] = None,
+    dtype: Annotated[
+        list[str] | None,
+        typer.Option(help="Repeat it for several.", show_default=", ".join(USUAL_DTYPES)),
+    ] = None,
+    into: Annotated[
+        Path | None,
+        typer.Option(
+            help="The folder to fill. Kernels that the cache holds are copied.",
+            show_default="the cache, NDOPS_CACHE_DIR",
+        ),
+    ] = None,
+) -> None:
+    """Compile kernels ahead of their first use, for this processor or the level in NDOPS_CPU."""
+    from ops_core.catalogue import all_ops, find
+    from ops_core.dtypes import by_name
+    from ops_core.errors import NdopsError
+    from ops_core.kernels.runtime import cache
+    from ops_core.kernels.target import CPU
+    from ops_core.warming.compiling import store
+    from ops_core.warming.rehearsal import rehearse
+
+    folder = into or cache.directory()
+    try:
+        chosen = [find(name) for name in ops] if ops else all_ops()
+        dtypes = [by_name(name) for name in dtype or USUAL_DTYPES]
+    except NdopsError as error:
+        fail(error.detail, USAGE_ERROR)
+    with typer.progressbar(rehearse(chosen, dtypes), len(chosen), label="Tracing ops") as traced:
+        orders = {key: order for noted in traced for key, order in noted.items()}
+    with typer.progressbar(store(orders, folder), len(orders), label="Compiling") as stored:
+        try:
+            compiled = sum(stored)
+        except OSError as error:
+            fail(f"cannot keep kernels in {folder}: {error}")
+    typer.echo(f"{len(orders)} kernels for {CPU} are in {folder}; {compiled} were compiled.")
