@@ -4,7 +4,6 @@ import argparse
 import functools
 import math
 
-import httpx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -140,14 +139,14 @@ def jax_training_step(state, images, labels):
     return step
 
 
-def training_contenders(http, random, warm_seconds):
+def training_contenders(client, random, warm_seconds):
     state = train_digits.initial_state(random)
     batch = (
         random.random((train_digits.BATCH, 8, 8, 1), np.float32),
         random.integers(0, 10, train_digits.BATCH),
     )
     contenders = {
-        "ndops": functools.partial(train_digits.Trainer(http, state).step, *batch),
+        "ndops": functools.partial(train_digits.Trainer(client, state).step, *batch),
         "torch": torch_training_step(state, *batch),
         "jax": jax_training_step(state, *batch),
     }
@@ -183,11 +182,8 @@ def main():
             for label, chain in CHAINS.items():
                 contenders = chain_contenders(client, *chain, arrays, options.warm_seconds)
                 report(f"{megabytes:g} MB {matrix} {label}", contenders)
-        with httpx.Client(base_url=server.url, timeout=300, trust_env=False) as http:
-            report(
-                "training step, stored durably",
-                training_contenders(http, random, options.warm_seconds),
-            )
+        contenders = training_contenders(client, random, options.warm_seconds)
+        report("training step, stored durably", contenders)
 
 
 if __name__ == "__main__":

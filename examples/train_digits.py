@@ -9,11 +9,11 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-import httpx
-import msgpack
 import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
+
+import ndops
 
 WEIGHTS = {
     "kernel1": (3, 3, 1, 16),
@@ -83,38 +83,23 @@ def initial_state(random: np.random.Generator) -> dict[str, np.ndarray]:
     return state
 
 
-def tensor(array: np.ndarray) -> Json:
-    return {"dtype": array.dtype.name, "shape": array.shape, "data": array.tobytes()}
-
-
 class Trainer:
-    def __init__(self, http: httpx.Client, state: dict[str, np.ndarray]) -> None:
-        self._http, self._steps = http, 0
+    def __init__(self, client: ndops.Client, state: dict[str, np.ndarray]) -> None:
+        self._client, self._steps = client, 0
         self._stored = {name: {"ref": f"digits/{name}"} for name in STATE}
-        self._send("PUT", "/graphs/digits", graph())
+        client.put_graph("digits", graph())
         for name, array in state.items():
-            self._send("PUT", f"/tensors/digits/{name}", tensor(array))
+            client.put_tensor(f"digits/{name}", array)
 
     def step(self, images: np.ndarray, labels: np.ndarray) -> float:
         store = {f"next.{name}": f"digits/{name}" for name in STATE}
-        batch = {"images": tensor(images), "labels": tensor(labels), "rate": rate_at(self._steps)}
+        inputs = self._stored | {"images": images, "labels": labels, "rate": rate_at(self._steps)}
         self._steps += 1
-        body = {"inputs": self._stored | batch, "outputs": ["loss", *store], "store": store}
-        loss = self._send("POST", "/graphs/digits", body)["outputs"][0]
-        return float(np.frombuffer(loss["data"], np.float32)[0])
+        result = self._client.run_graph("digits", inputs, outputs=["loss", *store], store=store)
+        return float(result.outputs["loss"])
 
     def classify(self, images: np.ndarray) -> np.ndarray:
-        body = {"inputs": self._stored | {"images": tensor(images)}}
-        return np.frombuffer(
-            self._send("POST", "/graphs/digits", body)["outputs"][0]["data"], np.int64
-        )
-
-    def _send(self, method: str, path: str, body: Json) -> Any:
-        headers = {"content-type": "application/msgpack"}
-        reply = self._http.request(method, path, content=msgpack.packb(body), headers=headers)
-        if reply.is_error:
-            sys.exit(reply.json()["detail"])
-        return msgpack.unpackb(reply.content)
+        return self._client.run_graph("digits", self._stored | {"images": images}).outputs["digits"]
 
 
 def main(url: str = "http://localhost:8000") -> float:
@@ -123,10 +108,8 @@ def main(url: str = "http://localhost:8000") -> float:
     images, test_images, labels, test_labels = train_test_split(
         pixels, digits.target, random_state=0
     )
-    token = os.environ.get("NDOPS_TOKEN")
-    headers = {"authorization": f"Bearer {token}"} if token else {}
-    with httpx.Client(base_url=url, headers=headers, timeout=300, trust_env=False) as http:
-        trainer = Trainer(http, initial_state(random))
+    with ndops.Client(url, os.environ.get("NDOPS_TOKEN")) as client:
+        trainer = Trainer(client, initial_state(random))
         for epoch in range(EPOCHS):
             batches = random.permutation(len(images))[: len(images) // BATCH * BATCH].reshape(
                 -1, BATCH

@@ -1,19 +1,62 @@
-"""The client of an ndops server, and the wire format that both speak."""
+"""The clients of an ndops server, graphs as expressions, and the wire format."""
 
+import importlib
 from typing import TYPE_CHECKING
 
-from ndops.errors import StatusError
+from ndops.errors import (
+    DeadlineError,
+    OverloadedError,
+    StatusError,
+    StoreFullError,
+    UnauthorizedError,
+    UnreachableError,
+)
+from ndops.expressions import (
+    Expression,
+    constant,
+    evaluate,
+    grad,
+    graph,
+    op,
+    op_outputs,
+    placeholder,
+)
+from ops_core.dtypes import Spec
+from ops_core.errors import InvalidCallError, LimitError, NdopsError, UnknownNameError
 
 if TYPE_CHECKING:
+    from ndops.async_client import AsyncClient
     from ndops.client import Client
 
-__all__ = ["Client", "StatusError"]
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "DeadlineError",
+    "Expression",
+    "InvalidCallError",
+    "LimitError",
+    "NdopsError",
+    "OverloadedError",
+    "Spec",
+    "StatusError",
+    "StoreFullError",
+    "UnauthorizedError",
+    "UnknownNameError",
+    "UnreachableError",
+    "constant",
+    "evaluate",
+    "grad",
+    "graph",
+    "op",
+    "op_outputs",
+    "placeholder",
+]
+
+_CLIENT_MODULES = {"Client": "ndops.client", "AsyncClient": "ndops.async_client"}
 
 
 def __getattr__(name: str) -> object:
-    # The server imports the wire format from here, and should not pay for loading httpx.
-    if name in __all__:
-        from ndops import client
-
-        return getattr(client, name)
-    raise AttributeError(f"module 'ndops' has no attribute {name!r}")
+    # The server needs neither client, and a blocking caller does not need asyncio.
+    if name not in _CLIENT_MODULES:
+        raise AttributeError(f"module 'ndops' has no attribute {name!r}")
+    return getattr(importlib.import_module(_CLIENT_MODULES[name]), name)

@@ -1,57 +1,66 @@
-"""A blocking client."""
+"""The blocking client."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
-from urllib.parse import quote
+import functools
+import itertools
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any, Self, TypeVar
 
-import httpx
-import numpy as np
+from ndops import batches
+from ndops.formats import Buffer
+from ndops.functions import OpFunction, Ops
+from ndops.request import Request, unreachable
+from ndops.routes import Routes
+from ndops.transport.blocking import BlockingConnection
+from ndops.transport.reply import Reply
+from ops_core.dtypes import Array
 
-from ndops import wire
-from ndops.errors import StatusError
-from ndops.formats import MSGPACK
-from ops_core.dtypes import NAMES, Array
-from ops_core.errors import InvalidCallError
+T = TypeVar("T")
 
 
-class Client:
-    def __init__(self, url: str, token: str | None = None) -> None:
-        headers = {"content-type": MSGPACK.media_type}
-        if token:
-            headers["authorization"] = f"Bearer {token}"
-        # The server has the deadline; only connecting is timed here.
-        timeout = httpx.Timeout(None, connect=10)
-        self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout)
+class Client(Routes[BlockingConnection]):
+    """Calls an ndops server. Threads may share one."""
 
-    def execute(
+    @functools.cached_property
+    def ops(self) -> Ops:
+        """The server's ops as functions: `client.ops.relu6(x, cutoff=0)`."""
+        return Ops(self._function, lambda: [op["name"] for op in self.list_ops()])
+
+    def map(
         self,
         name: str,
-        inputs: Sequence[Any] | Mapping[str, Any],
+        items: Iterable[Any],
         *,
-        args: Mapping[str, Any] | None = None,
-        i_args: Sequence[int] = (),
-        t_args: Sequence[float] = (),
-        b_args: Sequence[bool] = (),
-        d_args: Sequence[int | str] = (),
-    ) -> list[Array]:
-        """Run one op on the server, as `ops_core.execute` does in process."""
-        request = {
-            "inputs": _tensors(inputs),
-            "args": _plain(args),
-            "iArgs": _plain(i_args),
-            "tArgs": _plain(t_args),
-            "bArgs": _plain(b_args),
-            "dArgs": _plain(d_args),
-        }
-        body = b"".join(MSGPACK.encode(request))
-        response = self._http.post(f"/ops/{quote(name, safe='')}", content=body)
-        if response.status_code != httpx.codes.OK:
-            raise _error(response)
-        outputs = MSGPACK.decode(response.content)["outputs"]
-        return [wire.read_tensor(output).copy() for output in outputs]
+        connections: int = 4,
+        progress: bool | None = None,
+        **arguments: Any,
+    ) -> list[list[Array]]:
+        """`execute` for each item's inputs, several at a time. Results keep the items' order."""
+        from concurrent.futures import Future, ThreadPoolExecutor
+
+        results: list[list[Array]] = []
+        pending: deque[Future[list[Array]]] = deque()
+        threads = ThreadPoolExecutor(connections)
+
+        def collect(leaving: int) -> None:
+            while len(pending) > leaving:
+                results.append(pending.popleft().result())
+                bar.update()
+
+        with batches.progress_bar(name, items, progress) as bar:
+            try:
+                for item in items:
+                    inputs = batches.inputs_of(item)
+                    pending.append(threads.submit(self.execute, name, inputs, **arguments))
+                    collect(2 * connections)
+                collect(0)
+            finally:
+                threads.shutdown(wait=False, cancel_futures=True)
+        return results
 
     def close(self) -> None:
-        self._http.close()
+        self._pool.close()
 
     def __enter__(self) -> Self:
         return self
@@ -59,40 +68,39 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _function(self, name: str) -> Callable[..., Any]:
+        op = OpFunction(self.describe(name))
 
-def _tensors(inputs: Sequence[Any] | Mapping[str, Any]) -> object:
-    if isinstance(inputs, Mapping):
-        return {name: _tensor(value) for name, value in inputs.items()}
-    if not isinstance(inputs, Sequence):
-        raise InvalidCallError("The inputs must be a list or a map of tensors, even for one input.")
-    return [_tensor(value) for value in inputs]
+        def function(*positional: Any, **named: Any) -> Any:
+            inputs, args = op.call(positional, named)
+            return op.result(self.execute(name, inputs, args=args))
 
+        op.document(function)
+        return function
 
-def _tensor(value: Any) -> object:
-    if not isinstance(value, np.ndarray | np.generic):
-        return _plain(value)
-    native = value.dtype.newbyteorder("=")
-    if native not in NAMES:
-        raise InvalidCallError(f"An input has the dtype {value.dtype}, which ndops does not have.")
-    return wire.write_tensor(np.asarray(value, native))
+    def _perform(self, request: Request[T]) -> T:
+        message = self._endpoint.message(request.method, request.path, *request.content())
+        for attempt in itertools.count():
+            reply = self._exchange(request, message)
+            pause = request.pause_before_repeat(reply, attempt, self._retries)
+            if pause is None:
+                break
+            time.sleep(pause)
+        return request.result(reply)
 
-
-def _plain(value: Any) -> object:
-    """`value` with NumPy's scalars, arrays and dtypes replaced by Python's own values."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, np.dtype | type):
-        return np.dtype(value).name
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
-        return [_plain(item) for item in value]
-    return value
-
-
-def _error(response: httpx.Response) -> StatusError:
-    if response.headers.get("content-type") != "application/problem+json":
-        return StatusError(response.status_code, f"The reply was HTTP {response.status_code}.")
-    problem = response.json()
-    errors = [(tuple(error["loc"]), error["msg"]) for error in problem["errors"]]
-    return StatusError(response.status_code, problem["detail"], errors)
+    def _exchange(self, request: Request[T], message: list[Buffer]) -> Reply:
+        idle = self._pool.take(must_be_alive=request.stores)
+        while True:
+            try:
+                connection = idle or BlockingConnection(self._endpoint)
+            except OSError as error:
+                raise unreachable(error, self._endpoint.url) from None
+            reply = None
+            try:
+                reply = connection.exchange(message)
+                return reply
+            except OSError as error:
+                request.check_repeatable(error, self._endpoint.url, was_idle=idle is not None)
+                idle = None
+            finally:
+                self._pool.release(connection, reply is not None and reply.keep_alive)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ops_core.errors import Location, NdopsError
+from ops_core.errors import InvalidCallError, LimitError, Location, NdopsError, UnknownNameError
 
 
 class DecodeError(NdopsError, ValueError):
@@ -17,3 +17,50 @@ class StatusError(NdopsError):
     ) -> None:
         super().__init__(detail, errors=errors)
         self.status = status
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.status, self.detail, self.errors)
+
+
+class UnauthorizedError(StatusError):
+    """The token is missing or wrong."""
+
+
+class OverloadedError(StatusError):
+    """The server is full or shutting down."""
+
+
+class DeadlineError(StatusError):
+    """The work took longer than the timeout."""
+
+
+class StoreFullError(StatusError):
+    """The server has no room for the tensor or graph."""
+
+
+class UnreachableError(NdopsError, ConnectionError):
+    """No whole reply came from the server."""
+
+
+# These are also what the same call raises in process, so one `except` serves both.
+class RemoteInvalidCallError(StatusError, InvalidCallError):
+    pass
+
+
+class RemoteUnknownNameError(StatusError, UnknownNameError):
+    pass
+
+
+class RemoteLimitError(StatusError, LimitError):
+    pass
+
+
+BY_STATUS: dict[int, type[StatusError]] = {
+    401: UnauthorizedError,
+    404: RemoteUnknownNameError,
+    413: RemoteLimitError,
+    422: RemoteInvalidCallError,
+    503: OverloadedError,
+    504: DeadlineError,
+    507: StoreFullError,
+}

@@ -1,0 +1,90 @@
+"""A caller's values on their way into a document, and tensors on their way out of one."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ndops import wire
+from ndops.formats import Buffer
+from ops_core.dtypes import BFLOAT16, NAMES, Array, Spec, native_dtype
+from ops_core.errors import InvalidCallError
+
+_SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
+
+
+def as_array(value: Any) -> Array:
+    """A NumPy array or scalar, or another library's tensor, in this machine's byte order."""
+    if isinstance(value, np.ma.MaskedArray):
+        raise InvalidCallError("A masked array would lose its mask; pass its filled() values.")
+    if not isinstance(value, np.ndarray | np.generic):
+        value = _from_another_library(value)
+    return np.asarray(value, native_dtype(value.dtype))
+
+
+def _from_another_library(value: Any) -> Array:
+    is_torch = hasattr(value, "detach")
+    if is_torch:
+        value = value.detach()
+    try:
+        if str(getattr(value, "dtype", "")).endswith("bfloat16"):  # NumPy's DLPack lacks it.
+            return np.asarray(value.float() if is_torch else value).astype(BFLOAT16)
+        return np.from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(value)
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise InvalidCallError(f"A tensor must be dense and on the CPU ({error}).") from None
+
+
+def is_tensor(value: object) -> bool:
+    return hasattr(value, "__dlpack__") or hasattr(value, "__array__")
+
+
+def tensor(value: Any) -> Any:
+    """Numbers, lists and maps such as `{"ref": name}` go as they are."""
+    if type(value) is np.ndarray and value.dtype in NAMES:
+        return wire.write_tensor(value)
+    if isinstance(value, np.dtype | type):
+        return {"dtype": plain(value)}
+    if isinstance(value, Spec):
+        return plain(value._asdict())
+    if is_tensor(value):
+        return wire.write_tensor(as_array(value))
+    if isinstance(value, list | tuple) and value and getattr(value[0], "ndim", 0):
+        return [tensor(item) for item in value]
+    return plain(value)
+
+
+def tensors(values: Any, what: str = "inputs") -> Any:
+    if type(values) is list or (isinstance(values, Sequence) and not isinstance(values, str)):
+        return [tensor(value) for value in values]
+    if isinstance(values, Mapping):
+        return {name: tensor(value) for name, value in values.items()}
+    raise InvalidCallError(f"The {what} must be a list or a map of tensors, even for one tensor.")
+
+
+def plain(value: Any) -> Any:
+    """`value` with NumPy's scalars, arrays and dtypes replaced by Python's own values."""
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(item) for item in value]
+    if isinstance(value, np.dtype | type):
+        return np.dtype(value).name
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise InvalidCallError(
+        f"A value of type {type(value).__name__} cannot be sent; use arrays, numbers, text, lists "
+        "and maps."
+    )
+
+
+def result(value: Any, body: Buffer) -> Any:
+    """A reply's tensor as an aligned, writable array. Null and references stay as they are."""
+    if value is None or "ref" in value:
+        return value
+    array = wire.read_tensor(value)
+    flags = array.flags
+    if not flags.writeable:
+        return array.copy()
+    return array if flags.aligned else wire.align_in_place(array, np.frombuffer(body, np.uint8))
