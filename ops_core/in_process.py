@@ -1,7 +1,7 @@
 """`execute` and `grad`: ops as plain functions of arrays."""
 
 import pickle
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,14 @@ from ops_core.calls import Inputs, Named, bind
 from ops_core.catalogue import find
 from ops_core.dtypes import Array
 from ops_core.trace.invocation import plain
-from ops_core.trace.plan import Plan
+from ops_core.trace.plan import Plan, Shortcut
 
 _NONE = ()
 _MOST_SHORTCUTS = 512
 _LONGEST_SPELLING = 512
 
 # Calls that have run before, by their very spelling: binding one again would cost more than its work.
-_shortcuts: dict[Hashable, Callable[[list[Array]], list[Array]]] = {}
+_shortcuts: dict[Hashable, Shortcut] = {}
 
 
 def _key(name: str, inputs: list[Any], spelling: object) -> Hashable:

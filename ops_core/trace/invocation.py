@@ -71,8 +71,7 @@ class Invocation:
         )
         if out is not None:
             return _run_into(plan, control, inputs, out)
-        donated = {k for k, array in enumerate(inputs) if array.flags.writeable} if donate else ()
-        return plan.run(control, inputs, donated)
+        return plan.run(control, inputs, donate)
 
     def _trace(self, inputs: list[Array]) -> Plan:
         with Trace([plain(array) for array in inputs], self.keeps_ops_apart) as trace:

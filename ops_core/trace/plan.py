@@ -1,6 +1,6 @@
 """`Plan`: a trace ready to run, as steps over numbered slots."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,6 +11,10 @@ from ops_core.dtypes import Array, DType, Shape
 from ops_core.kernels.kernel import Variant
 from ops_core.kernels.memory import POOLED_BYTES, empty
 from ops_core.trace.lowering import Runner
+
+Shortcut = Callable[[Sequence[Any]], list[Array]]
+# Work and bytes below which a call is not worth accounting for.
+_TINY = 16384
 
 
 class Allocation(NamedTuple):
@@ -49,12 +53,13 @@ class Plan:
     successor: "Plan | None" = None  # the same, once they are
     depends_on_values: bool = False
     has_run: bool = field(default=False, init=False)
+    _tiny: Shortcut | None = field(default=None, init=False)
     was_used: bool = field(default=False, init=False)
 
     def is_compiled(self) -> bool:
         return all(kernel.is_compiled(signature) for kernel, signature in self.kernels)
 
-    def shortcut(self) -> Callable[[list[Array]], list[Array]] | None:
+    def shortcut(self) -> Shortcut | None:
         """`run` without a caller's control, if the plan is one step straight from the inputs."""
         if len(self.steps) != 1 or len(self.outlets) != 1 or self.depends_on_values:
             return None
@@ -67,7 +72,7 @@ class Plan:
         count = len(operands)
         is_in_order = operands == tuple(range(count))
 
-        def run_directly(inputs: list[Array]) -> list[Array]:
+        def run_directly(inputs: Sequence[Any]) -> list[Array]:
             result = allocate(shape, dtype)
             run(tuple(inputs[:count] if is_in_order else [inputs[k] for k in operands]), (result,))
             return [result]
@@ -78,13 +83,18 @@ class Plan:
         self,
         control: Control,
         inputs: Sequence[Array | None],
-        donated: Collection[int] = (),
+        donate: bool = False,
         targets: Sequence[tuple[int, Array]] = (),
     ) -> list[Any]:
-        """`donated` lists the inputs that may be overwritten; `targets` pairs slots with arrays."""
+        """With `donate`, writable inputs may be overwritten; `targets` pairs slots with arrays."""
         control.limits.check(self.output_bytes, self.working_bytes, self.work)
+        if self._tiny and not targets:
+            return self._tiny(inputs)
         control.admit(self.work)
         control.reserve(self.working_bytes)
+        donated = donate and {
+            k for k, x in enumerate(inputs) if x is not None and x.flags.writeable
+        }
         slots = self.slots.copy()
         slots[: len(inputs)] = inputs
         for slot, target in targets:
@@ -104,5 +114,7 @@ class Plan:
                 for slot in released:
                     slots[slot] = None
                 control.check()
+        if not self.has_run and self.work < _TINY and self.working_bytes < _TINY:
+            self._tiny = self.shortcut()
         self.has_run = True
         return [outlet and slots[outlet.slot].reshape(outlet.shape) for outlet in self.outlets]
