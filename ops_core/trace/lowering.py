@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Callable
+from itertools import compress
 from typing import NamedTuple
+
+import numpy as np
 
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import Variant, launch
@@ -17,6 +20,8 @@ from ops_core.trace.reduction_lowering import lower_reduction
 
 # Takes the arrays of the operands' buffers, and those of the results.
 Runner = Callable[[tuple[Array, ...], tuple[Array, ...]], object]
+
+_SHORT_ROW, _ROWS_AS_ONE = 100, 32
 
 
 class Lowered(NamedTuple):
@@ -56,10 +61,39 @@ def _are_fresh_and_aligned(results: tuple[Array, ...], operands: tuple[Array, ..
     return all(y.ctypes.data % 64 == 0 and y.ctypes.data not in read for y in results)
 
 
+def _rows_to_repeat(axes: list[list[int]], offsets: list[int]) -> dict[int, Array]:
+    """Short rows leave lanes idle. Where only broadcast rows keep them apart, those are repeated.
+
+    Gives, for each such operand, the indices of `_ROWS_AS_ONE` copies of its row.
+    """
+    if len(axes) != 2:
+        return {}
+    (rows, *outer), (length, *inner) = axes
+    is_apart = [outer[k] != step * length for k, step in enumerate(inner)]
+    if length >= _SHORT_ROW or rows < 16 * _ROWS_AS_ONE or any(compress(outer, is_apart)):
+        return {}
+    columns = np.arange(length * _ROWS_AS_ONE) % length
+    return {k: offsets[k] + step * columns for k, step in enumerate(inner) if is_apart[k]}
+
+
+def _in_longer_rows(axes: list[list[int]]) -> list[list[int]]:
+    """The last row may be cut short: the loop ends with its results."""
+    (rows, *outer), (length, *inner) = axes
+    steps = [step if outer[k] == step * length else 1 for k, step in enumerate(inner)]
+    return [
+        [-(-rows // _ROWS_AS_ONE), *(step * _ROWS_AS_ONE for step in outer)],
+        [length * _ROWS_AS_ONE, *steps],
+    ]
+
+
 def _lower_loop(node: Loop) -> Lowered:
     size, uniforms = math.prod(node.shape), node.uniforms
     axes = coalesced(node.shape, [operand.strides for operand in node.operands])
-    walk = walk_of(axes, [operand.offset for operand in node.operands])
+    offsets = [operand.offset for operand in node.operands]
+    repeated = _rows_to_repeat(axes, offsets)
+    if repeated:
+        axes = _in_longer_rows(axes)
+    walk = walk_of(axes, [0 if k in repeated else offset for k, offset in enumerate(offsets)])
     kernel = map_loop(node.formula, len(node.operands))
     signature = (
         *signature_of((walk, uniforms)),
@@ -75,6 +109,10 @@ def _lower_loop(node: Loop) -> Lowered:
     def run(operands: tuple[Array, ...], results: tuple[Array, ...]) -> None:
         nonlocal code
         code = code or kernel.code(signature)
+        if repeated:
+            operands = tuple(
+                [x.take(repeated[k]) if k in repeated else x for k, x in enumerate(operands)]
+            )
         streams = can_stream and _are_fresh_and_aligned(results, operands)
         launch(code, count, cost, (walk, uniforms, operands, results, streams))
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -51,6 +52,12 @@ def test_fusion_sees_through_views():
 
 def test_a_broadcast_value_is_computed_once():
     assert_fuses(2, lambda x, b: [x + b * b], normal(6, 8), normal(8))
+
+
+@pytest.mark.parametrize("length", [3, 12, 99])
+def test_short_rows_under_a_broadcast_keep_their_columns(length):
+    arrays = [normal(1001, length), normal(2 * length + 1), normal(1)]
+    assert_fuses(1, lambda x, b, c: [x * c + b[:0:-2]], *arrays)
 
 
 def test_a_long_chain_is_cut_into_loops_of_bounded_size():
