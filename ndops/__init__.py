@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from ndops.async_client import AsyncClient
     from ndops.client import Client
 
+__version__ = "0.1.0"
 __all__ = [
     "AsyncClient",
     "Client",

@@ -43,13 +43,13 @@ class BodyReader:
         self._deadline: float | None = None
         self._bytes_in_period = 0
 
-    async def read(self, length: int | None) -> Buffer:
+    async def read(self, length: int | None, data_start: int | None = None) -> Buffer:
         if length is None or length <= SMALL_BYTES:
             return await self._read_growing()
         self._check_length(length)
         self._ticket.reserve(length, _BUDGET_SHARE)
         first = await self._next_chunk()
-        body = _buffer_for(first, length)
+        body = _buffer_for(first, length, data_start)
         filled = _copy(first, body, 0)
         if self._cycle is not None and self._more:
             await self._fill_directly(self._cycle, body[filled:])
@@ -109,10 +109,12 @@ class BodyReader:
         )
 
 
-def _buffer_for(first_chunk: bytes, length: int) -> memoryview:
+def _buffer_for(first_chunk: bytes, length: int, data_start: int | None) -> memoryview:
     """Placed so that the first large tensor, if `first_chunk` shows one, starts on a cache line."""
-    found = first_chunk.find(_BINARY_DATA, 0, 1024)
-    shift = -(found + len(_BINARY_DATA) + 4) % _ALIGNMENT if found >= 0 else 0
+    if data_start is None:
+        found = first_chunk.find(_BINARY_DATA, 0, 1024)
+        data_start = found + len(_BINARY_DATA) + 4 if found >= 0 else 0
+    shift = -data_start % _ALIGNMENT
     return memory.empty((length + _ALIGNMENT,), UINT8)[shift : shift + length].data
 
 

@@ -102,8 +102,11 @@ class Exchange:
         self._job: asyncio.Future[Any] | None = None
         self._watcher: asyncio.Task[None] | None = None
 
-    async def read_body(self) -> Buffer:
-        """The raw body. Read it before any other step, since those listen for a disconnect."""
+    async def read_body(self, data_start: int | None = None) -> Buffer:
+        """The raw body. Read it before any other step, since those listen for a disconnect.
+
+        `data_start` is the offset of its first tensor, where that is known.
+        """
         cycle, settings = self.cycle, self.service.settings
         if b"x-request-timeout" in self.headers:
             self._seconds_allowed()
@@ -114,7 +117,7 @@ class Exchange:
         else:
             length = self.headers.get(b"content-length", b"")
             reader = bodies.BodyReader(self._receive, cycle, self.ticket, settings)
-            self.body = await reader.read(int(length) if length.isdigit() else None)
+            self.body = await reader.read(int(length) if length.isdigit() else None, data_start)
         return self.body
 
     async def read(self, parse: Callable[[Any], Result]) -> Result:
@@ -189,9 +192,11 @@ class Exchange:
             "(NDOPS_TIMEOUT, or the X-Request-Timeout header).",
         )
 
-    async def reply(self, document: object, arrays: Iterable[Array | None] = ()) -> Reply:
-        """Encode `document`, which holds `arrays`, in the format that the caller wants."""
-        form = _reply_format(self.headers.get(b"accept"), self.headers.get(b"content-type"))
+    async def reply(
+        self, document: object, arrays: Iterable[Array | None] = (), form: Format | None = None
+    ) -> Reply:
+        """Encode `document`, which holds `arrays`, by default in the format the caller wants."""
+        form = form or _reply_format(self.headers.get(b"accept"), self.headers.get(b"content-type"))
         if form is JSON:
             values = sum([array.size for array in arrays if array is not None])
             if values > _INLINE_VALUES:

@@ -1,7 +1,7 @@
 """How a route is declared and found."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -46,7 +46,14 @@ class Router:
                 if route.method == method or (route.method, method) == ("GET", "HEAD"):
                     return route, match.groupdict()
                 others.append(route)
-        return (_wrong_method(others) if others else NOT_FOUND), {}
+        return (_wrong_method(others) if others else self._missing(path)), {}
+
+    def _missing(self, path: str) -> Route:
+        """A route with an error format of its own lends it to the paths under it."""
+        for _, route in self._patterns:
+            if route.on_error is not NOT_FOUND.on_error and path.startswith(f"{route.path}/"):
+                return replace(NOT_FOUND, on_error=route.on_error)
+        return NOT_FOUND
 
 
 def _wrong_method(routes: list[Route]) -> Route:

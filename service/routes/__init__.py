@@ -1,5 +1,5 @@
 """Every route, one topic a file."""
 
-from service.routes import graphs, operations, ops, tensors
+from service.routes import graphs, inference, operations, ops, tensors
 
-ROUTES = (*ops.ROUTES, *graphs.ROUTES, *tensors.ROUTES, *operations.ROUTES)
+ROUTES = (*ops.ROUTES, *graphs.ROUTES, *tensors.ROUTES, *inference.ROUTES, *operations.ROUTES)

@@ -59,10 +59,16 @@ class Shelf(Generic[Item]):
         self._path = functools.lru_cache(maxsize=1024)(self._path_of)
 
     def get(self, name: str) -> Item:
+        item = self.find(name)
+        if item is None:
+            raise self._unknown(name)
+        return item
+
+    def find(self, name: str) -> Item | None:
         try:
             return self._load(self._path(name), name)
         except (FileNotFoundError, NotADirectoryError):
-            raise self._unknown(name) from None
+            return None
 
     def put(self, items: Mapping[str, Contents]) -> None:
         files = {}
