@@ -58,7 +58,7 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
     """The walks step through (a, b, out, bias) for batches, (a, out) for rows, (a, b) for depth."""
     multiply = tile_product(tile_rows, vectors)
     panel_width = vectors * LANES
-    tile_size, fetching_rows = tile_rows * panel_width, tile_rows * vectors
+    tile_size = tile_rows * panel_width
 
     def body(
         start: int,
@@ -103,9 +103,10 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                 if done != listed_depth:
                     listed_depth = done
                     _list_places(depth_walk, done, depth, 0, a_depths, b_depths)
+                # Between them, the first tiles fetch the next chunk of a packed b.
+                next_chunk = b_base + get(b_depths, 0) + blocking.ahead
                 for top in range(0, rows, tile_rows):
-                    # Between them, the first tiles fetch the next chunk.
-                    ahead = blocking.ahead + top // tile_rows * LANES if top < fetching_rows else 0
+                    ahead = next_chunk + min(top // tile_rows, vectors - 1) * depth * LANES
                     operands = (tile, 0, a, a_rows, top, a_depths, b, b_base, b_depths)
                     is_last = top + tile_rows >= rows
                     following = 0 if is_last else top + tile_rows
@@ -119,7 +120,7 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                     if width > whole_from:
                         multiply(*operands, depth, panel_width, ahead)
                     else:
-                        multiply(*operands, depth, min(width, panel_width - 1), ahead)
+                        multiply(*operands, depth, width, ahead)
                     live = min(tile_rows, rows - top)
                     for lane in range(0, width, LANES):
                         count, base = width - lane, out_base + lane

@@ -8,7 +8,6 @@ from ops_core.kernels.lanes.basic import fma
 from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
-    Scalar,
     Vector,
     device,
     get,
@@ -64,19 +63,13 @@ def prefetch_result(out: Array, at: int, finish: Finish) -> None:
         prefetch(finish.residual, at)
 
 
-@device
-def _add_product(sums: Array, at: int, value: Scalar, factors: Vector) -> None:
-    store(sums, at, fma(value, factors, load(sums, at)))
-
-
 def tile_product(rows: int, vectors: int) -> Callable[..., None]:
     """A helper that sets `tile[i, j]` to the sum over k of `a[i + k] * b[k + j]`.
 
     Rows and depths are places that tables give; j counts on from there. The loops of constant
     length are unrolled, so the sums stay in registers.
     """
-    panel_width = vectors * LANES
-    size = rows * panel_width
+    size = rows * vectors * LANES
 
     @device
     def multiply(
@@ -93,32 +86,21 @@ def tile_product(rows: int, vectors: int) -> Callable[..., None]:
         width: int,
         ahead: int,
     ) -> None:
-        sums, factors = stack(size, tile), stack(panel_width, tile)
-        origins = stack(rows, a_rows)
+        sums, origins = stack(size, tile), stack(rows, a_rows)
         for row in range(rows):
             put(origins, row, get(a_rows, first_row + row))
             for vector in range(vectors):
                 store(sums, (row * vectors + vector) * LANES, splat(scalar_like(tile, 0)))
         for k in range(depth):
             a_at, b_at = get(a_depths, k), b_base + get(b_depths, k)
-            prefetch(b, b_at + ahead)
-            if width >= panel_width:
-                # In this order only one element of a needs a register at a time.
-                for at in range(0, panel_width, LANES):
-                    store(factors, at, load(b, b_at + at))
-                for row in range(rows):
-                    value = get(a, get(origins, row) + a_at)
-                    for at in range(0, panel_width, LANES):
-                        _add_product(sums, row * panel_width + at, value, load(factors, at))
-                continue
-            for at in range(0, panel_width, LANES):
-                if at and at >= width:
+            prefetch(b, ahead + k * LANES)
+            for vector in range(vectors):
+                if vector and vector * LANES >= width:
                     break
-                some = load(b, b_at + at, width - at)
+                factors = load(b, b_at + vector * LANES, width - vector * LANES)
                 for row in range(rows):
-                    _add_product(
-                        sums, row * panel_width + at, get(a, get(origins, row) + a_at), some
-                    )
+                    at = (row * vectors + vector) * LANES
+                    store(sums, at, fma(get(a, get(origins, row) + a_at), factors, load(sums, at)))
         for at in range(0, size, LANES):
             store(tile, tile_at + at, load(sums, at))
 

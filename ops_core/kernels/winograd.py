@@ -222,8 +222,8 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
                         _prefetch_cells(x, out, patch + count)
                 b_base = (panel * POINTS + point) * channels * panel_width
                 for patch in range(0, count, tile_rows):
-                    ahead = channels * panel_width + patch // tile_rows * LANES
-                    ahead = ahead if patch < tile_rows * vectors else 0
+                    share = min(patch // tile_rows, vectors - 1)
+                    ahead = b_base + (panel_width + share * LANES) * channels
                     at = point * product_step + patch * panel_width
                     rows = (products, at, inputs, places.patches, point * block + patch)
                     depths = (places.channels, points, b_base, places.weights, channels)
