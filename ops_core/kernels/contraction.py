@@ -15,7 +15,7 @@ from ops_core.kernels.tiles import Finish, bias_at, prefetch_result, store_finis
 from ops_core.kernels.walk import advance, seek
 
 MOST_ROWS = 256  # in a block, once it is rounded up to whole tiles
-MOST_DEPTH = 256  # in a chunk
+MOST_DEPTH = 512  # in a chunk
 _FETCHED_DEPTH = 4 * LANES
 
 

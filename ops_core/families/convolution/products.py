@@ -16,13 +16,13 @@ from ops_core.trace.tensor import Key
 
 # Rows and vectors, by how many vectors the registers hold. The first are the quickest when full.
 _TILES = {
-    32: ((6, 4), (8, 3), (7, 2), (10, 1), (4, 4), (1, 8)),
+    32: ((7, 4), (8, 3), (7, 2), (10, 1), (4, 4), (1, 8)),
     16: ((6, 2), (10, 1), (1, 6)),
     8: ((6, 1), (1, 4)),
 }
 _NARROW_PANEL_PENALTY = 1.15
 _BLOCK_ROWS = 200
-_ITEMS_A_THREAD = 8
+_ITEMS_A_THREAD = 6
 # A long sum with a small result is cut into parts, which also keeps it from drifting.
 _PART_DEPTH = 2048
 _PARTS_SIZE = 2**18
