@@ -27,7 +27,7 @@ ON_MATRICES = [
     ("softmax", {}, lambda x: x.softmax(-1)),
     ("reduce_sum", {"dimensions": [0]}, lambda x: x.sum(0)),
     ("reduce_sum", {"dimensions": [-1], "keep_dims": True}, lambda x: x.sum(-1, keepdim=True)),
-    ("reverse", {"dimensions": [1]}, lambda x: x.flip(1)),
+    ("reverse", {"axes": [1]}, lambda x: x.flip(1)),
 ]
 BINARY = [("add", {}, torch.add), ("subtract", {}, torch.sub), ("multiply", {}, torch.mul)]
 MATMUL = ("matmul", {}, torch.matmul)
