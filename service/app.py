@@ -113,7 +113,7 @@ class App(FastAPI):
             _log(exchange, request_id, status, seconds, detail or "Answered")
         timing = _TIMING % (queue, (compute_seconds or 0) * 1000, seconds * 1000)
         headers = [*headers, (b"x-request-id", request_id), (b"server-timing", timing)]
-        if status != 204:
+        if status not in (204, 304):
             headers.append((b"content-length", b"%d" % sum(map(len, parts))))
         return {"type": "http.response.start", "status": status, "headers": headers, "parts": parts}
 

@@ -20,7 +20,7 @@ _OPEN_DEPTHS = {"paths": 1, "components": 2}
 def build(routes: Sequence[Route] = ROUTES) -> Json:
     descriptors = [describe(op) for op in catalogue.all_ops()]
     paths: dict[str, Json] = {}
-    for route in routes:
+    for route in (route for route in routes if route.in_openapi):
         _, path, parameters = compile_path(route.path)
         paths.setdefault(path, {})[route.method.lower()] = _route(route, list(parameters))
     paths |= {f"/ops/{op['name']}": {"post": _op_call(op)} for op in descriptors}

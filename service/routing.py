@@ -24,6 +24,7 @@ class Route:
     # Fields of its OpenAPI operation, whose summary is the handler's docstring.
     openapi: Mapping[str, Any] = field(default_factory=dict)
     public: bool = False  # Needs no token.
+    in_openapi: bool = True
     on_error: Callable[[NdopsError], Reply] = problems.as_problem
 
 
