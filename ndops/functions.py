@@ -1,9 +1,11 @@
 """Ops as functions with a signature and help, made from their descriptors."""
 
 import keyword
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from inspect import Parameter, Signature
 from typing import Any
+
+from ops_core.errors import InvalidCallError, brief
 
 Json = dict[str, Any]
 
@@ -24,20 +26,36 @@ class OpFunction:
             name = _python_name(spec["name"])
             self._inputs[f"{name}_tensor" if name in self._arguments else name] = spec
 
-    def call(self, positional: tuple[Any, ...], named: Json) -> tuple[list[Any], Json]:
+    def call(self, positional: Sequence[Any], named: Json) -> tuple[list[Any], Json]:
         """The inputs and the arguments. What else is wrong with them is the server's to say."""
-        inputs, named = list(positional), dict(named)
-        has_variadic = False
-        for place, (name, spec) in enumerate(self._inputs.items()):
-            has_variadic |= spec["variadic"]
-            if name not in named or spec["variadic"]:
+        inputs, args = {}, {}
+        for name, value in named.items():
+            if name in self._inputs:
+                inputs[name] = value
+            else:
+                args[self._arguments[name]["name"] if name in self._arguments else name] = value
+        return self.placed(positional, inputs), args
+
+    def placed(self, positional: Sequence[Any], named: Json) -> list[Any]:
+        """Inputs given by position and by name, as one list."""
+        inputs, remaining = list(positional), dict(named)
+        follows_variadic = False
+        for place, (python_name, spec) in enumerate(self._inputs.items()):
+            follows_variadic |= spec["variadic"]
+            name = python_name if python_name in remaining else spec["name"]
+            if name not in remaining or spec["variadic"]:
                 continue
-            if place < len(positional) and not has_variadic:
-                raise TypeError(f"{self.name}() got the input {name!r} twice.")
+            if place < len(positional) and not follows_variadic:
+                raise InvalidCallError(f"The input {name} of {self.name} is given twice.")
             inputs += [None] * (place - len(inputs))
-            inputs.append(named.pop(name))
-        known = self._arguments
-        return inputs, {known[k]["name"] if k in known else k: v for k, v in named.items()}
+            inputs.append(remaining.pop(name))
+        if remaining:
+            names = [spec["name"] for spec in self._inputs.values() if not spec["variadic"]]
+            raise InvalidCallError(
+                f"{self.name} takes no input by the name {brief(next(iter(remaining)))}; give it "
+                f"by position, or use one of {brief(names)}."
+            )
+        return inputs
 
     def result(self, outputs: list[Any]) -> Any:
         """One array, or a list where the op gives several or a varying number."""

@@ -42,7 +42,7 @@ Named = Mapping[str, Any] | None
 MODEL_MEDIA_TYPES = {"onnx": "application/onnx", "tensorflow": "application/x-tensorflow-graphdef"}
 
 
-class GraphResult(NamedTuple):
+class Results(NamedTuple):
     """By name. What was stored is a map with `ref`, which can be passed on as an input."""
 
     outputs: dict[str, Any]
@@ -71,7 +71,7 @@ def _route(build: Callable[Concatenate[Any, P], Request[T]]) -> _Method[P, T]:
 class Routes(Generic[Connection]):
     def __init__(
         self,
-        url: str = "http://localhost:8000",
+        url: str,
         token: str | None = None,
         *,
         timeout: float | None = None,
@@ -121,6 +121,27 @@ class Routes(Generic[Connection]):
         call = _call(inputs, args, i_args, t_args, b_args, d_args, store)
         call["output_grads"] = values.tensors(output_grads, "output_grads")
         return Request("POST", _path("ops", name) + "/grad", _grads, call, bool(store))
+
+    @_route
+    def run_op(
+        self,
+        name: str,
+        inputs: Inputs,
+        *,
+        output_grads: Sequence[Any] | None = None,
+        args: Named = None,
+        i_args: Sequence[int] = (),
+        t_args: Sequence[float] = (),
+        b_args: Sequence[bool] = (),
+        d_args: Sequence[Any] = (),
+        store: Mapping[str, str] | None = None,
+    ) -> Request[Results]:
+        """`execute`, or with `output_grads` `grad`, with the results by name."""
+        call, path = _call(inputs, args, i_args, t_args, b_args, d_args, store), _path("ops", name)
+        if output_grads is not None:
+            call["output_grads"] = values.tensors(output_grads, "output_grads")
+            path += "/grad"
+        return Request("POST", path, _results, call, bool(store))
 
     @_route
     def shapes(
@@ -199,7 +220,7 @@ class Routes(Generic[Connection]):
         outputs: Sequence[str] | None = None,
         grad: Named = None,
         store: Mapping[str, str] | None = None,
-    ) -> Request[GraphResult]:
+    ) -> Request[Results]:
         """Run the stored graph of that name, or a graph's document without storing it.
 
         `grad` has `of`, `wrt` and maybe `output_grad`.
@@ -212,8 +233,8 @@ class Routes(Generic[Connection]):
                 for field, value in grad.items()
             }
         if isinstance(name, str):
-            return Request("POST", _path("graphs", name), _graph_result, call, bool(store))
-        return Request("POST", "/run", _graph_result, call | {"graph": _graph(name)}, bool(store))
+            return Request("POST", _path("graphs", name), _results, call, bool(store))
+        return Request("POST", "/run", _results, call | {"graph": _graph(name)}, bool(store))
 
     @_route
     def evaluate(self, wanted: expressions.Wanted, inputs: Named = None) -> Request[Any]:
@@ -306,9 +327,9 @@ def _specs(reply: Json, body: Buffer) -> list[Spec]:
     ]
 
 
-def _graph_result(reply: Json, body: Buffer) -> GraphResult:
+def _results(reply: Json, body: Buffer) -> Results:
     outputs, grads = (
-        {x["name"]: values.result(x, body) for x in reply[field] if x}
+        {x["name"]: values.result(x, body) for x in reply.get(field, ()) if x}
         for field in ("outputs", "grads")
     )
-    return GraphResult(outputs, grads)
+    return Results(outputs, grads)

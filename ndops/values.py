@@ -48,7 +48,7 @@ def tensor(value: Any) -> Any:
         return plain(value._asdict())
     if is_tensor(value):
         return wire.write_tensor(as_array(value))
-    if isinstance(value, list | tuple) and value and getattr(value[0], "ndim", 0):
+    if isinstance(value, list | tuple) and value and hasattr(value[0], "ndim") and value[0].ndim:
         return [tensor(item) for item in value]
     return plain(value)
 

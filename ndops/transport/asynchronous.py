@@ -43,13 +43,13 @@ class AsyncConnection(asyncio.BufferedProtocol):
         return reply
 
     async def _send(self, message: list[Buffer], reply: Reply) -> bool:
-        for piece in map(memoryview, message):
+        for piece in message:
             for start in range(0, len(piece), _SLICE_BYTES):
                 while self._is_paused and not reply.complete:
                     await self._change()
                 if reply.complete or self._transport.is_closing():
                     return False
-                self._transport.write(piece[start : start + _SLICE_BYTES])
+                self._transport.write(memoryview(piece)[start : start + _SLICE_BYTES])
         return True
 
     async def _change(self) -> None:

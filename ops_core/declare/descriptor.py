@@ -25,6 +25,11 @@ class _Schemas(GenerateJsonSchema):
         return NAMES[dft] if isinstance(dft, np.dtype) else super().encode_default(dft)
 
 
+def op_entry(op: Op) -> Json:
+    """An op as a listing shows it."""
+    return {"name": op.name, "family": op.family, "summary": op.summary, "aliases": op.aliases}
+
+
 @functools.cache
 def describe(op: Op) -> Json:
     op_type, op_num = op.legacy or ("CUSTOM", custom_op_num(op.name))

@@ -2,7 +2,7 @@
 
 import typer
 
-from service.cli import serve, warm
+from service.cli import catalogue, run, serve, stored, warm
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -13,6 +13,11 @@ def ndops() -> None:
 
 
 app.command()(serve.serve)
+app.command()(catalogue.ops)
+app.command()(catalogue.describe)
+app.command(context_settings=run.CONTEXT)(run.run)
+app.add_typer(stored.tensors, name="tensors")
+app.add_typer(stored.graphs, name="graphs")
 app.command()(serve.openapi)
 app.command()(warm.warm)
 

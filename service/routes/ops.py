@@ -5,7 +5,7 @@ from typing import Any
 
 from ndops import wire
 from ops_core import calls, catalogue
-from ops_core.declare.descriptor import describe
+from ops_core.declare.descriptor import describe, op_entry
 from ops_core.declare.op import Op
 from ops_core.dtypes import NAMES
 from service.exchange import Exchange
@@ -82,11 +82,7 @@ def _op(exchange: Exchange) -> Op:
 
 @cache
 def _listing() -> dict[str, Any]:
-    entries = [
-        {"name": op.name, "family": op.family, "summary": op.summary, "aliases": op.aliases}
-        for op in catalogue.all_ops()
-    ]
-    return {"ops": entries}
+    return {"ops": [op_entry(op) for op in catalogue.all_ops()]}
 
 
 def _read_call(

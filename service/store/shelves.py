@@ -88,7 +88,9 @@ class Shelf(Generic[Item]):
         """In no order. A damaged file is left out; reading it by name tells what is wrong."""
         for path in self._folder.glob("*.safetensors"):
             with contextlib.suppress(OSError, ValueError), path.open("rb") as file:
-                yield tensor_files.decoded(tensor_files.mapped(file))
+                contents = tensor_files.decoded(tensor_files.mapped(file))
+                if "name" in contents.metadata:
+                    yield contents
 
     def _path_of(self, name: str) -> Path:
         check_name(name)

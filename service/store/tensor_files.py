@@ -53,7 +53,7 @@ def decoded(data: bytes | mmap.mmap) -> Contents:
         raise ValueError("the header is cut short")
     try:
         header = msgspec.json.decode(data[_LENGTH_BYTES:start])
-        metadata = header.pop("__metadata__")
+        metadata = header.pop("__metadata__", {})
         arrays: dict[str, Array] = {}
         for key, entry in header.items():
             spec = Spec(_DTYPES[entry["dtype"]], tuple(entry["shape"]))

@@ -2,7 +2,6 @@ import json
 import re
 import shutil
 import ssl
-import subprocess
 
 import httpx
 import pytest
@@ -10,6 +9,7 @@ import pytest
 from service.app import create_app
 from service.launch import running_server
 from service.settings import Settings
+from tests.service.certificates import make_certificate
 from tests.service.waiting import wait_for
 
 CALL = {"inputs": [[9]]}
@@ -92,9 +92,7 @@ def test_a_unix_socket_serves_and_is_removed(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
 def test_tls_carries_a_large_call(tmp_path):
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(["openssl", *request.split(), "-keyout", key, "-out", certificate], check=True)
+    certificate, key = make_certificate(tmp_path)
     trust = ssl.create_default_context(cafile=certificate)
     with (
         running_server(

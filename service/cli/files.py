@@ -1,0 +1,173 @@
+"""Tensors and graphs in files. Nothing is ever unpickled."""
+
+import json
+import sys
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any, BinaryIO, Literal
+
+import numpy as np
+
+from ndops import values, wire
+from ndops.formats import JSON
+from ops_core.dtypes import BFLOAT16
+from ops_core.errors import InvalidCallError, brief
+
+SUFFIXES = (".npy", ".npz", ".safetensors", ".json")
+MODEL_KINDS: dict[str, Literal["onnx", "tensorflow"]] = {".onnx": "onnx", ".pb": "tensorflow"}
+STANDARD_STREAM = Path("-")
+
+
+def suffix_of(path: Path) -> str:
+    suffix = ".json" if path == STANDARD_STREAM else path.suffix.lower()
+    if suffix not in SUFFIXES:
+        raise InvalidCallError(f"The file {brief(str(path))} must end in {', '.join(SUFFIXES)}.")
+    return suffix
+
+
+def parse_json(text: str | bytes, source: str) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise InvalidCallError(f"{source} is not valid JSON ({error}).") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for name, member in pairs:
+        if name in members:
+            raise ValueError(f"the key {brief(name)} stands twice")
+        members[name] = member
+    return members
+
+
+def read_json(path: Path) -> Any:
+    if path == STANDARD_STREAM:
+        return parse_json(sys.stdin.buffer.read(), "The standard input")
+    return parse_json(path.read_bytes(), f"The file {brief(str(path))}")
+
+
+def tensor_from_json(value: Any) -> Any:
+    return value if isinstance(value, dict) and "ref" in value else wire.read_tensor(value)
+
+
+def read_tensors(path: Path) -> dict[str, Any]:
+    """By name. A tensor that is alone and has none is under the empty name."""
+    suffix = suffix_of(path)
+    if suffix == ".json":
+        return _tensors_from_json(read_json(path))
+    with path.open("rb") as file:
+        try:
+            arrays = _read_safetensors(file) if suffix == ".safetensors" else _read_numpy(file)
+        except (ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error):
+            raise InvalidCallError(
+                f"The file {brief(str(path))} is not a whole {suffix} file of plain numbers; "
+                "pickled data is never loaded."
+            ) from None
+    return {name: values.as_array(array) for name, array in arrays.items()}
+
+
+def _read_numpy(file: BinaryIO) -> Mapping[str, Any]:
+    loaded = np.load(file, allow_pickle=False)
+    return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+
+
+def _read_safetensors(file: BinaryIO) -> Mapping[str, Any]:
+    from service.store import tensor_files
+
+    return tensor_files.decoded(file.read()).arrays
+
+
+def _tensors_from_json(document: Any) -> dict[str, Any]:
+    """One tensor, a map of them by name, or a reply."""
+    if not isinstance(document, dict) or document.keys() & {"dtype", "ref"}:
+        return {"": tensor_from_json(document)}
+    listed = [*document.values()]
+    if document.keys() <= {"outputs", "grads"} and all(map(_is_list_of_named, listed)):
+        outputs, grads = (
+            {x["name"]: x for x in document.get(k, ()) if x} for k in ("outputs", "grads")
+        )
+        document = side_by_side(outputs, grads)
+    return {name: tensor_from_json(tensor) for name, tensor in document.items()}
+
+
+def _is_list_of_named(items: Any) -> bool:
+    return isinstance(items, list) and all(
+        item is None or (isinstance(item, dict) and isinstance(item.get("name"), str))
+        for item in items
+    )
+
+
+def side_by_side(outputs: Mapping[str, Any], grads: Mapping[str, Any]) -> dict[str, Any]:
+    return {**outputs, **{f"grad.{name}": grad for name, grad in grads.items()}}
+
+
+def write_tensors(tensors: Mapping[str, Any], path: Path) -> None:
+    """References, which have no data, are printed whatever the path."""
+    suffix = suffix_of(path)
+    arrays = {name: x for name, x in tensors.items() if isinstance(x, np.ndarray)}
+    printed = {
+        name: x for name, x in tensors.items() if path == STANDARD_STREAM or name not in arrays
+    }
+    if path != STANDARD_STREAM and (arrays or not printed):
+        _check_fit(arrays, suffix)
+        with path.open("wb") as file:
+            _WRITERS[suffix](arrays, file)
+    if printed:
+        _write_json(printed, sys.stdout.buffer)
+
+
+def _check_fit(arrays: Mapping[str, Any], suffix: str) -> None:
+    if suffix == ".npy" and len(arrays) != 1:
+        raise InvalidCallError(
+            f"A .npy file holds one tensor, but the results are {brief(list(arrays))}; use .npz."
+        )
+    if suffix in (".npy", ".npz") and any(x.dtype == BFLOAT16 for x in arrays.values()):
+        raise InvalidCallError(f"A {suffix} file cannot hold bfloat16; use .safetensors.")
+
+
+def _write_json(tensors: Mapping[str, Any], file: BinaryIO) -> None:
+    outputs = [
+        wire.write_tensor(x, name) if isinstance(x, np.ndarray) else x
+        for name, x in tensors.items()
+    ]
+    file.writelines([*JSON.encode({"outputs": outputs}), b"\n"])
+
+
+def _write_npy(arrays: Mapping[str, Any], file: BinaryIO) -> None:
+    (array,) = arrays.values()
+    np.save(file, array, allow_pickle=False)
+
+
+def _write_npz(arrays: Mapping[str, Any], file: BinaryIO) -> None:
+    # Not `np.savez`, which takes names as keywords and so cannot write one called "file".
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def _write_safetensors(arrays: Mapping[str, Any], file: BinaryIO) -> None:
+    from service.store import tensor_files
+
+    file.writelines(tensor_files.encoded(tensor_files.Contents(arrays, {})))
+
+
+_WRITERS = {
+    ".npy": _write_npy,
+    ".npz": _write_npz,
+    ".safetensors": _write_safetensors,
+    ".json": _write_json,
+}
+
+
+def read_graph(path: Path) -> dict[str, Any]:
+    document = read_json(path)
+    if not isinstance(document, dict):
+        raise InvalidCallError(f"A graph must be a map, but it is {wire.kind_of(document)}.")
+    if isinstance(constants := document.get("constants"), dict):
+        document["constants"] = {name: tensor_from_json(x) for name, x in constants.items()}
+    return document

@@ -1,0 +1,64 @@
+"""Tensors as a command's arguments name them: files, numbers, lists and references."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ops_core.errors import InvalidCallError, brief, nearest
+from service.cli import arguments, files
+
+_MEMBER = re.compile(r"(.+?\.(?:npz|safetensors|json)):(.+)", re.IGNORECASE)
+_NAMED = re.compile(r"([^=\[{]+)=(.+)", re.DOTALL)
+
+
+def read_inputs(texts: Sequence[str]) -> tuple[list[Any], dict[str, Any]]:
+    """Those by position and those by name. A file of several tensors gives each by its name."""
+    positional: list[Any] = []
+    named: dict[str, Any] = {}
+    for text in texts:
+        match = None if _is_file(text) else _NAMED.fullmatch(text)
+        tensors = {match[1]: read_one(match[2])} if match else _read(text)
+        if not match and len(tensors) == 1:
+            positional += tensors.values()
+        elif repeated := named.keys() & tensors.keys():
+            raise InvalidCallError(f"The input {brief(min(repeated))} is given twice.")
+        else:
+            named |= tensors
+    return positional, named
+
+
+def read_one(text: str) -> Any:
+    tensors = _read(text)
+    if len(tensors) != 1:
+        raise InvalidCallError(
+            f"{brief(text)} holds the tensors {brief(list(tensors))}; choose one as FILE:NAME."
+        )
+    return next(iter(tensors.values()))
+
+
+def _read(text: str) -> dict[str, Any]:
+    if text == "-" or _is_file(text):
+        return files.read_tensors(Path(text).expanduser())
+    if text.startswith("ref:"):
+        return {"": {"ref": text.removeprefix("ref:")}}
+    if text.lstrip().startswith(("[", "{")):
+        return {"": files.tensor_from_json(files.parse_json(text, f"The input {brief(text)}"))}
+    if match := _MEMBER.fullmatch(text):
+        tensors, name = _read(match[1]), match[2]
+        if name not in tensors:
+            offer = nearest(name, tensors) or f"; it has {brief(list(tensors))}"
+            raise InvalidCallError(f"{brief(match[1])} has no tensor {brief(name)}{offer}.")
+        return {name: tensors[name]}
+    number = arguments.value(text)
+    if isinstance(number, str | list):
+        raise InvalidCallError(
+            f"The input {brief(text)} is not a file that exists, a number, a JSON list such as "
+            "[1, 2], or ref:NAME."
+        )
+    return {"": number}
+
+
+def _is_file(text: str) -> bool:
+    return os.path.exists(os.path.expanduser(text))  # `Path.exists` raises on a long list.

@@ -1,0 +1,137 @@
+"""`ndops run`."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ndops.functions import OpFunction
+from ndops.routes import Results
+from ops_core.errors import InvalidCallError, UnknownNameError, brief
+from service.cli import arguments, files
+from service.cli.exits import reported
+from service.cli.inputs import read_inputs, read_one
+from service.cli.remote import OptionalUrl, Token, connect, working
+
+# So that a negative number is an input, not an option.
+CONTEXT = {"ignore_unknown_options": True}
+
+Output = Annotated[
+    Path,
+    typer.Option("--output", "-o", help="A .npy, .npz, .safetensors or .json file; - prints JSON."),
+]
+_Positional = Annotated[str | None, typer.Option(metavar="LIST", help="In ND4J's order.")]
+_Many = list[str] | None
+
+
+@reported()
+def run(
+    name: Annotated[
+        str, typer.Argument(help="An op, a stored graph, or a .json, .onnx or .pb file.")
+    ],
+    inputs: Annotated[
+        _Many,
+        typer.Argument(help="Files, numbers, JSON lists or ref:NAME, each maybe after NAME=."),
+    ] = None,
+    arg: Annotated[_Many, typer.Option(metavar="NAME=VALUE", help="An op's argument.")] = None,
+    i_args: _Positional = None,
+    t_args: _Positional = None,
+    b_args: _Positional = None,
+    d_args: _Positional = None,
+    output: Output = files.STANDARD_STREAM,
+    want: Annotated[_Many, typer.Option(metavar="NAME", help="A graph's value to give.")] = None,
+    of: Annotated[str | None, typer.Option(help="The graph's value to differentiate.")] = None,
+    wrt: Annotated[_Many, typer.Option(metavar="NAME", help="A gradient to give.")] = None,
+    output_grad: Annotated[
+        _Many, typer.Option(metavar="TENSOR", help="Upstream gradient; an op then gives gradients.")
+    ] = None,
+    store: Annotated[
+        _Many, typer.Option(metavar="OUTPUT=NAME", help="Keep a result on the server.")
+    ] = None,
+    graph: Annotated[
+        bool, typer.Option("--graph", help="NAME is a stored graph, not an op.")
+    ] = False,
+    url: OptionalUrl = None,
+    token: Token = None,
+) -> None:
+    """Run an op or a graph, in this process or on a server."""
+    files.suffix_of(output)
+    if unknown := [text for text in inputs or () if text.startswith("--")]:
+        raise InvalidCallError(f"There is no option {brief(unknown[0])}; try --arg NAME=VALUE.")
+    if (store or graph) and not url:
+        raise InvalidCallError("--store and --graph need a server; name one with --url.")
+    positional, named = read_inputs(inputs or ())
+    upstream = [read_one(text) for text in output_grad] if output_grad else None
+    lists = {"i_args": i_args, "t_args": t_args, "b_args": b_args, "d_args": d_args}
+    op_options: dict[str, Any] = {field: arguments.listed(text) for field, text in lists.items()}
+    op_options["args"] = arguments.named(arg)
+    storing = {"store": arguments.pairs(store, "--store")} if store else {}
+
+    with working(name):
+        target, perform = _find(name, graph, url, token)
+        if isinstance(target, OpFunction):
+            if want or of or wrt:
+                raise InvalidCallError("--want, --of and --wrt are for graphs; try --output-grad.")
+            placed = target.placed(positional, named)
+            results = perform(placed, output_grads=upstream, **op_options, **storing)
+        else:
+            if any(op_options.values()):
+                raise InvalidCallError("A graph takes no arguments; its nodes hold them.")
+            by_name = _by_name(target, positional, named)
+            results = perform(by_name, outputs=want, grad=_gradient(of, wrt, upstream), **storing)
+    files.write_tensors(files.side_by_side(*results), output)
+
+
+def _find(
+    name: str, is_stored_graph: bool, url: str | None, token: str | None
+) -> tuple[OpFunction | list[str], Callable[..., Results]]:
+    """The op, or the graph's input names, and how to run it."""
+    path = Path(name)
+    is_model = path.suffix.lower() in files.MODEL_KINDS
+    is_file = not is_stored_graph and (is_model or path.suffix.lower() == ".json")
+    if not url:
+        from service.cli import local
+
+        if is_file:
+            loaded = local.load_graph(path)
+            return list(loaded.inputs), functools.partial(local.run_graph, loaded)
+        return OpFunction(local.describe_op(name)), functools.partial(local.run_op, name)
+
+    client = connect(url, token)
+    if is_file and is_model:
+        raise InvalidCallError(
+            "A server runs a model once it is stored: ndops graphs put NAME FILE."
+        )
+    if is_file:
+        document = files.read_graph(path)
+        declared = document.get("inputs")
+        names = list(declared) if isinstance(declared, dict) else []
+        return names, functools.partial(client.run_graph, document)
+    if not is_stored_graph:
+        try:
+            return OpFunction(client.describe(name)), functools.partial(client.run_op, name)
+        except UnknownNameError:
+            if name not in client.list_graphs():
+                raise
+    names = [declared["name"] for declared in client.describe_graph(name)["inputs"]]
+    return names, functools.partial(client.run_graph, name)
+
+
+def _by_name(names: list[str], positional: list[Any], named: dict[str, Any]) -> dict[str, Any]:
+    free = [name for name in names if name not in named]
+    if len(positional) > len(free):
+        given = len(positional) + len(named)
+        raise InvalidCallError(f"{given} inputs were given, but the graph takes {brief(names)}.")
+    return dict(zip(free, positional, strict=False)) | named
+
+
+def _gradient(of: str | None, wrt: _Many, upstream: list[Any] | None) -> dict[str, Any] | None:
+    if not (of or wrt or upstream):
+        return None
+    if not (of and wrt) or len(upstream or ()) > 1:
+        raise InvalidCallError(
+            "A graph's gradient takes --of, --wrt and at most one --output-grad."
+        )
+    return {"of": of, "wrt": wrt, "output_grad": upstream[0] if upstream else None}

@@ -1,0 +1,162 @@
+import json
+import socket
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from numpy.testing import assert_array_equal
+from typer.testing import CliRunner
+
+from ops_core.errors import InvalidCallError
+from service.cli import app, arguments
+
+X = np.array([[-1, 3], [9, 0.5]], np.float32)
+GRAPH = {
+    "inputs": {"a": {"dtype": "float32"}, "b": {"dtype": "float32"}},
+    "constants": {"k": {"dtype": "float32", "data": 2}},
+    "nodes": [
+        {"op": "subtract", "inputs": ["a", "b"], "outputs": ["d"]},
+        {"op": "multiply", "inputs": ["d", "k"], "outputs": ["y"]},
+    ],
+    "outputs": ["y"],
+}
+
+
+def ndops(command, *more, code=0, **options):
+    result = CliRunner().invoke(app, [*command.split(), *more], catch_exceptions=False, **options)
+    assert result.exit_code == code, result.output
+    return result.stderr if code else result.stdout
+
+
+def printed(*args, **options):
+    return {x["name"]: x["data"] for x in json.loads(ndops(*args, **options))["outputs"]}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("NDOPS_URL", raising=False)
+    np.save("x.npy", X)
+    np.savez("pair.npz", b=X, a=3 * X)
+    np.save("objects.npy", np.array([{}]))
+    Path("graph.json").write_text(json.dumps(GRAPH))
+    Path("short.npy").write_bytes(Path("x.npy").read_bytes()[:-1])
+
+
+@pytest.fixture(params=["in process", "remote"])
+def either(request, monkeypatch):
+    if request.param == "remote":
+        monkeypatch.setenv("NDOPS_URL", request.getfixturevalue("server").url)
+
+
+@pytest.mark.parametrize("suffix", ["npy", "npz", "safetensors", "json"])
+def test_what_is_written_is_read_back(either, suffix):
+    ndops(f"run relu6 x.npy --arg cutoff=1 -o y.{suffix}")
+    ndops(f"run relu6 y.{suffix} -o z.npy")
+    assert_array_equal(np.load("z.npy"), X.clip(1, 6), strict=True)
+
+
+def test_safetensors_files_are_the_librarys():
+    safetensors.numpy.save_file({"x": X}, "x.safetensors")
+    ndops("run relu6 x.safetensors -o y.safetensors")
+    assert_array_equal(safetensors.numpy.load_file("y.safetensors")["output"], X.clip(0, 6))
+
+
+def test_inputs_arguments_and_gradients_of_an_op(either):
+    assert printed("run subtract y=pair.npz:a -2") == {"output": (-2 - 3 * X).ravel().tolist()}
+    assert printed("run relu6 - --t-args 1", input="[0, 9, NaN]") == {"output": [1, 6, "NaN"]}
+    assert printed("run relu6 x.npy --output-grad x.npy") == {"grad.x": [0, 3, 0, 0.5]}
+    assert len(printed("run unstack x.npy")) == 2
+    joined = printed("run concat [1] [2] --output-grad [5,7]")
+    assert list(joined.values()) == [[5], [7]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_json_as_editors_save_it(encoding):
+    Path("X.JSON").write_text('{"dtype": "float32",\r\n "data": [7]}\r\n', encoding)
+    assert printed("run relu6 X.JSON") == {"output": [6]}
+
+
+def test_a_graph_file(either):
+    assert printed("run graph.json pair.npz") == {"y": (4 * X).ravel().tolist()}
+    assert printed("run graph.json a=5 1 --want d --of y --wrt b") == {"d": [4], "grad.b": [-2]}
+
+
+def test_the_store(server, monkeypatch):
+    monkeypatch.setenv("NDOPS_URL", server.url)
+    ndops("tensors put cli/x x.npy")
+    assert "output y  float32" in ndops("graphs put twice graph.json")
+    assert "twice" in ndops("graphs list").split()
+    assert json.loads(ndops("graphs describe twice --json"))["name"] == "twice"
+    assert '"ref":"cli/y"' in ndops("run twice ref:cli/x 1 --store y=cli/y")
+    assert "cli/y float32 [2, 2]" in " ".join(ndops("tensors list").split())
+    ndops("tensors get cli/y -o y.npy")
+    assert_array_equal(np.load("y.npy"), 2 * (X - 1))
+    for item in ("tensors delete cli/y", "graphs delete twice"):
+        ndops(item)
+        ndops(item, code=3)
+
+
+def test_the_catalogue(either):
+    assert "maxpool2d_bp" in ndops("ops MAX pool").split()
+    assert "relu6" not in ndops("ops max pool").split()
+    assert "cutoff (number, default 0.0, tArgs[0])" in ndops("describe Relu6")
+    assert "'relu6'" in ndops("ops relu66", code=3)
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "message"),
+    [
+        ("run relu7 x.npy", 3, "nearest are"),
+        ("run relu6 y.npy", 2, "'y.npy' is not a file"),
+        ("run relu6 1,5", 2, "JSON list"),
+        ("run relu6 [1,]", 2, "not valid JSON"),
+        ("run relu6 objects.npy", 2, "never loaded"),
+        ("run relu6 short.npy", 2, "not a whole .npy"),
+        ("run relu6 pair.npz", 2, "no input by the name"),
+        ("run relu6 x.npy --cutoff 1", 2, "no option '--cutoff'"),
+        ("run relu6 x.npy --arg cutoff", 2, "NAME=VALUE"),
+        ("run relu6 x.npy --arg cutoff=1,5", 2, "cutoff"),
+        ("run relu6 x.npy --arg cutoff=1 --arg cutoff=2", 2, "twice"),
+        ("run relu6 x.npy -o y.csv", 2, "must end in"),
+        ("run relu6 x.npy -o missing/y.npy", 1, "No such file"),
+        ("run unstack x.npy -o y.npy", 2, "use .npz"),
+        ("run graph.json 1 2 3", 2, "3 inputs"),
+        ("run graph.json 1 2 --wrt a", 2, "--of"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_an_exit_code(either, command, code, message):
+    (line,) = ndops(command, code=code).splitlines()
+    assert message in line
+
+
+def test_no_server():
+    assert "--url" in ndops("run relu6 ref:x", code=2)
+    with socket.socket() as unlistening:
+        unlistening.bind(("127.0.0.1", 0))
+        url = f"127.0.0.1:{unlistening.getsockname()[1]}"
+        assert url in ndops("tensors list --url", url, code=4)
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        (["3,2", "3, 2", "3 2", "3x2", "3 X 2", "[3, 2]", "(3,2,)", "'3,2'", " 3,2 "], [3, 2]),
+        (["-0.5", "\N{MINUS SIGN}.5", "-5E-1", '"-0.5"'], -0.5),
+        (["true", "True", "TRUE"], True),
+        (["null", "None"], None),
+        (["-inf", "-Infinity"], -np.inf),
+        (["[]", "( )"], []),
+        (["NHWC", '"NHWC"'], "NHWC"),
+        (["ij,jk->ik"], "ij,jk->ik"),
+    ],
+)
+def test_values_as_people_type_them(texts, expected):
+    for text in texts:
+        assert arguments.named([f"some-name = {text}"]) == {"some_name": expected}
+
+
+def test_a_thousands_separator_is_not_taken_for_a_list():
+    with pytest.raises(InvalidCallError, match="one number or several"):
+        arguments.value("1,000")
