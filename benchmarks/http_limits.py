@@ -11,8 +11,6 @@ import itertools
 import random
 import re
 import socket
-import statistics
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -23,7 +21,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.http_load import POOLING, Call, connect, normal, pooling_gradient, wrk
+from benchmarks.http_load import POOLING, Call, normal, pooling_gradient, wrk
 from ndops.formats import JSON, MSGPACK
 from service.launch import RunningServer, running_server
 
@@ -219,25 +217,8 @@ def sigterm(options: argparse.Namespace) -> None:
         print(f"SIGTERM: {dict(outcomes)}, exit code {code} after {time.monotonic() - start:.1f} s")
 
 
-def start(options: argparse.Namespace) -> None:
-    with tempfile.TemporaryDirectory() as cache:
-        seconds = []
-        for _ in range(4):
-            launched = time.monotonic()
-            with running_server(f"--cache-dir={cache}") as server, connect(server.url) as client:
-                SMALL.output(SMALL.post(client))
-                seconds.append(time.monotonic() - launched)
-                idle = memory(server) / len(workers(server))
-                parent = psutil.Process(server.process.pid).memory_info().rss
-    print(
-        f"first answer after {seconds[0]:.2f} s with an empty cache and "
-        f"{statistics.median(seconds[1:]):.2f} s with a filled one; {idle / MB:.0f} MB a worker, "
-        f"{parent / MB:.0f} MB for the supervisor"
-    )
-
-
 def main() -> None:
-    checks = {check.__name__: check for check in (latency, peak, growth, overload, sigterm, start)}
+    checks = {check.__name__: check for check in (latency, peak, growth, overload, sigterm)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="+", choices=checks)
     parser.add_argument("--seconds", type=int, default=10, help="of load, in latency and overload")

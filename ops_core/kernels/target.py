@@ -22,6 +22,14 @@ def _host_cpu() -> str:
 
 
 CPU = os.environ.get("NDOPS_CPU") or _host_cpu()
+
+
+def runs_here() -> bool:
+    """Whether this processor can run what is compiled for `CPU`."""
+    host, levels = _host_cpu(), list(X86_LEVELS)
+    return host == CPU or (host in levels and CPU in levels[levels.index(host) :])
+
+
 # Elements in every vector, whatever its dtype: one register of float32, two of float64.
 LANES = {"x86-64-v4": 16, "x86-64-v3": 8}.get(CPU, 4)
 VECTOR_REGISTERS = 32 if CPU in ("x86-64-v4", "generic") else 16

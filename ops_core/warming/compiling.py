@@ -10,8 +10,8 @@ from ops_core.kernels.runtime.compiler_link import CompilerLink, Order
 from ops_core.machine import available_cpus
 
 
-def store(orders: Mapping[str, Order], folder: Path) -> Iterator[bool]:
-    """Put each kernel in `folder`, and tell whether it was compiled or was found in the cache."""
+def store(orders: Mapping[str, Order], folder: Path) -> Iterator[None]:
+    """Put each kernel in `folder`, from the cache if it is there. Yields once for each."""
     links = [CompilerLink() for _ in range(available_cpus())]
     idle: queue.SimpleQueue[CompilerLink] = queue.SimpleQueue()
     for link in links:
@@ -24,10 +24,8 @@ def store(orders: Mapping[str, Order], folder: Path) -> Iterator[bool]:
         finally:
             idle.put(link)
 
-    def store_one(key: str) -> bool:
-        found = cache.read(key)
-        cache.write_to(folder, key, found or compiled(key))
-        return found is None
+    def store_one(key: str) -> None:
+        cache.write_to(folder, key, cache.read(key) or compiled(key))
 
     try:
         with ThreadPoolExecutor(len(links)) as threads:

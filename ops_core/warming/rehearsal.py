@@ -1,6 +1,7 @@
-"""Finding the kernels that ops need, by running their calls with kernels that do nothing.
+"""Finding the kernels that ops need, by running their calls.
 
-No machine code runs, so the host need not be of the level that `NDOPS_CPU` names.
+A dry run, in which kernels do nothing, works for a processor level that the host cannot run. It
+misses the few kernels that come after a look at computed values.
 """
 
 import contextlib
@@ -28,12 +29,14 @@ from ops_core.warming.calls import calls_of
 _CONTROL = Control(Limits(max_working_bytes=2**27))
 
 
-def rehearse(ops: Sequence[Op], dtypes: Sequence[DType]) -> Iterator[dict[str, Order]]:
+def rehearse(
+    ops: Sequence[Op], dtypes: Sequence[DType], is_dry: bool
+) -> Iterator[dict[str, Order]]:
     """One dict an op. Together they hold every kernel needed, by its key in the cache."""
-    # Processes of their own, since a kernel that was only noted stays idle for good.
+    # Fresh processes, since a kernel is noted only at its first use, and an idle one stays idle.
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(available_cpus(), context) as processes:
-        yield from processes.map(functools.partial(_noted, dtypes), [op.name for op in ops])
+        yield from processes.map(functools.partial(_noted, dtypes, is_dry), [op.name for op in ops])
 
 
 def run_calls(op: Op, dtypes: Sequence[DType]) -> None:
@@ -51,9 +54,10 @@ def _run(op: Op, call: DrawnCall, with_gradient: bool) -> None:
         bind(op, call.inputs, call.args, output_grads=upstream).run(_CONTROL)
 
 
-def _noted(dtypes: Sequence[DType], name: str) -> dict[str, Order]:
+def _noted(dtypes: Sequence[DType], is_dry: bool, name: str) -> dict[str, Order]:
     noted: dict[str, Order] = {}
-    loader.noted, memory.gives_zeros = noted, True
+    loader.noted = noted
+    loader.only_notes = memory.gives_zeros = is_dry
     pool.set_thread_count(2)  # one thread would not need the helpers' kernel
     pool.prepare()
     run_calls(find(name), dtypes)

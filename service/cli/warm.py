@@ -29,7 +29,7 @@ def warm(
     from ops_core.dtypes import by_name
     from ops_core.errors import NdopsError
     from ops_core.kernels.runtime import cache
-    from ops_core.kernels.target import CPU
+    from ops_core.kernels.target import CPU, runs_here
     from ops_core.warming.compiling import store
     from ops_core.warming.rehearsal import rehearse
 
@@ -39,11 +39,13 @@ def warm(
         dtypes = [by_name(name) for name in dtype or USUAL_DTYPES]
     except NdopsError as error:
         fail(error.detail, USAGE_ERROR)
-    with typer.progressbar(rehearse(chosen, dtypes), len(chosen), label="Tracing ops") as traced:
-        orders = {key: order for noted in traced for key, order in noted.items()}
-    with typer.progressbar(store(orders, folder), len(orders), label="Compiling") as stored:
+    rehearsals = rehearse(chosen, dtypes, is_dry=not runs_here())
+    with typer.progressbar(rehearsals, len(chosen), label="Ops", show_pos=True) as rehearsed:
+        orders = {key: order for noted in rehearsed for key, order in noted.items()}
+    stores = store(orders, folder)
+    with typer.progressbar(stores, len(orders), label="Kernels", show_pos=True) as stored:
         try:
-            compiled = sum(stored)
+            list(stored)
         except OSError as error:
             fail(f"cannot keep kernels in {folder}: {error}")
-    typer.echo(f"{len(orders)} kernels for {CPU} are in {folder}; {compiled} were compiled.")
+    typer.echo(f"{len(orders)} kernels for {CPU} are in {folder}.")

@@ -32,16 +32,19 @@ def output_of(*command):
 
 @contextlib.contextmanager
 def read_only_container(image):
-    """Yields its name and the size of its files."""
+    """Yields its name and the size of its files.
+
+    buildah cannot run a read-only root, so the folders that anyone may write to are locked.
+    """
     name = output_of("buildah", "from", "--pull-never", image)
-    with contextlib.ExitStack() as cleanup:
-        cleanup.callback(output_of, "buildah", "rm", name)
+    try:
         root = output_of("buildah", "mount", name)
-        size = int(output_of("du", "--summarize", "--bytes", root).split()[0])
-        output_of("buildah", "run", name, "true")  # makes its mount points
-        output_of("mount", "--bind", "--read-only", root, root)
-        cleanup.callback(output_of, "umount", root)
-        yield name, size
+        output_of("find", root, "-type", "d", "-perm", "/002", "-exec", "chmod", "755", "{}", "+")
+        owned = output_of("find", root, "-uid", "+999", "-printf", "/%P ")
+        assert sorted(owned.split()) == ["/data", "/scratch"]  # the volumes
+        yield name, int(output_of("du", "--summarize", "--bytes", root).split()[0])
+    finally:
+        output_of("buildah", "rm", name)
 
 
 def check_calls(ops, token):
@@ -63,32 +66,28 @@ def check_calls(ops, token):
 
 
 def check_serving(name, config, ops, level):
-    with tempfile.TemporaryDirectory() as directory:
-        data, scratch, log = (Path(directory, each) for each in ("data", "scratch", "log"))
-        run = ["buildah", "run", f"--env=NDOPS_CPU={level}"]
-        for volume in (data, scratch):
-            volume.mkdir()
-            os.chown(volume, *map(int, config["User"].split(":")))
-            run.append(f"--volume={volume}:/{volume.name}")
-        with log.open("w") as errors:
-            command = [*run, name, *config["Entrypoint"], *config["Cmd"]]
-            container = psutil.Popen(command, stdin=subprocess.DEVNULL, stderr=errors)
+    run = ["buildah", "run", f"--env=NDOPS_CPU={level}", name]
+    with tempfile.NamedTemporaryFile() as errors:
+        command, log = [*run, *config["Entrypoint"], *config["Cmd"]], Path(errors.name)
+        container = psutil.Popen(command, stdin=subprocess.DEVNULL, stderr=errors)
         try:
-            wait_until_ready(URL)
+            wait_until_ready(URL, 30)
             check_calls(ops, re.search(r"NDOPS_TOKEN=(\S+)", log.read_text())[1])
-            output_of(*run, name, *config["Healthcheck"]["Test"][1:])
+            output_of(*run, *config["Healthcheck"]["Test"][1:])
             server = next(p for p in container.children(recursive=True) if p.name() == "ndops")
             assert server.uids().effective != 0
-            assert any((data / "tensors").iterdir())
-            assert not (scratch / "kernels").exists(), "A kernel was compiled at run time."
+            assert output_of(*run, "ls", "/data/tensors")
+            assert "kernels" not in output_of(*run, "ls", "/scratch"), "A kernel was compiled."
             server.terminate()
             assert container.wait(30) == 0
         finally:
-            container.kill()
+            with contextlib.suppress(psutil.NoSuchProcess):
+                container.kill()
             print(log.read_text())
 
 
 def main(image, *warmed):
+    os.environ["BUILDAH_ISOLATION"] = "chroot"
     config = json.loads(output_of("buildah", "inspect", "--type=image", image))["Docker"]["config"]
     ops = [find(name) for name in warmed] or all_ops()
     with read_only_container(image) as (name, size):

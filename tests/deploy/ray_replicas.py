@@ -63,7 +63,8 @@ def main():
             object_store_memory=2**28,
         )
         try:
-            serve.run(deployment.options(num_replicas=2).bind())
+            quiet = {"log_level": "WARNING"}
+            serve.run(deployment.options(num_replicas=2, logging_config=quiet).bind())
             check_replicas()
         finally:
             ray.shutdown()

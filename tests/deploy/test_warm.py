@@ -5,44 +5,44 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from service.cli import app
-
-RUN_CALLS = """
-import sys
 from ops_core.catalogue import find
 from ops_core.dtypes import FLOAT32
-from ops_core.warming.rehearsal import run_calls
-for name in sys.argv[1:]:
-    run_calls(find(name), [FLOAT32])
-"""
+from ops_core.kernels.runtime import cache
+from ops_core.warming.compiling import store
+from ops_core.warming.rehearsal import rehearse
+from service.cli import app
 
 
-def python(*args, **variables):
-    env = os.environ | {f"NDOPS_{name.upper()}": str(value) for name, value in variables.items()}
-    command = [sys.executable, *map(str, args)]
-    return subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
-def warm(*args, **variables):
-    return python("-m", "service", "warm", "--dtype=float32", *args, **variables)
+def kernels_of(names, is_dry):
+    rehearsals = rehearse([*map(find, names)], [FLOAT32], is_dry)
+    return {key: order for noted in rehearsals for key, order in noted.items()}
 
 
 @pytest.mark.slow
-def test_real_calls_need_no_kernel_that_was_not_warmed(tmp_path):
-    """These ops read back what a kernel has written, which a rehearsal leaves blank."""
-    ops = ["gather", "pnormpool2d", "solve", "unique", "softmax"]
-    warm("--into", tmp_path, *ops)
-    warmed = set(tmp_path.iterdir())
-    python("-c", RUN_CALLS, *ops, cache_dir=tmp_path)
-    assert set(tmp_path.iterdir()) == warmed
+def test_a_dry_run_finds_the_kernels_of_a_real_one():
+    names = ["gather", "pnormpool2d", "softmax", "solve", "transpose"]
+    found = kernels_of(names, is_dry=True)
+    assert found.keys() == kernels_of(names, is_dry=False).keys()
+    assert {"lead", "assist"} < {order.name for order in found.values()}
 
 
 @pytest.mark.slow
-def test_only_a_damaged_kernel_is_compiled_again(tmp_path):
-    warm("relu6", cache_dir=tmp_path)
+def test_what_a_dry_run_finds_is_compiled_and_stored(tmp_path, monkeypatch):
+    monkeypatch.setenv("NDOPS_CACHE_DIR", str(tmp_path))
+    orders = kernels_of(["relu6"], is_dry=True)
+    assert not any(tmp_path.iterdir())
+    list(store(orders, tmp_path))
+    assert all(map(cache.read, orders))
+
+
+@pytest.mark.slow
+def test_a_damaged_kernel_is_replaced(tmp_path):
+    command = [sys.executable, "-m", "service", "warm", "relu6", "--dtype=float32"]
+    subprocess.run([*command, "--into", tmp_path], check=True)
     kernel = next(tmp_path.iterdir())
-    kernel.write_bytes(kernel.read_bytes()[:-1])
-    assert "; 1 were compiled" in warm("relu6", cache_dir=tmp_path)
+    kernel.write_bytes(damaged := kernel.read_bytes()[:-1])
+    subprocess.run(command, check=True, env=os.environ | {"NDOPS_CACHE_DIR": str(tmp_path)})
+    assert kernel.read_bytes() != damaged
 
 
 @pytest.mark.parametrize(("given", "offered"), [("relu7", "relu6"), ("--dtype=flaot32", "float32")])

@@ -19,8 +19,9 @@ BAD_ARGUMENT = -100
 
 _library_numbers = itertools.count()
 _link_lock = threading.Lock()
-# While this is a dict, each kernel is only noted in it by its key: not compiled, linked or run.
+# For `ndops warm`: each kernel that is asked for is noted by its key, if this is a dict.
 noted: dict[str, Order] | None = None
+only_notes = False  # then none is compiled, linked or run
 
 
 class Code:
@@ -59,6 +60,7 @@ def load(order: Order, link: CompilerLink) -> Code:
     key = _key(order)
     if noted is not None:
         noted[key] = order
+    if only_notes:
         return _Idle(order.name)
     objects = cache.read(key)
     if objects is None:
