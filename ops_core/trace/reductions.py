@@ -92,8 +92,8 @@ def _along_direction(x: Expr, norm: Expr, grad: Expr) -> Expr:
 
 
 def _product_of_others(x: Tensor, over: Shape) -> Tensor:
-    rest, odd = fold(reducers.product_apart(x.dtype), x, over)
-    others = elementwise.apply(_leave_out, x, rest, odd, dtype=widened(x.dtype))
+    odd, rest, whole = fold(reducers.product_apart(x.dtype), x, over)
+    others = elementwise.apply(_leave_out, x, odd, rest, whole, dtype=widened(x.dtype))
 
     def pullback(grad: Tensor) -> list[Tensor]:
         source = alias(x)
@@ -103,8 +103,8 @@ def _product_of_others(x: Tensor, over: Shape) -> Tensor:
     return differentiable(others, [x], pullback)
 
 
-def _leave_out(x: Expr, rest: Expr, odd: Expr) -> Expr:
-    return select(is_extreme(x, odd), rest, rest / x * odd)
+def _leave_out(x: Expr, odd: Expr, rest: Expr, whole: Expr) -> Expr:
+    return select(is_extreme(x, odd), rest, whole / x)
 
 
 def first_best(rank: Callable[[Expr], Expr], x: Tensor, over: Shape) -> Tensor:

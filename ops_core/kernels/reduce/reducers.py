@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ops_core.dtypes import BOOL, FLOAT64, INT64, DType, is_float, widened
-from ops_core.kernels.lanes.basic import fma, sqrt
+from ops_core.kernels.lanes.basic import copysign, fma, sqrt
 from ops_core.kernels.lanes.expr import Expr, cast, constant, select
 from ops_core.kernels.lanes.formula import Formula, parameter
 
@@ -102,8 +102,33 @@ def mean(dtype: DType, result: DType) -> Reducer:
 
 @functools.cache
 def product(dtype: DType, result: DType) -> Reducer:
-    one = constant(1, FLOAT64 if is_float(result) else result)
-    return _folding(operator.mul, dtype, one, lambda state, _: cast(state, result))
+    """A zero or an infinity decides a float product, even if its other factors leave the range."""
+    if not is_float(result):
+        return _folding(operator.mul, dtype, constant(1, result), lambda state, _: state)
+    return traced(
+        dtype,
+        [constant(1, FLOAT64), constant(1, widened(result))],
+        lambda state, x, _: _times(state, cast(x, widened(result))),
+        _multiply_parts,
+        lambda state, _: [cast(_decided(*state), result)],
+    )
+
+
+def _is_odd(x: Expr) -> Expr:
+    return (x == 0) | ~is_finite(x)
+
+
+def _times(state: State, x: Expr) -> State:
+    """The second part has only the signs of the ordinary factors, so it never leaves the range."""
+    return [state[0] * x, state[1] * select(_is_odd(x), x, copysign(cast(1, x.dtype), x))]
+
+
+def _multiply_parts(a: State, b: State) -> State:
+    return [first * second for first, second in zip(a, b, strict=True)]
+
+
+def _decided(plain: Expr, signs: Expr) -> Expr:
+    return select(abs(signs) == 1, plain, cast(signs, FLOAT64))
 
 
 def limits(dtype: DType) -> tuple[float, float]:
@@ -222,18 +247,22 @@ def spread() -> Reducer:
 
 @functools.cache
 def product_apart(dtype: DType) -> Reducer:
-    """A product as two float64 factors: the rest, and one zero or non-finite value, or else 1."""
+    """In float64: one zero or non-finite factor, or else 1; the product of the rest; and of all."""
 
-    def join(rest: Expr, odd: Expr, x: Expr) -> State:
-        is_first_odd = ((x == 0) | ~is_finite(x)) & (odd == 1)
-        return [select(is_first_odd, rest, rest * x), select(is_first_odd, x, odd)]
+    def join(rest: State, odd: Expr, x: Expr) -> State:
+        is_first_odd = _is_odd(x) & (odd == 1)
+        return [*_times(rest, select(is_first_odd, 1, x)), select(is_first_odd, x, odd)]
+
+    def finish(state: State, _: Expr) -> State:
+        *rest, odd = state
+        return [cast(odd, FLOAT64), _decided(*rest), _decided(*_times(rest, odd))]
 
     return traced(
         dtype,
-        [constant(1, FLOAT64), constant(1, widened(dtype))],
-        lambda state, x, _: join(state[0], state[1], x),
-        lambda a, b: join(a[0] * b[0], a[1], b[1]),
-        lambda state, _: [state[0], cast(state[1], FLOAT64)],
+        [constant(1, FLOAT64), constant(1, widened(dtype)), constant(1, widened(dtype))],
+        lambda state, x, _: join(state[:2], state[2], x),
+        lambda a, b: join(_multiply_parts(a[:2], b[:2]), a[2], b[2]),
+        finish,
     )
 
 
