@@ -111,3 +111,12 @@ def test_refusals():
         assert_refused(
             "2", f"sparse_softmax_cross_entropy_loss_with_logits{suffix}", [0, 2], square
         )
+
+
+@pytest.mark.parametrize("reduction", ["mean_by_weight", "mean_by_nonzero_weight_count"])
+def test_a_mean_loss_fits_though_its_sum_does_not(reduction):
+    errors = np.full(5, 2e38, np.float32)
+    loss = run(
+        "absolute_difference_loss", errors, np.ones_like(errors), 0 * errors, reduction=reduction
+    )
+    assert_close(loss, 2e38)

@@ -9,7 +9,7 @@ from pydantic import Field
 from ops_core.declare import Args, IArg, Op, TArg, pull_back
 from ops_core.declare.op import Details
 from ops_core.declare.values import coded
-from ops_core.dtypes import Shape
+from ops_core.dtypes import FLOAT64, Shape
 from ops_core.errors import InvalidCallError, brief
 from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.kernels.lanes.function import lanewise
@@ -92,8 +92,10 @@ def reduced(
         return losses
     if mode == "sum" or not first.size:
         return losses.sum()
-    divisor = (weights if mode == "mean_by_weight" else counted).sum()
-    return apply(_share, losses.sum(), divisor * (first.size // weights.size))
+    # In float64, since a mean may fit where its sum does not.
+    divisor = (weights if mode == "mean_by_weight" else counted).sum(dtype=FLOAT64)
+    mean = apply(_share, losses.sum(dtype=FLOAT64), divisor * (first.size // weights.size))
+    return mean.astype(losses.dtype)
 
 
 def gradient_op(forward: Op, **details: Unpack[Details]) -> Op:
