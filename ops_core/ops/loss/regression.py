@@ -98,6 +98,7 @@ def _full_poisson(log_prediction: Expr, label: Expr) -> Expr:
 
 @op(
     java="LogPoissonLoss",
+    in_place=True,
     widen=True,
     examples=[Example([[0, 1], 1, [3, 2]], [[1, 0.7182818]], reduction="none")],
     samples=[Sample([(5, 37), (5, 1), (5, 37)], low=0.2, full=True)],

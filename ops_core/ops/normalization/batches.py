@@ -91,7 +91,6 @@ def _normalized(x: Expr, mean: Expr, factor: Expr, beta: Expr) -> Expr:
 @op(
     java="BatchNorm",
     onnx="BatchNormalization",
-    in_place=True,
     layout=_layout(),
     examples=[Example([[[3, 8]], [1, 2], [4, 9], [10, 1], [0, 5]], [[[10, 7]]], epsilon=0)],
     samples=[Sample([(2, 3, 21), (3,), (3,), (3,), (3,)], low=0.5, dimensions=[1])],

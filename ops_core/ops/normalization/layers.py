@@ -74,6 +74,7 @@ standardize_bp = backward(
     standardize,
     "With an `epsilon` of 0, a constant slice gets 0.",
     java="StandardizeBp",
+    in_place=False,
     examples=[Example([[-1, -1, 1, 1], [4, 0, 0, 0]], [[2, -2, 0, 0]], dimensions=[0])],
     samples=[Sample([(5, 37)] * 2, dimensions=[1]), Sample([(9, 21)] * 2, dimensions=[0])],
 )
@@ -81,7 +82,6 @@ standardize_bp = backward(
 
 @op(
     java="LayerNorm",
-    in_place=True,
     examples=[Example([[[1, 3]], [2, 3], [10, 20]], [[[8, 23]]], dimensions=[1])],
     samples=[
         Sample([(2, 3, 37), (37,), (37,)], channels_first=False, epsilon=1e-5),
