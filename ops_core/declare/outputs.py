@@ -28,6 +28,7 @@ class Output:
     count: Callable[[Known], int] | None = None
     variadic: bool = False
     is_guess: bool = False  # shapes decide the dtype, so the result is not cast
+    one_for_each: str | None = None  # a variadic input, whose number and dtypes it has
 
     def dtype_for(self, known: Known) -> DType:
         if self.dtype is None:
@@ -46,6 +47,10 @@ def listed_outputs(
     """Each output's name and dtype. Without `total`, an uncounted variadic one stands once."""
     listed: list[tuple[str, DType]] = []
     for output in outputs:
+        if output.one_for_each:
+            given = known.dtypes[output.one_for_each]
+            listed.extend((f"{output.name}_{k}", dtype) for k, dtype in enumerate(given))
+            continue
         if output.count:
             count = output.count(known)
         else:

@@ -9,6 +9,7 @@ from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.trace import Tensor
 
 Bits = Annotated[Tensor, Role(BOOLS + INTEGERS)]
+OwnBits = Annotated[Tensor, Role(BOOLS + INTEGERS, promoted=False)]
 
 
 @elementwise(
@@ -86,10 +87,10 @@ def rshift_bits(x: Expr, count: Expr) -> Expr:
 @op(
     java="ToggleBits",
     tensorflow="Invert",
-    outputs=[Output("output", variadic=True, count=lambda known: len(known.dtypes["x"]))],
+    outputs=[Output("output", variadic=True, one_for_each="x")],
     in_place=True,
     examples=[Example([[0, 5]], [[-1, -6]])],
 )
-def toggle_bits(x: list[Bits]) -> list[Tensor]:
-    """Each input with every bit flipped."""
+def toggle_bits(x: list[OwnBits]) -> list[Tensor]:
+    """Each input, in its own dtype, with every bit flipped."""
     return [~each for each in x]

@@ -95,6 +95,8 @@ def dynamic_stitch(indices: list[Index], data: list[Anything]) -> Tensor:
             "must be as many of each."
         )
     rows = [_rows(x, listed) for x, listed in zip(data, indices, strict=True)]
+    # ND4J's empty array, which comes as an empty vector, stands for no rows of any shape.
+    rows = [each for each in rows if each.shape != (0,)] or rows
     row_shapes = list(dict.fromkeys(each.shape[1:] for each in rows))
     if len(row_shapes) > 1:
         raise InvalidCallError(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ops_core.declare import Args, Example, Float, IArg, Output, Real, Sample, TArg, backward, op
+from ops_core.declare import Args, Example, IArg, Output, Real, Sample, TArg, backward, op
 from ops_core.declare.values import Ints, NotNaN
 from ops_core.dtypes import FLOAT64, widened
 from ops_core.families.clipping import clip_by_norm, whole_norm
@@ -58,6 +58,7 @@ clipbynorm_bp = backward(
     "and at a norm of exactly `clip_value`, `grad`. ND4J's formula is right only for a uniform "
     "`grad`.",
     java="ClipByNormBp",
+    in_place=False,
     examples=[Example([[3, 4], [1, 0]], [[0.128, -0.096]], clip_value=1)],
     samples=_samples(2, 7),
 )
@@ -78,6 +79,7 @@ def clipbyavgnorm(x: Real, args: SliceLimit) -> Tensor:
 clipbyavgnorm_bp = backward(
     clipbyavgnorm,
     "This is the true derivative, which ND4J's formula is not.",
+    in_place=False,
     examples=[Example([[3, 4], [1, 1]], [[0.064, -0.048]], clip_value=1)],
     samples=_samples(2, 0.19),
 )
@@ -108,7 +110,7 @@ def _scaled(x: Expr, first: Expr, second: Expr) -> Expr:
     examples=[Example([[3], [0, 4]], [[0.6], [0, 0.8], 5], clip_value=1)],
     samples=[Sample([(5, 37), (21,)], clip_value=3)],
 )
-def clip_by_global_norm(tensors: list[Float], args: Limit) -> list[Tensor]:
+def clip_by_global_norm(tensors: list[Real], args: Limit) -> list[Tensor]:
     """Scale all tensors by one factor, so that their joint L2 norm is at most `clip_value`.
 
     The last output is that norm before the scaling.

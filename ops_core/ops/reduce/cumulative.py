@@ -1,6 +1,7 @@
 """Running sums and products."""
 
-from typing import Annotated
+import math
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -18,6 +19,7 @@ from ops_core.declare import (
     op,
     pull_back,
 )
+from ops_core.declare.arguments import Positional
 from ops_core.declare.values import Ints
 from ops_core.families.reducing import chosen_axes
 from ops_core.trace import Tensor, full, scans
@@ -31,6 +33,16 @@ class Running(Args):
     dimensions: Annotated[Ints, IArg(2, rest=True)] = Field(
         (), description="The axes to run along, together in row-major order; none for all."
     )
+
+    @classmethod
+    def from_positional(cls, op: str, lists: Positional) -> dict[str, Any]:
+        """Java's `CumSum` sends its whole list of axes once for each of them."""
+        values = super().from_positional(op, lists)
+        listed = values.get("dimensions", [])
+        count = math.isqrt(len(listed))
+        if count > 1 and listed == listed[:count] * count:
+            values["dimensions"] = listed[:count]
+        return values
 
 
 @op(

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -15,6 +15,7 @@ from ops_core.declare import (
     Index,
     op,
 )
+from ops_core.declare.arguments import Positional
 from ops_core.declare.values import Extent, coded
 from ops_core.dtypes import Shape
 from ops_core.errors import InvalidCallError, brief
@@ -30,6 +31,20 @@ _NO_MARGINS = [[0, 0], [0, 0]]
 
 class Block(Args):
     block_size: Annotated[Extent, IArg(0)] = Field(description="The side of a square block.")
+
+
+class BatchBlock(Block):
+    ignored = (IArg(1),)
+
+    @classmethod
+    def from_positional(cls, op: str, lists: Positional) -> dict[str, Any]:
+        """Java's `BatchToSpace` sends the block's height and its width."""
+        values, sides = super().from_positional(op, lists), lists.get("iArgs", ())
+        if len(sides) == 2 and sides[1] not in (None, sides[0]):
+            raise InvalidCallError(
+                f"The block {brief(sides)} must be square; {op}_nd takes any other.", ("iArgs",)
+            )
+        return values
 
 
 class DepthArgs(Block):
@@ -151,7 +166,7 @@ def _blocks_first(count: int) -> list[int]:
     tensorflow="SpaceToBatch",
     examples=[Example([_IMAGE, _NO_MARGINS], [_PIXELS], block_size=2)],
 )
-def space_to_batch(x: Anything, paddings: Index, args: Block) -> Tensor:
+def space_to_batch(x: Anything, paddings: Index, args: BatchBlock) -> Tensor:
     """Pad NHWC images with zeros, then make an image of each position within a square block."""
     _check_image(x)
     return _to_batch(x, (args.block_size,) * 2, paddings)
@@ -162,7 +177,7 @@ def space_to_batch(x: Anything, paddings: Index, args: Block) -> Tensor:
     tensorflow="BatchToSpace",
     examples=[Example([_PIXELS, _NO_MARGINS], [_IMAGE], block_size=2)],
 )
-def batch_to_space(x: Anything, crops: Index, args: Block) -> Tensor:
+def batch_to_space(x: Anything, crops: Index, args: BatchBlock) -> Tensor:
     """Interleave NHWC images in square blocks, then crop: the inverse of `space_to_batch`."""
     _check_image(x)
     return _to_space(x, (args.block_size,) * 2, crops)

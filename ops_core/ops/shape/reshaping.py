@@ -18,6 +18,7 @@ _MATRIX = [[1, 2, 3], [4, 5, 6]]
 _Order = Literal["c", "f"]
 Order = Annotated[_Order, coded(_Order)]
 _ORDER_CODES: dict[float, str] = {ord("c"): "c", ord("f"): "f"}
+_STORAGE_CODES = [-code for code in _ORDER_CODES]
 
 
 def _reversed_axes(x: Tensor) -> Tensor:
@@ -26,7 +27,7 @@ def _reversed_axes(x: Tensor) -> Tensor:
 
 class ReshapeArgs(Args):
     shape: Annotated[Ints | None, IArg(0, rest=True)] = Field(
-        None, description="The new extents. In iArgs, -99 or -102 may come first, for the order."
+        None, description="The new extents. In iArgs, -99 or -102 may come first, and is skipped."
     )
     order: Order = Field("c", description="With f, elements are read and placed by columns.")
     zero_keeps_extent: bool = Field(False, description="A 0 stands for x's extent, as in ONNX.")
@@ -35,10 +36,7 @@ class ReshapeArgs(Args):
     def from_positional(cls, op: str, lists: Positional) -> dict[str, Any]:
         values = super().from_positional(op, lists)
         first, *rest = values.get("shape", [None])
-        for code, order in _ORDER_CODES.items():
-            if first == -code:
-                values |= {"shape": rest, "order": order}
-        return values
+        return values | {"shape": rest} if first in _STORAGE_CODES else values
 
 
 @op(
@@ -51,7 +49,8 @@ def reshape(x: Anything, shape: Index | None, args: ReshapeArgs) -> Tensor:
     """The same elements in a new shape, of which one extent may be -1 for whatever is left.
 
     The input `shape` overrides the argument. As in ND4J, a -1 beside a 0 is worked out from the
-    extents that are not 0.
+    extents that are not 0. ND4J's order code -102 sets only how the result is stored, so it does
+    not change the values, as `order` does.
     """
     wanted = integers("shape", shape, () if args.shape is None and x.size == 1 else args.shape)
     if args.zero_keeps_extent:
