@@ -84,9 +84,14 @@ class GradientCall(Call):
             if grad is not None:
                 check_grad_shape(grad, output)
         specs = [op.inputs[place] for place in layout]
+        names = [
+            f"{spec.name}_{k - layout.index(layout[k])}" if spec.variadic else spec.name
+            for k, spec in enumerate(specs)
+        ]
+        grads = gradients(outputs, upstream, sources)
         found = iter(
-            (spec.name, grad if is_float(grad.dtype) and spec.role.converted_to is None else None)
-            for spec, grad in zip(specs, gradients(outputs, upstream, sources), strict=True)
+            (name, grad if is_float(grad.dtype) and spec.role.converted_to is None else None)
+            for name, spec, grad in zip(names, specs, grads, strict=True)
         )
         named = [next(found) if is_given else ("", None) for is_given in self.is_given]
         return [name for name, _ in named], [grad for _, grad in named]
