@@ -122,7 +122,7 @@ function drawing(boxes) {
     html("input", { type: "search", placeholder: label, "aria-label": label, onkeydown: findNext }),
     button("−", () => setZoom(zoom / 1.5), { "aria-label": "Zoom out", class: "last" }),
     button("+", () => setZoom(zoom * 1.5), { "aria-label": "Zoom in" }),
-    button("Fit width", () => setZoom(Math.min(1, view.clientWidth / width))),
+    button("Fit", () => setZoom(Math.min(1, view.clientWidth / width))),
   ];
   requestAnimationFrame(() => centre((boxes[0]?.x ?? 0) + BOX.width / 2, 0));
   return section("Graph", html("div", { class: "row" }, tools), view, details);

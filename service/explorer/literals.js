@@ -1,6 +1,6 @@
 // Reads JSON and writes it as JSON or Python, keeping every digit of a 64-bit integer.
 
-const WIDTH = 44;
+const WIDTH = 42;
 
 export function parse(text) {
   return JSON.parse(text, (_, value, context) => {
@@ -27,7 +27,7 @@ export function write(value, spell = () => undefined, indent = "") {
   });
   const line = open + items.join(", ") + close;
   const isRow = Array.isArray(value) && value.every((item) => typeof item !== "object");
-  if (isRow || line.length <= WIDTH) return line;
+  if (isRow || 2 * indent.length + line.length <= WIDTH) return line;
   return `${open}\n${inner}${items.join(`,\n${inner}`)}\n${indent}${close}`;
 }
 

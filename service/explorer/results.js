@@ -11,7 +11,7 @@ const ELEMENTWISE_FAMILIES = ["activations", "arithmetic", "mathematics"];
 const CURVE_STEPS = 400;
 const MOST_DOTS = 32;
 const MOST_ONES = 2 ** 18;
-const UPSTREAM_HINT = "Of the outputs' sum, unless you add output_grads.";
+const UPSTREAM_HINT = "Gradients are of the outputs' sum, unless you add output_grads.";
 
 export async function results(op, text, { output_grads: upstream, ...call }) {
   // The text goes as typed where it can, so that the server's sentence is about what was typed.
@@ -25,18 +25,19 @@ export async function results(op, text, { output_grads: upstream, ...call }) {
   const groups = [
     inputs.length > 0 && group("Inputs", inputs.map(heatMap)),
     group("Outputs", outputs.map(heatMap)),
-    grads && group("Gradients", grads, upstream ? null : UPSTREAM_HINT),
+    grads && group("Gradients", grads),
   ];
-  return html("div", {}, curve, html("div", { class: "groups" }, groups));
+  const hint = grads && !upstream && note(UPSTREAM_HINT);
+  return html("div", {}, curve, html("div", { class: "groups" }, groups), hint);
 }
 
 function path(op) {
   return `ops/${encodeURIComponent(op.name)}`;
 }
 
-function group(title, figures, hint) {
+function group(title, figures) {
   const body = html("div", { class: "figures" }, figures);
-  return html("section", { "aria-label": title }, html("h3", {}, title), body, hint && note(hint));
+  return html("section", { "aria-label": title }, html("h3", {}, title), body);
 }
 
 async function gradientsOf(op, call, upstream) {
@@ -65,6 +66,7 @@ function isElementwise(op, inputs, outputs) {
     outputs.length === 1 &&
     op.inputs[0].dtypes.includes("float64") &&
     inputs[0].data?.length > 0 &&
+    typeof inputs[0].data[0] !== "boolean" &&
     outputs[0].data?.length > 0 &&
     String(inputs[0].shape) === String(outputs[0].shape)
   );
@@ -75,7 +77,7 @@ async function curves(op, call, input, output) {
   const sizes = dots.map(([x]) => Math.abs(x)).filter((size) => size <= 10);
   const reach = Math.floor(Math.max(3, ...sizes)) + 1;
   const xs = Array.from({ length: CURVE_STEPS + 1 }, (_, i) => reach * ((2 * i) / CURVE_STEPS - 1));
-  const sampled = { ...call, inputs: [xs] };
+  const sampled = { ...call, inputs: [{ dtype: "float64", data: xs }] };
   const [values] = (await post(path(op), write(sampled))).outputs;
   if (values.data.length !== xs.length) return null;
 

@@ -90,6 +90,11 @@ def test_unusual_tensors_are_drawn(page, server):
     expect(outputs).to_contain_text("[1, 3, :, :]")
     expect(page.get_by_role("alert")).to_have_count(0)
 
+    open_op(page, server, "boolean_not")
+    run(page, {"inputs": [[True, False]]})
+    expect(cells(page, "Outputs")).to_have_text(["false", "true"])
+    expect(page.locator(".plot, .problem")).to_have_count(0)
+
 
 def test_refusals_are_shown_as_the_server_words_them(page, server, live_http):
     open_op(page, server, "relu6")
