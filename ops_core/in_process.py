@@ -16,7 +16,7 @@ _NONE = ()
 _MOST_SHORTCUTS = 512
 _LONGEST_SPELLING = 512
 
-# Calls that have run before, by their very spelling: binding one again would cost more than its work.
+# Calls that have run before, by their spelling: binding again would cost more than their work.
 _shortcuts: dict[Hashable, Shortcut] = {}
 
 

@@ -90,5 +90,5 @@ def test_out_may_overlap_an_input_in_any_way():
 def test_a_bare_input_takes_the_dtype_of_the_typed_ones():
     (y,) = ops_core.execute("add", [np.ones(2, ml_dtypes.bfloat16), 2])
     assert (y.dtype, y.tolist()) == (ml_dtypes.bfloat16, [3, 3])
-    with pytest.raises(InvalidCallError, match="cannot hold 1.5"):
+    with pytest.raises(InvalidCallError, match=r"cannot hold 1\.5"):
         ops_core.execute("add", [np.int32([1]), 1.5])

@@ -43,7 +43,7 @@ def graphs(draw, smooth=False):
     }
     nodes = []
     for number in range(draw(st.integers(3, 9))):
-        first = draw(st.sampled_from(list(values)[:-4:-1] + ["a"]))
+        first = draw(st.sampled_from([*list(values)[:-4:-1], "a"]))
         second = draw(st.sampled_from(list(values)))
         choices = [
             *((kind, [first]) for kind in UNARY),

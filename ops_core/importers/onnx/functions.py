@@ -1,11 +1,14 @@
 """Ops that ONNX, or the model itself, defines as a function of other ops."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto
-from onnx.defs import OpSchema
 
 from ops_core.importers.builder import UnsupportedError
+
+# `onnx.defs.OpSchema`, whose stubs leave out all that concerns functions.
+OpSchema = Any
 
 
 def standard_function(
@@ -22,7 +25,7 @@ def standard_function(
         body = schema.get_function_with_opset_version(
             _closest(schema.function_opset_versions, opset)
         )
-    function = FunctionProto.FromString(body)
+    function: FunctionProto = FunctionProto.FromString(body)
     if not function.node:
         raise UnsupportedError(f"{node.op_type} with these attributes or dtypes")
     for name, declared in schema.attributes.items():

@@ -158,7 +158,7 @@ class _Importer:
         if any(wanted and given[place] is None for place, wanted in enumerate(node.wanted_outputs)):
             raise node.unsupported(f"{len(inferred)} outputs")
         return [
-            value and self._described(Operand(value, None), kind)
+            self._described(Operand(value, None), kind) if value else None
             for value, kind in zip(given, inferred, strict=False)
         ]
 

@@ -7,7 +7,7 @@ from ops_core.control import check_shape
 from ops_core.dtypes import Array, DType
 from ops_core.importers.builder import UnsupportedError
 
-_DTYPES = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in dtypes.ALL}
+_DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in dtypes.ALL}
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 
 # An extent is None where it is not known.

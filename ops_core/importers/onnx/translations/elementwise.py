@@ -137,9 +137,10 @@ def _gelu(b: Builder, node: Node) -> Value:
 def _clip(b: Builder, node: Node) -> Value:
     x: Value = node[0]
     given = [node.input_or_attribute(1, "min"), node.input_or_attribute(2, "max")]
-    known = [bound.array if isinstance(bound, Value) else bound for bound in given]
-    if is_float(x.dtype) and all(array is not None for array in known):
-        low, high = (array.item() for array in known)
+    arrays = [bound.array if isinstance(bound, Value) else bound for bound in given]
+    known = [array.item() for array in arrays if array is not None]
+    if is_float(x.dtype) and len(known) == 2:
+        low, high = known
         if (low, high) == (0, 6):
             return b("relu6", x)
         if low <= high:
