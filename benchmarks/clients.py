@@ -1,4 +1,4 @@
-"""One call through `ndops.Client`, beside the same call to the same server by `tritonclient.http`."""
+"""One call through `ndops.Client`, beside the same call to that server by `tritonclient.http`."""
 
 import argparse
 import asyncio
