@@ -94,7 +94,7 @@ def lrn(x: Real, args: Neighbourhood) -> Tensor:
     """x / (bias + alpha * s)^beta, where s is the sum of squares of the neighbouring channels.
 
     The window holds the channel itself, and is cut off at both ends. x may have any rank from 1
-    up, where ND4J takes only 4.
+    up, where ND4J takes only 4. Except in float64, s must fit float32, or the result is 0.
     """
     axis = axis_of(args.dimension, x.ndim)
     window = args.window or 2 * args.depth + 1
