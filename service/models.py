@@ -9,8 +9,8 @@ from ops_core import control
 from ops_core.graph import Graph
 from ops_core.importers.builder import UnreadableModelError
 
-# The parsed file, and the arrays made from it.
-_COPIES_WHILE_IMPORTING = 2
+# The file as bytes, its parsed form, and the arrays made from that.
+_COPIES_WHILE_IMPORTING = 3
 
 
 class Importer(NamedTuple):

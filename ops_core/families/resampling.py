@@ -41,21 +41,21 @@ class Stretch(NamedTuple):
         cells, length = np.arange(self.output, dtype=float), self.size * self.scale
         if math.isclose(length, self.output, rel_tol=1e-12):
             length = self.output
-        places = (cells + 0.5) * self.size / length - 0.5
+        places: Array = (cells + 0.5) * self.size / length - 0.5
         match self.coordinates:
             case "half_pixel_symmetric":
-                return places + self.size / 2 * (1 - self.output / length)
+                places += self.size / 2 * (1 - self.output / length)
             case "pytorch_half_pixel" if self.output == 1:
                 return cells
             case "asymmetric":
                 return cells * self.size / length
             case "tf_half_pixel_for_nn":
-                return places + 0.5
+                places += 0.5
             case "align_corners":
                 return cells * (self.size - 1) / (length - 1) if length > 1 else cells
             case "tf_crop_and_resize":
                 share = cells / (length - 1) if length > 1 else cells + 0.5
-                return (self.start + share * (self.end - self.start)) * (self.size - 1)
+                places = (self.start + share * (self.end - self.start)) * (self.size - 1)
         return places
 
 
@@ -73,9 +73,11 @@ class Filter(NamedTuple):
     def response(self, distance: Array) -> Array:
         a = self.cubic_coefficient
         if a is None:
-            return np.maximum(0, 1 - distance)
+            return (1 - distance).clip(min=0)
         near = (distance - 1) * ((a + 2) * distance**2 - distance - 1)
-        return np.where(distance < 1, near, a * (distance - 1) * np.minimum(0, distance - 2) ** 2)
+        far = a * (distance - 1) * np.minimum(0, distance - 2) ** 2
+        weights: Array = np.where(distance < 1, near, far)
+        return weights
 
 
 def _terms(stretch: Stretch, shape: Filter) -> tuple[Array, Array, Array]:

@@ -92,7 +92,7 @@ def _route(
     described: Json = {"tags": ["open inference"], "responses": responses}
     if request:
         described["requestBody"] = {"required": True, **_json(request)}
-    return Route("POST" if request else "GET", path, handler, described, public, _as_error)
+    return Route("POST" if request else "GET", path, handler, described, public, on_error=_as_error)
 
 
 _BOOLEAN = {"type": "boolean"}

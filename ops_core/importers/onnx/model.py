@@ -31,7 +31,7 @@ _Opsets = Mapping[str, int]
 
 def import_onnx(data: bytes | memoryview) -> Graph:
     try:
-        model = onnx.ModelProto.FromString(data)
+        model = onnx.ModelProto.FromString(bytes(data))
     except DecodeError:
         raise UnreadableModelError("The body is not an ONNX model.") from None
     if not model.HasField("graph"):

@@ -16,7 +16,7 @@ def with_normalisation_folded(graph: GraphProto) -> list[NodeProto]:
     reach the model's own initializers. The convolution's bare result loses its name.
     """
     names = {name for node in graph.node for name in (*node.input, *node.output)}
-    names.update(entry.name for entry in (*graph.input, *graph.initializer))
+    names.update((x.name for x in graph.input), (x.name for x in graph.initializer))
     spare = (name for n in itertools.count() if (name := f"folded{n}") not in names)
     reads = Counter(
         [*(n for node in graph.node for n in node.input), *(y.name for y in graph.output)]
