@@ -112,7 +112,9 @@ class Grouped(Window):
 
 
 class Convolution(Grouped, Sliding):
-    pass
+    groups: Margin = Field(
+        1, description="How many sets of channels are convolved apart; 0 takes it from the shapes."
+    )
 
 
 class Transposed(Grouped):

@@ -33,8 +33,10 @@ def _operands(
     x: Tensor, weights: Tensor, args: Convolution
 ) -> tuple[Tensor, Tensor, tuple[Axis, ...]]:
     images = channels_last(x, args.data_format)
-    filters = in_groups(taps_first(weights, args), args.groups)
-    check_channels(images, filters.shape[-3] * args.groups, args)
+    taps = taps_first(weights, args)
+    groups = args.groups or max(images.shape[-1] // max(taps.shape[-2], 1), 1)
+    filters = in_groups(taps, groups)
+    check_channels(images, filters.shape[-3] * groups, args)
     return images, filters, args.axes(images.shape[1:-1], filters.shape[:-3])
 
 
