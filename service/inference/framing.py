@@ -21,6 +21,8 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 # Deflate shrinks data at most 1032-fold, so a piece this long inflates to about 4 MiB at most.
 _DEFLATED_PIECE = 4096
 _INFLATION_WORK = 16
+# A scan holds the interpreter lock from one match to the next.
+_LONGEST_RESCANNED = 2**25
 _STRING_OR_NON_FINITE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(NaN|-?Infinity)', re.DOTALL)
 
 
@@ -85,7 +87,7 @@ def _decoded(exchange: Exchange, header: Buffer) -> Any:
     try:
         return JSON.decode(header, exchange.meter)
     except DecodeError:
-        if not re.search(rb"NaN|Infinity", header):
+        if len(header) > _LONGEST_RESCANNED or not re.search(rb"NaN|Infinity", header):
             raise
 
     def quoted(match: re.Match[bytes]) -> bytes:
