@@ -9,6 +9,7 @@ from typing import Any
 from ops_core.catalogue import all_ops
 from ops_core.declare.descriptor import describe
 from ops_core.importers.onnx.support import supported_ops as onnx_ops
+from ops_core.importers.tensorflow import supported_ops as tensorflow_ops
 
 DOCS = Path(__file__).parents[1] / "docs"
 Json = dict[str, Any]
@@ -93,7 +94,11 @@ def pages() -> dict[str, str]:
             "ops/README.md", ops="\n".join(["| Family | Ops |", "|---|---|", *index])
         ),
         "nd4j.md": _with_sections("nd4j.md", differences=_differences(ops)),
-        "models.md": _with_sections("models.md", onnx=", ".join(onnx_ops()) + "."),
+        "models.md": _with_sections(
+            "models.md",
+            onnx=", ".join(onnx_ops()) + ".",
+            tensorflow=", ".join(tensorflow_ops()) + ".",
+        ),
     }
 
 

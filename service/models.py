@@ -32,4 +32,7 @@ class Importer(NamedTuple):
         return graph
 
 
-IMPORTERS = {"application/onnx": Importer("onnx")}
+IMPORTERS = {
+    "application/onnx": Importer("onnx"),
+    "application/x-tensorflow-graphdef": Importer("tensorflow"),
+}
