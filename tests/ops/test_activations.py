@@ -145,3 +145,7 @@ def test_integers_scalars_and_empty_tensors(name):
     assert_close(run(name, np.int32([-1, 2])), run(name, [-1, 2]))
     assert run(name, np.zeros((0, 3), np.float16)).size == 0
     assert_close(run(name, np.float32(2)).ravel(), run(name, [2]))
+
+
+def test_a_leak_of_zero_flattens_minus_infinity():
+    assert run("lrelu", [-np.inf, 2], alpha=0).tolist() == [0, 2]

@@ -43,3 +43,10 @@ def test_each_toggled_tensor_keeps_its_dtype():
 def test_integers_are_clipped_by_their_global_norm():
     first, second, norm = run("clip_by_global_norm", np.array([6]), np.array([8]), clip_value=1)
     assert_close(np.concatenate([first, second, norm[None]]), [0.6, 0.8, 10])
+
+
+def test_javas_upsampling_gradient_sends_the_forward_arguments():
+    inputs = [np.zeros((1, 1, 1, 2)), np.arange(4.0).reshape(1, 1, 1, 4)]
+    assert ops_core.execute("Upsampling2dDerivative", inputs, i_args=[1, 2, 1])[0].tolist() == [
+        [[[1, 5]]]
+    ]

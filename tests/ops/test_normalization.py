@@ -141,3 +141,8 @@ def test_a_log_probability_near_zero_keeps_its_digits(dtype):
     logits = np.array([[3, -37, -47], [-45, -5, -55]], dtype)
     expected = -(np.exp(-40.0) + np.exp(-50.0))
     np.testing.assert_allclose(run("log_softmax", logits).diagonal(), expected, 1e-5)
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e20])
+def test_lrn_whose_squares_leave_float32(scale):
+    assert_close(run("lrn", np.float32([3, 4]) * np.float32(scale), bias=0, depth=1), [0.6, 0.8])

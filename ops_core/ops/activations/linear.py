@@ -65,7 +65,7 @@ class Leak(Args):
 
 
 def _leaky(x: Expr, alpha: Expr) -> Expr:
-    return select(x < 0, alpha * x, x)
+    return select(x < 0, select(alpha == 0, 0, alpha * x), x)  # even -inf is flattened
 
 
 @elementwise(Real, Leak, examples=[Example([[-2, 3]], [[-0.2, 3]], alpha=0.1)], samples=SPREAD)

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from ops_core.declare import Args, Example, IArg, Real, Sample, TArg, backward, op
 from ops_core.declare.values import Extent, Int, Margin, NotNaN
-from ops_core.dtypes import Spec
+from ops_core.dtypes import FLOAT64, Spec
 from ops_core.kernels.lanes.basic import sqrt
 from ops_core.kernels.lanes.exponential import power
 from ops_core.kernels.lanes.expr import Expr
@@ -94,12 +94,13 @@ def lrn(x: Real, args: Neighbourhood) -> Tensor:
     """x / (bias + alpha * s)^beta, where s is the sum of squares of the neighbouring channels.
 
     The window holds the channel itself, and is cut off at both ends. x may have any rank from 1
-    up, where ND4J takes only 4. Except in float64, s must fit float32, or the result is 0.
+    up, where ND4J takes only 4.
     """
     axis = axis_of(args.dimension, x.ndim)
     window = args.window or 2 * args.depth + 1
     farthest = max(x.shape[axis] - 1, 0)
     before, after = min((window - 1) // 2, farthest), min(window // 2, farthest)
+    x = x.astype(FLOAT64)  # squares leave float32 long before the result does
     sums = _window_sums(x * x, axis, before, after)
     rule = _damping(args.beta if args.beta in (0.5, 0.75) else None)
     return apply(rule, x, sums, args.bias, args.alpha, args.beta)

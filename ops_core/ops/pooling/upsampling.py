@@ -1,11 +1,12 @@
 """Repeating each cell a whole number of times along the spatial axes."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from ops_core.declare import Anything, Args, Example, Float, IArg, Sample, op
+from ops_core.declare.arguments import Positional
 from ops_core.declare.values import coded
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families.pooling.planes import Pool
@@ -35,6 +36,12 @@ class Upsampling3D(Args):
 class Upsampling2DGradient(Args):
     data_format: Annotated[_Format2D, IArg(0)] = Field("NHWC", description=_FORMAT)
     factor: Extents2D | None = Field(None, description=f"{_FACTOR} The shapes tell it too.")
+
+    @classmethod
+    def from_positional(cls, op: str, lists: Positional) -> dict[str, Any]:
+        """Java's class sends the forward op's three iArgs."""
+        is_from_java = len(lists.get("iArgs", ())) == 3
+        return (Upsampling2D if is_from_java else super()).from_positional(op, lists)
 
 
 class Upsampling3DGradient(Args):
