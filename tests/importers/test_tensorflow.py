@@ -1,3 +1,4 @@
+import importlib.util
 import pickle
 import subprocess
 import sys
@@ -148,6 +149,8 @@ def test_functions_are_inlined_but_not_for_ever():
 
 @pytest.fixture(scope="module")
 def oracle(tmp_path_factory):
+    if importlib.util.find_spec("tensorflow") is None:
+        pytest.skip("The locks hold tensorflow-cpu only for x86-64 Linux.")
     directory = tmp_path_factory.mktemp("tensorflow")
     script = Path(__file__).with_name("tensorflow_cases.py")
     subprocess.run([sys.executable, "-P", script, directory, *KERAS_MODELS, *OP_CASES], check=True)
