@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import ops_core
 from ops_core import execute
 from ops_core.errors import InvalidCallError
 from tests.checks import assert_close, run
