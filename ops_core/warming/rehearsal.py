@@ -54,11 +54,17 @@ def _run(op: Op, call: DrawnCall, with_gradient: bool) -> None:
         bind(op, call.inputs, call.args, output_grads=upstream).run(_CONTROL)
 
 
-def _noted(dtypes: Sequence[DType], is_dry: bool, name: str) -> dict[str, Order]:
+def note_kernels(is_dry: bool) -> dict[str, Order]:
+    """From now on, this process notes each new kernel in the dict that is given back."""
     noted: dict[str, Order] = {}
     loader.noted = noted
     loader.only_notes = memory.gives_zeros = is_dry
     pool.set_thread_count(2)  # one thread would not need the helpers' kernel
     pool.prepare()
+    return noted
+
+
+def _noted(dtypes: Sequence[DType], is_dry: bool, name: str) -> dict[str, Order]:
+    noted = note_kernels(is_dry)
     run_calls(find(name), dtypes)
     return noted

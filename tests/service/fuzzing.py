@@ -3,13 +3,20 @@
 For a long run, over every op unless some are named:
 
     python -m tests.service.fuzzing --calls 300 --seed 1 [OP ...]
+
+With `--without-kernels` the calls run in this process on kernels that do nothing, so nothing is
+compiled. That reaches all the Python around the kernels, where most faults are.
 """
 
 import argparse
 import math
 import random
+import resource
+import signal
 import sys
-from contextlib import contextmanager
+import traceback
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import httpx
 import msgpack
@@ -18,9 +25,15 @@ import numpy as np
 from ndops import wire
 from ndops.formats import JSON, MSGPACK
 from ops_core import catalogue, dtypes
+from ops_core.calls import bind, infer
+from ops_core.control import Control, Limits, current
 from ops_core.declare.descriptor import describe
+from ops_core.errors import NdopsError
+from ops_core.trace.recording import NeedsValuesError, Trace
+from ops_core.warming.rehearsal import idle_kernels
 from service.launch import running_server
 
+HANG_SECONDS = 2
 SMALL = [0, 1, 1, 2, 2, 3, 4, 5, 7, 17, -1, -1, -2, -3]
 HUGE = [2**15, 2**31 - 1, 2**31, 2**32 + 1, 2**62, 2**63 - 1, 2**64 - 1, -(2**31), -(2**63)]
 REAL = [0.0, -0.0, 0.5, -0.5, 1.5, 1e-45, 3e38, 1e308, math.inf, -math.inf, math.nan]
@@ -87,6 +100,60 @@ def fuzz_decoder(server, http, rng, calls):
 
 
 def fuzz_op(server, http, rng, calls, op):
+    for suffix, request in _odd_calls(rng, calls, op):
+        path = f"/ops/{op.name}{suffix}"
+        if found := finding(server, http, path, msgpack.packb(request), MSGPACK):
+            yield f"{found}\n  for {str(request)[:900]}"
+
+
+def fuzz_op_in_process(rng, calls, op):
+    for suffix, request in _odd_calls(rng, calls, op):
+        signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
+        try:
+            _call_in_process(op, suffix, MSGPACK.decode(msgpack.packb(request)))
+        except NdopsError:
+            pass
+        except Exception:
+            cause = traceback.format_exc()[-700:]
+            yield f"/ops/{op.name}{suffix}: {cause}  for {str(request)[:900]}"
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def _call_in_process(op, suffix, request):
+    given, read = request["inputs"], partial(wire.read_tensor, needs_data=suffix != "/shapes")
+    inputs = [*map(read, given)] if type(given) is list else {k: read(x) for k, x in given.items()}
+    arguments = [request.get(field) for field in ("args", "iArgs", "tArgs", "bArgs", "dArgs")]
+    if suffix == "/shapes":
+        infer(op, inputs, *arguments)
+        _plan_without_data(bind(op, inputs, *arguments))
+    elif suffix == "/grad":
+        grads = [wire.read_tensor(tensor) for tensor in request["output_grads"]]
+        bind(op, inputs, *arguments, output_grads=grads).run()
+    else:
+        bind(op, inputs, *arguments).run()
+
+
+def _plan_without_data(call):
+    """A graph can make a huge tensor from a few bytes, and limits are checked on the plan."""
+    with suppress(NeedsValuesError), Trace(call.arrays) as trace:
+        trace.plan(call.build(trace.inputs)[1])
+
+
+@contextmanager
+def _process_without_kernels():
+    def hang(*_):
+        raise TimeoutError(f"The call took {HANG_SECONDS} seconds of CPU time.")
+
+    idle_kernels()
+    signal.signal(signal.SIGPROF, hang)
+    current.set(Control(Limits(max_working_bytes=2**28, max_work=2 * 10**8)))
+    resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
+    with np.errstate(all="ignore"):
+        yield ()
+
+
+def _odd_calls(rng, calls, op):
     descriptor = describe(op)
     for _ in range(calls):
         example = rng.choice(descriptor["examples"])
@@ -102,9 +169,33 @@ def fuzz_op(server, http, rng, calls, op):
                 _other_tensor(output, rng) if rng.random() < 0.3 else output
                 for output in example["response"]["outputs"]
             ]
-        path = f"/ops/{op.name}{suffix}"
-        if found := finding(server, http, path, msgpack.packb(request), MSGPACK):
-            yield f"{found}\n  for {str(request)[:900]}"
+        if suffix == "/shapes" and rng.random() < 0.7:
+            request["inputs"] = _with_huge_extents(request["inputs"], rng, is_empty=False)
+        elif rng.random() < 0.1:
+            request["inputs"] = _with_huge_extents(request["inputs"], rng, is_empty=True)
+        if rng.random() < 0.1:
+            names = [entry["name"] for entry in descriptor["inputs"]]
+            request["inputs"] = dict(zip(rng.sample(names, len(names)), request["inputs"], strict=False))
+        yield suffix, request
+
+
+def _with_huge_extents(inputs, rng, is_empty):
+    """Equal extents change alike, so that the shapes still fit."""
+    changes = {rng.randint(1, 4): 0} if is_empty else {}
+    changes.setdefault(rng.randint(1, 4), rng.choice([2**20, 2**27, 2**31, 2**40]))
+
+    def changed(tensor):
+        if type(tensor) is list and rng.random() < 0.8:
+            data = tensor
+            tensor = {"dtype": "float32", "shape": np.shape(data), "data": data}
+        if type(tensor) is not dict:
+            return tensor
+        shape = [changes.get(extent, extent) for extent in tensor["shape"]]
+        if is_empty and 0 not in shape:
+            return tensor
+        return {"dtype": tensor["dtype"], "shape": shape, "data": b"" if is_empty else None}
+
+    return [changed(tensor) for tensor in inputs]
 
 
 def _mutate(request, descriptor, rng):
@@ -175,17 +266,25 @@ def main():
     parser.add_argument("--calls", type=int, default=300, help="for each op")
     parser.add_argument("--decoder-calls", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--without-kernels", action="store_true")
+    parser.add_argument("--slice", default="1/1", help="such as 2/5, for the second fifth of the ops")
     options = parser.parse_args()
-    count = 0
-    with bounds_checked_server() as (server, http):
-        runs = [fuzz_decoder(server, http, random.Random(options.seed), options.decoder_calls)]
-        for op in map(catalogue.find, options.ops) if options.ops else catalogue.all_ops():
+    part, parts = map(int, options.slice.split("/"))
+    ops = [*map(catalogue.find, options.ops)] or catalogue.all_ops()
+    count, runs = 0, []
+    is_local = options.without_kernels
+    with _process_without_kernels() if is_local else bounds_checked_server() as target:
+        if not is_local:
+            runs.append(fuzz_decoder(*target, random.Random(options.seed), options.decoder_calls))
+        for op in ops[part - 1 :: parts]:
             rng = random.Random(f"{op.name}{options.seed}")
-            runs.append(fuzz_op(server, http, rng, options.calls, op))
+            fuzz = fuzz_op_in_process if is_local else fuzz_op
+            runs.append(fuzz(*target, rng, options.calls, op))
         for run in runs:
             if found := next(run, None):
                 print(found, end="\n\n", flush=True)
                 count += 1
+            run.close()
     print(f"{count} of {len(runs)} runs ended at a finding.")
     sys.exit(bool(count))
 
