@@ -143,3 +143,11 @@ def test_the_saliency_example_agrees_with_pytorch(server, tmp_path):
 
     # A unit that rounds to the other side of a corner changes the gradient by a little.
     assert saliency.main(server.url, tmp_path / "saliency.png") < 5e-3
+
+
+def test_a_name_that_is_not_utf8_is_refused():
+    body = "c = Conv(image, w) y = BatchNormalization(c, v, v, v, v)"
+    text = f"g (float[1, 3, 5, 5] image) => (float[] y) {{ {body} }}"
+    data = model_of(text, w=normal(3, 3, 2, 2), v=normal(3)).SerializeToString()
+    with pytest.raises(InvalidCallError, match="UTF-8"):
+        import_onnx(data.replace(b"image", b"imag\xff"))

@@ -37,7 +37,10 @@ def import_onnx(data: bytes | memoryview) -> Graph:
     if not model.HasField("graph"):
         raise UnreadableModelError("The body is not an ONNX model: it holds no graph.")
     control.current.get().admit(len(data) + _NODE_WORK * len(model.graph.node))
-    return _Importer(model).graph()
+    try:
+        return _Importer(model).graph()
+    except UnicodeDecodeError:
+        raise UnreadableModelError("The ONNX model holds a name that is not UTF-8.") from None
 
 
 def _opsets(owner: onnx.ModelProto | FunctionProto) -> _Opsets:
