@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ops_core.control import Control
+from ops_core.control import Control, current
 from ops_core.declare.binding import typed
 from ops_core.dtypes import NAMES, Array
 from ops_core.errors import InvalidCallError, brief, nearest
 from ops_core.graph.document import Wishes, parsed
-from ops_core.graph.model import Graph
+from ops_core.graph.model import NODE_WORK, Graph
 from ops_core.graph.tracing import Values
 from ops_core.trace import Tensor
 from ops_core.trace.folding import fold_constants
@@ -55,7 +55,9 @@ class GraphCall(Invocation):
         graph.check_names(self.wanted, ("outputs",))
         sources = grad.wrt if grad else []
         values = Values(graph, given, sources)
-        for node in graph.nodes_for([*self.wanted, *sources, *([grad.of] if grad else [])]):
+        nodes = graph.nodes_for([*self.wanted, *sources, *([grad.of] if grad else [])])
+        current.get().admit((len(nodes) + len(self.wanted)) * NODE_WORK)
+        for node in nodes:
             values.run(node)
         outputs = [values.of(name) for name in self.wanted]
         if grad:

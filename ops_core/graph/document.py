@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from ops_core.control import MAX_RANK
 from ops_core.declare.op import MAX_INPUTS
@@ -21,6 +29,10 @@ def _free_if_negative_one(extent: Any) -> Any:
     return None if extent == -1 else extent
 
 
+def _present(fields: dict[Any, Any]) -> dict[Any, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
 Name = Annotated[str, Field(strict=True, min_length=1, max_length=MAX_NAME_LENGTH)]
 Names = Annotated[list[Name], Field(max_length=MAX_NODES, fail_fast=True), BeforeValidator(_listed)]
 # A free extent is null, or a name that ties it to others.
@@ -35,7 +47,7 @@ class _Part(BaseModel):
     def _null_means_absent(cls, fields: Any) -> Any:
         if not isinstance(fields, dict):
             raise ValueError("it must be a map")
-        return {name: value for name, value in fields.items() if value is not None}
+        return _present(fields)
 
 
 class DeclaredInput(_Part):
@@ -78,6 +90,11 @@ class GraphDocument(_Part):
     # Each is parsed apart, so that a long graph can be cancelled and does not hold the GIL.
     nodes: Annotated[list[Any], Field(max_length=MAX_NODES)] = []
     outputs: Names
+
+    @field_validator("inputs", "constants", mode="before")
+    @classmethod
+    def _without_nulls(cls, named: Any) -> Any:
+        return _present(named) if isinstance(named, dict) else named
 
 
 class Wishes(_Part):

@@ -16,7 +16,7 @@ from ops_core.trace.plan_cache import PlanCache
 
 # Packed and transformed weights are larger than the weights themselves.
 _DERIVED_BYTES_FOR_EACH = 6
-_NODE_WORK = 2**19
+NODE_WORK = 2**19
 
 
 class Graph:
@@ -24,7 +24,7 @@ class Graph:
 
     def __init__(self, document: Any) -> None:
         read = parsed(GraphDocument, document, "The graph")
-        control.current.get().admit(len(read.nodes) * _NODE_WORK)
+        control.current.get().admit(len(read.nodes) * NODE_WORK)
         self.inputs, self.outputs = read.inputs, read.outputs
         # A bare constant takes a dtype at each use, as a bare input of an op does.
         self.bare = {name: value for name, value in read.constants.items() if is_bare(value)}
@@ -47,6 +47,9 @@ class Graph:
         for node in self.nodes:
             with _unless_cancelled(node).blamed():
                 self._infer_dtypes(node)
+        used = {given for given, _ in self._literals}
+        for name in self.bare.keys() - used:
+            typed(self.bare[name], FLOAT64, ("constants", name[:80]))
         self.constant_bytes: int = sum(array.nbytes for array in self.constants.values())
         self.derived_bytes = _DERIVED_BYTES_FOR_EACH * self.constant_bytes + 2**24
         self.plans = PlanCache(extra_bytes=self.derived_bytes + 4096 * len(nodes))
@@ -130,6 +133,9 @@ class Graph:
     def _infer_dtypes(self, node: Node) -> None:
         if isinstance(node, GradientNode):
             self.check_differentiable([node.gradient.of, *node.gradient.wrt])
+            upstream = node.gradient.output_grad
+            if upstream is not None and self.dtype_of(upstream) is None:
+                self.literal(upstream, self.dtypes[node.gradient.of])
             dtypes = [self.dtypes[name] for name in node.gradient.wrt]
         else:
             assert isinstance(node, OpNode)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ops_core.dtypes import Spec, is_float
 from ops_core.errors import InvalidCallError
+from ops_core.trace import recording
 from ops_core.trace.nodes import serials
 from ops_core.trace.tensor import Tensor, full
 
@@ -30,6 +31,7 @@ def differentiable(output: Tensor, inputs: Sequence[Tensor], pullback: Pullback)
 def differentiable_many(
     outputs: Sequence[Tensor], inputs: Sequence[Tensor], pullback: Pullback
 ) -> list[Tensor]:
+    recording.current_trace().account(len(outputs))
     specs = tuple(output.spec for output in outputs)
     origin = Origin(next(serials), tuple(inputs), specs, pullback)
     return [

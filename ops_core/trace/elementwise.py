@@ -18,6 +18,7 @@ from ops_core.dtypes import (
     promote,
     widened,
 )
+from ops_core.errors import InvalidCallError
 from ops_core.kernels.lanes.derivative import chain
 from ops_core.kernels.lanes.expr import Expr, cast, select
 from ops_core.kernels.lanes.formula import Formula, parameter
@@ -28,6 +29,8 @@ from ops_core.trace.tensor import Tensor, full
 
 Rule = Callable[..., Expr]
 _WORTH_TRANSPOSING = 4096
+# Each derivative multiplies a formula's length, and the compiler would take minutes over it.
+_LONGEST_FORMULA, _MOST_OPERANDS = 4000, 32
 
 
 class _Uniform(NamedTuple):
@@ -165,4 +168,10 @@ def _formula(rule: Rule, kinds: tuple[tuple[DType, bool], ...], dtype: DType | N
     floats = [tensor.dtype for tensor in tensors if is_float(tensor.dtype)]
     if dtype is None:
         dtype = promote(*floats) if floats and is_float(result.dtype) else result.dtype
-    return Formula.of([*tensors, *uniforms], [cast(result, dtype)])
+    formula = Formula.of([*tensors, *uniforms], [cast(result, dtype)])
+    if len(formula.instructions) > _LONGEST_FORMULA or len(kinds) > _MOST_OPERANDS:
+        raise InvalidCallError(
+            f"A derivative of so high an order is not offered: one step of it would take more "
+            f"than {_LONGEST_FORMULA} operations or {_MOST_OPERANDS} operands for each element."
+        )
+    return formula

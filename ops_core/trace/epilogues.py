@@ -65,7 +65,8 @@ class _Chain:
         return taken
 
     def _take_addition(self, node: Loop, place: int) -> bool:
-        is_addition = [step.op for step in node.formula.instructions] == ["add"]
+        steps = [(step.op, sorted(step.args)) for step in node.formula.instructions]
+        is_addition = steps == [("add", [0, 1])]
         if not is_addition or len(node.operands) != 2 or self.residual:
             return False
         other, spec = node.operands[1 - place], self.routine.results[0].spec

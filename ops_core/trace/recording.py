@@ -16,6 +16,9 @@ from ops_core.trace.tensor import Tensor
 
 # A plan that looked at more of its inputs' data than this is not worth keeping.
 MOST_GUARDED_BYTES = 4096
+# What a traced tensor takes, with its step and its part of the plan.
+_TENSOR_BYTES = 2048
+_TENSORS_A_BILL = 1024
 
 
 class NeedsValuesError(Exception):
@@ -37,7 +40,7 @@ class Trace:
             for place, given in enumerate(inputs)
         ]
         self._without_data = sum(1 << k for k, array in enumerate(self._arrays) if array is None)
-        self._read = 0
+        self._read = self._unbilled = 0
         self._computed: list[Buffer] = []
         self.inputs = [Tensor(buffer.whole()) for buffer in self._buffers]
         self.checks: list[Node] = []
@@ -59,6 +62,15 @@ class Trace:
     def inputs_read(self) -> tuple[int, ...]:
         """The inputs whose values have shaped the trace."""
         return tuple(place for place in range(len(self.inputs)) if self._read >> place & 1)
+
+    def account(self, tensors: int) -> None:
+        """A trace can be far larger than its graph, since each derivative multiplies the steps."""
+        self._unbilled += tensors
+        if self._unbilled >= _TENSORS_A_BILL:
+            caller = control.current.get()
+            caller.check()
+            caller.reserve(self._unbilled * _TENSOR_BYTES)
+            self._unbilled = 0
 
     @contextmanager
     def as_one_op(self) -> Iterator[None]:
