@@ -41,12 +41,15 @@ def kind_of(value: object) -> str:
 
 
 def check_fields(value: Any, fields: Set[str], what: str) -> None:
-    """Refuse anything but a map whose keys are among `fields`."""
+    """Refuse anything but a map whose keys are among `fields`. A null field is absent."""
     if type(value) is not dict:
         raise InvalidCallError(f"{what} must be a map, but it is {kind_of(value)}.")
     if fields >= value.keys():
         return
-    unknown = next(key for key in value if key not in fields)
+    present = [key for key, field in value.items() if key not in fields and field is not None]
+    if not present:
+        return
+    unknown = present[0]
     is_text = isinstance(unknown, str)
     hint = nearest(unknown, fields) if is_text else ""
     raise InvalidCallError(

@@ -17,7 +17,13 @@ CHUNK = 16384
 _NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _LISTS = frozenset({list, tuple})
 _NUMBERS = frozenset({bool, int, float})
-_KINDS = {dict: "a map", bytes: "binary data", memoryview: "binary data", type(None): "null"}
+_KINDS = {
+    dict: "a map",
+    np.ndarray: "another tensor",
+    bytes: "binary data",
+    memoryview: "binary data",
+    type(None): "null",
+}
 
 
 def to_array(values: object, dtype: DType, *, round_integers: bool = False) -> Array:

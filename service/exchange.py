@@ -12,7 +12,7 @@ request's limits, memory budget and deadline.
 
 import asyncio
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sized
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from time import perf_counter
@@ -41,6 +41,7 @@ Result_co = TypeVar("Result_co", covariant=True)
 _INLINE_WORK = 2**21
 _INLINE_BYTES = 2 * MIB
 _INLINE_VALUES = 4096
+_INLINE_STEPS = 256
 
 # What a value outside binary data costs, as a Python object and in elementary operations.
 _VALUE_BYTES = 48
@@ -57,6 +58,9 @@ class Cost(Protocol):
 
     @property
     def output_bytes(self) -> int: ...
+
+    @property
+    def steps(self) -> Sized: ...
 
 
 class Runnable(Protocol[Result_co]):
@@ -97,6 +101,7 @@ class Exchange:
         self.body: Buffer = b""
         self.compute_seconds: float | None = None
         self.used_pool = False
+        self.stored: dict[str, Array] = {}  # Read once, so that a call sees one value of each.
         self._values = 0
         self._deadline = math.inf
         self._job: asyncio.Future[Any] | None = None
@@ -149,6 +154,7 @@ class Exchange:
             plan is None
             or plan.work > _INLINE_WORK
             or plan.output_bytes > _INLINE_BYTES
+            or len(plan.steps) > _INLINE_STEPS
             or len(self.body) > _INLINE_BYTES
         ):
             return await self.compute(partial(call.run, self.ticket, True))

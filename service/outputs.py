@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ndops import wire
-from ops_core.dtypes import NAMES, Array
+from ops_core.dtypes import NAMES, Array, native_dtype
 from ops_core.errors import InvalidCallError, brief, nearest
 from service.exchange import Exchange
 from service.problems import Reply
@@ -21,6 +21,7 @@ def read_destinations(document: dict[str, Any]) -> Destinations | None:
         return None
     if type(destinations) is not dict or not all(type(name) is str for name in destinations):
         raise InvalidCallError("store must map output names to tensor names.", ("store",))
+    destinations = {output: name for output, name in destinations.items() if name is not None}
     for name in destinations.values():
         check_name(name)
     if len(set(destinations.values())) < len(destinations):
@@ -29,7 +30,7 @@ def read_destinations(document: dict[str, Any]) -> Destinations | None:
 
 
 def reference(array: Array, name: str) -> dict[str, Any]:
-    return {"ref": name, "dtype": NAMES[array.dtype], "shape": array.shape}
+    return {"ref": name, "dtype": NAMES[native_dtype(array)], "shape": array.shape}
 
 
 async def reply_with(

@@ -1,5 +1,6 @@
 """How a route is declared and found."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -32,7 +33,10 @@ class Router:
     """Matching patterns one by one costs a small call much of its time, so matches are kept."""
 
     def __init__(self, routes: Sequence[Route]) -> None:
-        self._patterns = [(compile_path(route.path)[0], route) for route in routes]
+        # A line break is part of a name, for its route to refuse, and never the path's end.
+        self._patterns = [
+            (re.compile(compile_path(route.path)[0].pattern, re.DOTALL), route) for route in routes
+        ]
         self._cached_match = lru_cache(maxsize=2048)(self._match)
 
     def find(self, method: str, path: str) -> tuple[Route, Mapping[str, str]]:
@@ -43,7 +47,7 @@ class Router:
         path = path.removesuffix("/") or "/"
         others = []
         for pattern, route in self._patterns:
-            if match := pattern.match(path):
+            if match := pattern.fullmatch(path):
                 if route.method == method or (route.method, method) == ("GET", "HEAD"):
                     return route, match.groupdict()
                 others.append(route)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ndops import wire
 from ndops.formats import SMALL_BYTES
+from ops_core.declare.op import MAX_INPUTS
 from ops_core.dtypes import NAMES, Array, by_name
 from ops_core.errors import InvalidCallError, LimitError, Location, brief
 from service.exchange import Exchange
@@ -33,7 +34,7 @@ def read_tensors(exchange: Exchange, values: Any, field: str, needs_data: bool =
         if type(values.get("dtype")) is str or type(values.get("ref")) is str:
             raise InvalidCallError(f"{field} is one tensor; put it in a list.", (field,))
         return {
-            name: read_tensor(exchange, value, (field, name[:80]), needs_data)
+            name: _read_named(exchange, value, (field, name[:80]), needs_data)
             for name, value in values.items()
         }
     raise InvalidCallError(
@@ -41,6 +42,13 @@ def read_tensors(exchange: Exchange, values: Any, field: str, needs_data: bool =
         f"{wire.kind_of(values)}.",
         (field,),
     )
+
+
+def _read_named(exchange: Exchange, value: Any, loc: Location, needs_data: bool) -> Any:
+    """The name of a variadic input holds a list of tensors."""
+    if type(value) is list and len(value) <= MAX_INPUTS and dict in map(type, value):
+        return [read_tensor(exchange, x, (*loc, k), needs_data) for k, x in enumerate(value)]
+    return read_tensor(exchange, value, loc, needs_data)
 
 
 def read_tensor(exchange: Exchange, value: Any, loc: Location, needs_data: bool = True) -> Any:
@@ -65,9 +73,11 @@ def _stored(exchange: Exchange, reference: dict[str, Any]) -> Array:
     wire.check_fields(reference, _REFERENCE_FIELDS, "A reference")
     name, dtype = reference["ref"], reference.get("dtype")
     check_name(name)
-    array = exchange.service.store.tensors.get(name)
-    if array.nbytes < SMALLEST_MAPPED_TENSOR:
-        exchange.ticket.reserve(array.nbytes)
+    array = exchange.stored.get(name)
+    if array is None:
+        array = exchange.stored[name] = exchange.service.store.tensors.get(name)
+        if array.nbytes < SMALLEST_MAPPED_TENSOR:
+            exchange.ticket.reserve(array.nbytes)
     has_dtype = dtype is None or (type(dtype) is str and by_name(dtype) == array.dtype)
     if not has_dtype or wire.read_shape(reference.get("shape")) not in (None, array.shape):
         raise InvalidCallError(

@@ -154,7 +154,7 @@ class Op:
         placed: list[tuple[int, Any]] = []
         for place, spec in enumerate(self.inputs):
             item: Any = given.get(spec.name)
-            is_group = spec.variadic and isinstance(item, list | tuple)
+            is_group = spec.variadic and type(item) in (list, tuple)  # a Spec is no group
             placed.extend((place, each) for each in (item if is_group else [item]))
         return placed
 

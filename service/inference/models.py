@@ -1,6 +1,5 @@
 """Stored graphs and ops, as the protocol's models."""
 
-import json
 from typing import Any
 
 import msgspec
@@ -42,7 +41,7 @@ def metadata(name: str, model: StoredGraph | Op) -> Json:
         platform, descriptor, described = "ndops_op", describe(model), _op_tensor
     else:
         platform, described = "ndops_graph", _graph_tensor
-        descriptor = json.loads(bytes(model.descriptor_json))
+        descriptor = model.descriptor()
     tensors = {side: list(map(described, descriptor[side])) for side in ("inputs", "outputs")}
     return {"name": name, "versions": [VERSION], "platform": platform, **tensors}
 

@@ -1,8 +1,6 @@
 """The routes under /graphs, and /run."""
 
-import copy
 import hashlib
-import json
 import pickle
 from functools import partial
 from typing import Any
@@ -24,7 +22,7 @@ from service.tensors import read_tensor, read_tensors
 
 _CALL_FIELDS = frozenset({"inputs", "outputs", "grad", "store"})
 _MOST_KEPT_GRAPHS = 16
-_MOST_KEPT_CONSTANT_BYTES = 2**22
+_MOST_KEPT_BYTES = 2**22
 
 # Graphs that came with /run, by digest, so that sending one again finds its plans.
 _recent: dict[bytes, Graph] = {}
@@ -65,8 +63,7 @@ async def put_graph(exchange: Exchange) -> Reply:
 async def graph_descriptor(exchange: Exchange) -> Reply:
     """Describe a stored graph: its inputs, outputs, constants and nodes."""
     shelf, name = exchange.service.store.graphs, exchange.params["name"]
-    descriptor = await exchange.offload(lambda: json.loads(bytes(shelf.get(name).descriptor_json)))
-    return await exchange.reply(descriptor)
+    return await exchange.reply(await exchange.offload(lambda: shelf.get(name).descriptor()))
 
 
 async def delete_graph(exchange: Exchange) -> Reply:
@@ -124,7 +121,10 @@ class _Request:
 
 def _with_constants_read(exchange: Exchange, document: Any) -> Any:
     if type(document) is dict and type(document.get("constants")) is dict:
-        document["constants"] = read_tensors(exchange, document["constants"], "constants")
+        document["constants"] = {
+            name: read_tensor(exchange, value, ("constants", str(name)[:80]))
+            for name, value in document["constants"].items()
+        }
     return document
 
 
@@ -133,17 +133,19 @@ def _recent_graph(document: Any) -> Graph:
     arrays = (
         [x for x in constants.values() if type(x) is np.ndarray] if type(constants) is dict else []
     )
-    if sum(array.nbytes for array in arrays) > _MOST_KEPT_CONSTANT_BYTES:
+    if sum(array.nbytes for array in arrays) > _MOST_KEPT_BYTES:
         return Graph(document)
     try:
         spelling = pickle.dumps(document)
     except (TypeError, RecursionError):
         return Graph(document)
+    if len(spelling) > 2 * _MOST_KEPT_BYTES:
+        return Graph(document)
     digest = hashlib.sha256(spelling).digest()
     graph = _recent.pop(digest, None)
     if graph is None:
         # A copy, so that the kept graph does not hold this request's body.
-        graph = Graph(copy.deepcopy(document))
+        graph = Graph(pickle.loads(spelling))
     _recent[digest] = graph
     if len(_recent) > _MOST_KEPT_GRAPHS:
         _recent.pop(next(iter(_recent.copy())), None)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ndops import wire
 from ops_core.declare.binding import typed
-from ops_core.dtypes import FLOAT64, NAMES, Array, native_dtype
+from ops_core.dtypes import FLOAT64, NAMES, Array
 from ops_core.errors import InvalidCallError
 from service.exchange import Exchange
 from service.outputs import put_tensors, reference
@@ -43,8 +43,7 @@ async def put_tensor(exchange: Exchange) -> Reply:
 
     array = await exchange.read(parse)
     await exchange.offload(partial(put_tensors, exchange, {name: array}))
-    stored = reference(array, name) | {"name": name, "dtype": NAMES[native_dtype(array)]}
-    return await exchange.reply(stored)
+    return await exchange.reply(reference(array, name) | {"name": name})
 
 
 async def get_tensor(exchange: Exchange) -> Reply:

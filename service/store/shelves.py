@@ -69,6 +69,10 @@ class Shelf(Generic[Item]):
             return self._load(self._path(name), name)
         except (FileNotFoundError, NotADirectoryError):
             return None
+        except OSError as error:
+            raise StatusError(
+                503, f"The data directory (NDOPS_DATA_DIR) cannot be read ({error.strerror})."
+            ) from None
 
     def put(self, items: Mapping[str, Contents]) -> None:
         files = {}
@@ -89,7 +93,7 @@ class Shelf(Generic[Item]):
         for path in self._folder.glob("*.safetensors"):
             with contextlib.suppress(OSError, ValueError), path.open("rb") as file:
                 contents = tensor_files.decoded(tensor_files.mapped(file))
-                if "name" in contents.metadata:
+                if self._path_of(contents.metadata.get("name", "")) == path:
                     yield contents
 
     def _path_of(self, name: str) -> Path:
@@ -115,9 +119,7 @@ class Shelf(Generic[Item]):
             _check_version(contents, name)
             return self._read(contents)
         except (ValueError, KeyError):
-            raise StatusError(
-                409, f"The file of the {self._kind} {brief(name)} is damaged; store it again."
-            ) from None
+            raise _damaged(self._kind, name) from None
 
     def _keep(self, path: Path, known: _Open[Item]) -> None:
         self._open[path] = known
@@ -138,7 +140,7 @@ class Shelf(Generic[Item]):
         self._sweeping.release()
 
     def _unknown(self, name: str) -> UnknownNameError:
-        some = (contents.metadata.get("name", "") for contents in self.listing())
+        some = (contents.metadata["name"] for contents in self.listing())
         return UnknownNameError.among(self._kind, name, itertools.islice(some, _MOST_OFFERED))
 
 
@@ -149,6 +151,13 @@ def check_name(name: object) -> None:
             f"The name {brief(name) if isinstance(name, str) else 'given'} must be 1 to "
             f"{MAX_NAME_LENGTH} printable characters, and not end in a slash."
         )
+    # Decoding a path puts this in place of any bad byte, so that different names would be one.
+    if "\N{REPLACEMENT CHARACTER}" in str(name):
+        raise InvalidCallError(f"The name {brief(name)} is not valid UTF-8.")
+
+
+def _damaged(kind: str, name: str) -> StatusError:
+    return StatusError(409, f"The file of the {kind} {brief(name)} is damaged; store it again.")
 
 
 def _check_version(contents: Contents, name: str) -> None:
@@ -169,20 +178,28 @@ class StoredGraph:
     """Parsing a large graph takes a while, so that waits until a pool thread asks for it."""
 
     def __init__(self, contents: Contents) -> None:
-        self._arrays = contents.arrays
-        self.descriptor_json = contents.arrays["descriptor"].data
+        self._arrays, self._name = contents.arrays, contents.metadata["name"]
         self.parsed: Graph | None = None
+
+    def descriptor(self) -> Any:
+        return self._document("descriptor")
 
     def graph(self) -> Graph:
         if self.parsed is None:
-            document = json.loads(self._arrays["graph"].tobytes())
-            document["constants"] |= {
+            document = self._document("graph")
+            document["constants"] = document.get("constants", {}) | {
                 key.removeprefix(_CONSTANT): array
                 for key, array in self._arrays.items()
                 if key.startswith(_CONSTANT)
             }
             self.parsed = Graph(document)
         return self.parsed
+
+    def _document(self, key: str) -> Any:
+        try:
+            return json.loads(self._arrays[key].tobytes())
+        except (ValueError, KeyError):
+            raise _damaged("graph", self._name) from None
 
 
 class Store:

@@ -53,12 +53,12 @@ def decoded(data: bytes | mmap.mmap) -> Contents:
         raise ValueError("the header is cut short")
     try:
         header = msgspec.json.decode(data[_LENGTH_BYTES:start])
-        metadata = header.pop("__metadata__", {})
+        metadata = msgspec.convert(header.pop("__metadata__", {}), dict[str, str])
         arrays: dict[str, Array] = {}
         for key, entry in header.items():
             spec = Spec(_DTYPES[entry["dtype"]], tuple(entry["shape"]))
             arrays[key] = np.ndarray(spec.shape, spec.dtype, data, start + entry["data_offsets"][0])
-    except (KeyError, TypeError, AttributeError) as error:
+    except (LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError("the header does not fit the data") from error
     return Contents(arrays, metadata)
 

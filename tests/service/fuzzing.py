@@ -30,7 +30,7 @@ from ops_core.control import Control, Limits, current
 from ops_core.declare.descriptor import describe
 from ops_core.errors import NdopsError
 from ops_core.trace.recording import NeedsValuesError, Trace
-from ops_core.warming.rehearsal import idle_kernels
+from ops_core.warming.rehearsal import note_kernels
 from service.launch import running_server
 
 HANG_SECONDS = 2
@@ -145,7 +145,7 @@ def _process_without_kernels():
     def hang(*_):
         raise TimeoutError(f"The call took {HANG_SECONDS} seconds of CPU time.")
 
-    idle_kernels()
+    note_kernels(is_dry=True)
     signal.signal(signal.SIGPROF, hang)
     current.set(Control(Limits(max_working_bytes=2**28, max_work=2 * 10**8)))
     resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
@@ -175,7 +175,9 @@ def _odd_calls(rng, calls, op):
             request["inputs"] = _with_huge_extents(request["inputs"], rng, is_empty=True)
         if rng.random() < 0.1:
             names = [entry["name"] for entry in descriptor["inputs"]]
-            request["inputs"] = dict(zip(rng.sample(names, len(names)), request["inputs"], strict=False))
+            request["inputs"] = dict(
+                zip(rng.sample(names, len(names)), request["inputs"], strict=False)
+            )
         yield suffix, request
 
 
@@ -267,7 +269,9 @@ def main():
     parser.add_argument("--decoder-calls", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--without-kernels", action="store_true")
-    parser.add_argument("--slice", default="1/1", help="such as 2/5, for the second fifth of the ops")
+    parser.add_argument(
+        "--slice", default="1/1", help="such as 2/5, for the second fifth of the ops"
+    )
     options = parser.parse_args()
     part, parts = map(int, options.slice.split("/"))
     ops = [*map(catalogue.find, options.ops)] or catalogue.all_ops()

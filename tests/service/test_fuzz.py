@@ -8,6 +8,7 @@ import pytest
 
 from ops_core import catalogue
 from tests.service import fuzzing
+from tests.service.graph_fuzzing import fuzz_graphs
 
 OPS = ["relu6_bp", "clipbynorm_bp", "maxpool2d_bp", "avgpool2d", "broadcastgradientargs"]
 
@@ -25,6 +26,16 @@ def test_damaged_bodies_are_never_a_server_error(target):
 @pytest.mark.parametrize("name", OPS)
 def test_odd_arguments_are_never_a_server_error(target, name):
     assert list(fuzzing.fuzz_op(*target, random.Random(0), 60, catalogue.find(name))) == []
+
+
+def test_no_op_fails_in_its_python():
+    command = [sys.executable, "-m", "tests.service.fuzzing", "--without-kernels", "--calls=20"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_odd_graphs_are_never_a_server_error(make_http):
+    assert list(fuzz_graphs(make_http(), random.Random(0), 400)) == []
 
 
 def test_schemathesis_finds_no_fault(server, tmp_path):

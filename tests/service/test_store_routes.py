@@ -1,9 +1,13 @@
+import threading
 import urllib.parse
 
 import numpy as np
 import pytest
 
+from ops_core.graph import GraphCall
+from service.store import tensor_files
 from tests.graph.building import document, node
+from tests.service.graph_fuzzing import BIG_ENDIAN, send
 
 WEIGHTS = {"dtype": "float32", "shape": [2, 2], "data": [1, -2, 3, 4]}
 LAYER = document(
@@ -114,3 +118,92 @@ def test_limits_hold_for_the_whole_graph(make_http):
         "/run", json={"graph": graph, "inputs": {"v0": [1] * 9}}
     )
     assert (reply.status_code, "NDOPS_MAX_OUTPUT_BYTES" in reply.text) == (413, True)
+
+
+def test_a_big_endian_tensor_is_stored_by_value(http):
+    tensor = BIG_ENDIAN | {b"data": np.array([1, 2], ">f8").tobytes()}
+    assert send(http, "PUT", "/tensors/t", tensor).status_code == 200
+    assert http.get("/tensors/t").json()["data"] == [1, 2]
+
+
+@pytest.mark.parametrize("name", ["w%0A", "w%0Ax", "caf%E9"])
+def test_a_name_is_never_read_as_another(http, name):
+    http.put("/tensors/w", json=WEIGHTS)
+    assert http.put(f"/tensors/{name}", json=[0]).status_code == 422
+    assert http.delete(f"/tensors/{name}").status_code == 422
+    assert http.get("/tensors/w").json()["data"] == WEIGHTS["data"]
+
+
+def test_null_fields_are_absent(http):
+    http.put("/tensors/w", json=WEIGHTS | {"ref": None, "order": None})
+    stored = {"ref": "w", "dtype": None, "shape": None, "data": None, "order": None}
+    body = {"inputs": [stored], "output_grads": None, "store": {"output": None}}
+    assert data(http.post("/ops/relu", json=body)) == [[1, 0, 3, 4]]
+    graph = document([], ["c"], {"c": 1, "absent": None})
+    assert data(http.post("/run", json={"graph": graph})) == [[1]]
+
+
+def test_a_call_sees_one_value_of_a_tensor_that_is_being_replaced(http, monkeypatch):
+    versions = iter([np.ones(1), np.zeros(1)])
+    monkeypatch.setattr(http.app.service.store.tensors, "get", lambda name: next(versions))
+    assert data(http.post("/ops/subtract", json={"inputs": [{"ref": "w"}] * 2})) == [[0]]
+
+
+def test_a_graph_may_have_more_constants_than_a_call_has_inputs(make_http):
+    graph = document([], ["c2"], {f"c{k}": k for k in range(3)})
+    assert data(make_http(max_inputs=2).post("/run", json={"graph": graph})) == [[2]]
+
+
+def test_an_unused_constant_must_be_a_tensor_too(http):
+    reply = send(http, "PUT", "/graphs/g", document([], [], {"c": [b"x"]}))
+    assert (reply.status_code, b"binary data" in reply.content) == (422, True)
+
+
+def test_a_file_that_is_not_ours_is_left_out_of_the_listing(http, tmp_path):
+    http.put("/tensors/w", json=WEIGHTS)
+    foreign = b"".join(tensor_files.encoded(tensor_files.Contents({"x": np.ones(1)}, {})))
+    for shelf in ("tensors", "graphs"):
+        (tmp_path / "data" / shelf / "model.safetensors").write_bytes(foreign)
+    assert [entry["name"] for entry in http.get("/tensors").json()["tensors"]] == ["w"]
+    assert http.get("/graphs").json() == {"graphs": []}
+
+
+def test_a_graph_whose_text_is_damaged_is_a_conflict(http, tmp_path):
+    http.put("/graphs/layer", json=LAYER)
+    (file,) = tmp_path.rglob("*.safetensors")
+    file.write_bytes(file.read_bytes().replace(b'"inputs"', bytes(8)))
+    assert http.get("/graphs/layer/descriptor").status_code == 409
+    assert http.post("/graphs/layer", json={}).status_code == 409
+
+
+def test_a_long_graph_never_runs_on_the_event_loop(http, monkeypatch):
+    nodes = [node("identity", ["x"], [f"y{k}"]) for k in range(300)]
+    http.put("/graphs/g", json=document(nodes, [f"y{k}" for k in range(300)], x="float64"))
+    threads, run = [], GraphCall.run
+
+    def noting_run(*arguments):
+        threads.append(threading.current_thread().name)
+        return run(*arguments)
+
+    monkeypatch.setattr(GraphCall, "run", noting_run)
+    for _ in range(3):
+        assert data(http.post("/graphs/g", json={"inputs": {"x": [1]}})) == [[1]] * 300
+    assert [name.startswith("ndops") for name in threads] == [True] * 3
+
+
+@pytest.mark.parametrize(("op", "status"), [("tanh", 422), ("reduce_prod", 413)])
+def test_derivatives_that_multiply_without_end_are_refused(make_http, op, status):
+    slopes = [{"grad": {"of": f"d{k}", "wrt": ["x"]}, "outputs": [f"d{k + 1}"]} for k in range(60)]
+    graph = document([node(op, ["x"], ["d0"]), *slopes], ["d60"], x=("float64", [3]))
+    reply = make_http(max_bytes_in_flight="8MB").put("/graphs/g", json=graph)
+    assert reply.status_code == status, reply.text
+
+
+def test_a_variadic_input_is_a_list_under_its_name(http):
+    http.put("/tensors/w", json=WEIGHTS)
+    body = {"inputs": {"x": [WEIGHTS, {"ref": "w"}]}}
+    assert data(http.post("/ops/mergeadd", json=body)) == [[2, -4, 6, 8]]
+    spec = {"dtype": "float32", "shape": [5]}
+    for given in (spec, [spec, spec]):
+        reply = http.post("/ops/mergeadd/shapes", json={"inputs": {"x": given}})
+        assert reply.json()["outputs"] == [{"name": "output", **spec}]
