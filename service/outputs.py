@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from ndops import wire
+from ndops.errors import StatusError
 from ops_core.dtypes import NAMES, Array, native_dtype
 from ops_core.errors import InvalidCallError, brief, nearest
 from service.exchange import Exchange
@@ -46,6 +47,11 @@ async def reply_with(
         for place, array in enumerate(arrays)
     ]
     if destinations:
+        if b"x-repeated" in exchange.headers:
+            detail = (
+                "A replica failed during this call, which may or may not have stored its outputs."
+            )
+            raise StatusError(502, detail)
         results = {names[k]: (k, x) for k, x in reversed(list(enumerate(arrays))) if x is not None}
         stored, arrays = {}, list(arrays)
         for output, name in destinations.items():

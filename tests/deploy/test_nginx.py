@@ -5,8 +5,10 @@ import shutil
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 
@@ -77,3 +79,29 @@ def test_every_call_is_answered_through_a_kill_and_a_rolling_restart(tmp_path):
             restart(0, kill)
             for place in range(3):
                 restart(place, lambda server: server.process.terminate())
+
+
+@pytest.mark.parametrize(("store", "status"), [(None, 200), ({"output": "w"}, 502)])
+def test_a_call_that_a_replica_dropped_is_repeated_unless_it_stores(tmp_path, store, status):
+    def drop_one_call():
+        connection, _ = dying.accept()
+        with connection, dying:
+            return connection.recv(4)
+
+    with socket.create_server(("127.0.0.1", 0)) as dying, replica() as server:
+        dying.settimeout(60)
+        wait_until_ready(server.url)
+        with (
+            nginx(tmp_path, [server.address[1], dying.getsockname()[1]]) as url,
+            ThreadPoolExecutor(1) as thread,
+        ):
+            dropped = thread.submit(drop_one_call)
+            reply = httpx.post(
+                f"{url}/ops/relu6",
+                json={"inputs": [[9]], "store": store},
+                headers={"authorization": f"Bearer {TOKEN}"},
+                timeout=60,
+                trust_env=False,
+            )
+        assert (dropped.result(), reply.status_code) == (b"POST", status)
+        assert "json" in reply.headers["content-type"]  # from the other replica, not from nginx
