@@ -2,9 +2,12 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from ops_core.dtypes import FLOAT64, INT64, Array, DType, is_float
+import numpy as np
+
+from ops_core.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array, DType, is_float, widened
 from ops_core.families.pooling import taps
 from ops_core.families.pooling.schedule import Direction, Schedule
 from ops_core.families.pooling.taps import Divisor
@@ -13,14 +16,17 @@ from ops_core.families.windows import Axis
 from ops_core.kernels.kernel import scratch
 from ops_core.kernels.pool import thread_count
 from ops_core.kernels.pooling import direct, folding
-from ops_core.kernels.pooling.jobs import Sources
-from ops_core.kernels.pooling.lines import fold_lines
+from ops_core.kernels.pooling.jobs import QUAD, Sources
+from ops_core.kernels.pooling.lines import Across, Bands, fold_lines
 from ops_core.kernels.pooling.routing import route_gradient
 from ops_core.kernels.pooling.rules import RuleName
+from ops_core.kernels.pooling.spreading import row_pitch, spread_rows
 from ops_core.kernels.target import LANES
 
 # Past these, folding the two axes apart saves more than the moves through scratch cost.
-_MOST_DIRECT_TAPS, _MOST_DIRECT_READS, _MOST_LINE_READS = 256, 16, 2.2
+_MOST_DIRECT_TAPS, _MOST_DIRECT_READS = 256, 16
+_LONGEST_SPREAD_ROW = 64 * 1024  # a quad of them stays in the second cache
+_ENOUGH_ROWS = 4 * QUAD
 
 
 class Arithmetic(NamedTuple):
@@ -73,10 +79,9 @@ class _Direct:
 
     def __init__(self, images: Images, direction: Direction, divisor: Divisor) -> None:
         self._axes, self._direction, self._divisor = images[1:3], direction, divisor
-        extents = [axis.size if direction == "spread" else axis.output for axis in self._axes]
-        self._items = _direct_items(images, extents)
-        windows = _direct_items(images, [axis.output for axis in self._axes])
-        reads = windows * math.prod(axis.kernel for axis in self._axes)
+        blocks = -(-images.channels // direct.CHANNEL_BLOCK)
+        self._items = images.batch * images.rows.output * images.columns.output * blocks
+        reads = self._items * math.prod(axis.kernel for axis in self._axes)
         width = min(images.channels, direct.CHANNEL_BLOCK)
         self.work = (reads * (3 if direction == "route" else 1) + self._items) * width
         self.scratch_bytes = 8 * INT64.itemsize * sum(a.size + a.output for a in self._axes)
@@ -95,50 +100,146 @@ class _Direct:
         return rows, columns, tuple(weight.astype(arithmetic.working) for weight in weights)
 
     def run(self, arithmetic: Arithmetic, *arrays: Array) -> None:
-        if self._direction == "spread":
-            loop = direct.spread_pixels()
-        else:
-            family = direct.route_pixels if self._direction == "route" else direct.fold_pixels
-            loop = family(arithmetic.rule)
-        tables = self._tables(arithmetic)
+        family = direct.route_pixels if self._direction == "route" else direct.fold_pixels
+        loop, tables = family(arithmetic.rule), self._tables(arithmetic)
         loop(self._items, self.work // self._items, *tables, arithmetic.parameter, arrays)
 
 
-class _Lines(_Direct):
+class _Awards(_Direct):
+    works_in_place = False
+
+    def __init__(self, images: Images, direction: Direction, divisor: Divisor) -> None:
+        super().__init__(images, direction, divisor)
+        self._batch = images.batch
+
+    @functools.cached_property
+    def _bands(self) -> Array:
+        """A band repeats the windows that reach into it from above, so bands are few."""
+        rows = self._axes[0]
+        overlap = (rows.kernel - 1) // rows.stride
+        wanted = -(-8 * thread_count() // self._batch)
+        firsts = np.arange(0, rows.output, max(-(-rows.output // wanted), 4 * overlap))
+        tops = np.maximum(0, firsts * rows.stride - rows.before)
+        ends, bottoms = np.append(firsts[1:], rows.output), np.append(tops[1:], rows.size)
+        return np.stack([np.maximum(0, firsts - overlap), ends, tops, bottoms], axis=1)
+
     def run(self, arithmetic: Arithmetic, *arrays: Array) -> None:
-        rows, _, weights = self._tables(arithmetic)
-        count, across = len(arrays[0]) * len(rows.first), tuple(self._axes[1][1:5])
+        (rows, columns, _), count = self._tables(arithmetic), self._batch * len(self._bands)
+        direct.award_maxima(count, self.work // count, rows, columns, self._bands, arrays)
+
+
+class _Spread(_Direct):
+    def __init__(self, images: Images, direction: Direction, divisor: Divisor) -> None:
+        super().__init__(images, direction, divisor)
+        rows, columns = self._axes
+        self._items = -(-images.batch * rows.size // QUAD)
+        self._pitch = row_pitch(columns.output * images.channels)
+        down = min(rows.output, -(-rows.kernel // rows.stride)) * self._pitch
+        across = columns.size + columns.output * min(columns.kernel, columns.size)
+        self.work = self._items * QUAD * (down + across * max(images.channels, LANES))
+        self.scratch_bytes += thread_count() * QUAD * self._pitch * FLOAT64.itemsize
+
+    def run(self, arithmetic: Arithmetic, *arrays: Array) -> None:
+        sums, tables = scratch(QUAD * self._pitch, arithmetic.working), self._tables(arithmetic)
+        spread_rows(self._items, self.work // self._items, *tables, self._pitch, *arrays, sums)
+
+
+class _Lines(_Direct):
+    def __init__(self, images: Images, direction: Direction, divisor: Divisor) -> None:
+        super().__init__(images, direction, divisor)
+        rows, columns = self._axes
+        self._planes = images.batch
+        first_taps = np.arange(LANES, dtype=INT32) * min(columns.stride, LANES)
+        self._across = Across(columns.span, *columns[2:5], _windows_a_vector(columns), first_taps)
+        vectors = images.batch * rows.output * -(-columns.output // self._across.windows)
+        self.work = vectors * (min(rows.kernel, rows.size) + columns.kernel) * LANES
+
+    @functools.cached_property
+    def _bands(self) -> Bands:
+        """Rows of one plane read memory in order, so they win unless many quads would be short."""
+        rows, columns = self._axes
+        is_whole = taps.cells_of_windows(rows, range(rows.output)).count == rows.kernel
+        whole, alone = np.flatnonzero(is_whole), np.flatnonzero(~is_whole)
+        if len(whole) < QUAD:
+            whole, alone = whole[:0], np.arange(rows.output)
+        quads = whole[np.minimum(np.arange(0, len(whole), QUAD), len(whole) - QUAD)]
+        firsts = np.sort(np.concatenate([alone, quads]))
+        by_planes = -(-self._planes // QUAD) * rows.output
+        if self._planes >= QUAD and self._planes * len(firsts) > 1.1 * by_planes:
+            source_gaps = np.full(rows.output, rows.size * columns.size)
+            target_gaps = np.full(rows.output, rows.output * columns.output)
+            return Bands(np.arange(rows.output), source_gaps, target_gaps, QUAD)
+        steps = np.isin(firsts, quads)
+        return Bands(firsts, steps * (rows.stride * columns.size), steps * columns.output, 1)
+
+    def _make_tables(self, arithmetic: Arithmetic) -> tuple[Sources, Sources, tuple[Array, ...]]:
+        rows, columns, (heights, widths) = super()._make_tables(arithmetic)
+        return rows, columns, (heights, np.pad(widths, (0, LANES), constant_values=1))
+
+    def run(self, arithmetic: Arithmetic, *arrays: Array) -> None:
+        (rows, _, weights), bands = self._tables(arithmetic), self._bands
+        count = -(-self._planes // bands.planes) * len(bands.rows)
+        tables = bands, rows, self._across, weights
         loop = fold_lines(arithmetic.rule)
-        loop(count, self.work // count, rows, across, weights, arithmetic.parameter, arrays)
+        loop(count, self.work // count, *tables, arithmetic.parameter, *arrays)
 
 
-def _suits_lines(images: Images) -> bool:
-    columns = images.columns
-    covered = columns.output * columns.stride
-    fills_lanes = covered >= 0.7 * 2 * LANES * -(-covered // (2 * LANES))
-    fits_int32 = columns.size + 2 * columns.span < 2**30
-    has_rows = images.batch * images.rows.output >= 8
-    return images.channels == 1 and columns.stride <= 2 and fills_lanes and fits_int32 and has_rows
+def _windows_a_vector(columns: Axis) -> int:
+    return min(columns.output, (LANES - columns.span) // columns.stride + 1)
 
 
-def _direct_items(images: Images, extents: list[int]) -> int:
-    return images.batch * math.prod(extents) * -(-images.channels // direct.CHANNEL_BLOCK)
+def _suits_lines(images: Images, dtype: DType) -> bool:
+    rows, columns = images.rows, images.columns
+    # A vector of float64 spans two registers, and is slow to permute.
+    if images.channels > 1 or not is_float(dtype) or widened(dtype) != FLOAT32:
+        return False
+    if columns.span > LANES or rows.kernel > LANES or columns.size >= 2**30:
+        return False
+    vectors = -(-columns.output // _windows_a_vector(columns))
+    fills_lanes = columns.size >= 0.4 * LANES * vectors
+    return fills_lanes and images.batch * rows.output >= _ENOUGH_ROWS
 
 
-def _tiles_exactly(axis: Axis) -> bool:
-    is_seamless = axis.dilation == 1 and (axis.stride == axis.kernel or axis.output == 1)
-    return is_seamless and (axis.output - 1) * axis.stride - axis.before + axis.span >= axis.size
+def _suits_spread(images: Images) -> bool:
+    is_short = images.columns.output * images.channels <= _LONGEST_SPREAD_ROW
+    has_rows = images.batch * images.rows.size >= _ENOUGH_ROWS
+    return 4 * images.channels >= LANES and is_short and has_rows
 
 
-def choose_launch(images: Images, direction: Direction, divisor: Divisor, dtype: DType) -> Launch:
-    axes = (images.rows, images.columns)
-    window = math.prod(axis.kernel for axis in axes)
-    reads = window * math.prod(axis.output / axis.size for axis in axes)
-    is_direct = window <= _MOST_DIRECT_TAPS and reads <= _MOST_DIRECT_READS
-    if direction == "route":
-        is_direct = is_direct and all(map(_tiles_exactly, axes))
-    is_light = is_direct and reads * images.columns.stride <= _MOST_LINE_READS
-    if direction == "fold" and is_light and is_float(dtype) and _suits_lines(images):
-        return _Lines(images, direction, divisor)
-    way = _Direct if is_direct and not images.transposed else _Tiled
+def _never_overlaps(axis: Axis) -> bool:
+    return axis.dilation == 1 and (axis.stride >= axis.kernel or axis.output == 1)
+
+
+def _reads_a_cell(images: Images) -> float:
+    return math.prod(axis.kernel * axis.output / axis.size for axis in images[1:3])
+
+
+def _suits_direct(images: Images) -> bool:
+    is_small = images.rows.kernel * images.columns.kernel <= _MOST_DIRECT_TAPS
+    return is_small and _reads_a_cell(images) <= _MOST_DIRECT_READS and not images.transposed
+
+
+def _suits_awards(images: Images, dtype: DType) -> bool:
+    """The gradient is summed where it lies, which would round 16-bit floats at every step."""
+    lanes_a_channel = -(-images.channels // (2 * LANES)) * 2 * LANES / images.channels
+    # A vector that straddles two pixels has to wait for the write to the one before.
+    delay = 2 if images.channels % LANES else 1
+    is_light = _reads_a_cell(images) * lanes_a_channel * delay <= _MOST_DIRECT_READS
+    is_solid = images.rows.dilation == images.columns.dilation == 1
+    return is_light and is_solid and dtype == widened(dtype)
+
+
+def choose_launch(
+    images: Images, direction: Direction, divisor: Divisor, dtype: DType, is_max: bool
+) -> Launch:
+    way: Callable[[Images, Direction, Divisor], Launch] = _Tiled
+    if direction == "spread":
+        way = _Spread if _suits_spread(images) else _Tiled
+    elif direction == "fold" and _suits_lines(images, dtype):
+        way = _Lines
+    elif _suits_direct(images):
+        if direction == "fold" or all(map(_never_overlaps, images[1:3])):
+            way = _Direct
+        elif is_max and _suits_awards(images, dtype):
+            way = _Awards
     return way(images, direction, divisor)

@@ -52,7 +52,7 @@ def _step(
     direction: Direction, images: Images, pool: Pool, operands: list[Tensor], spec: Spec
 ) -> Tensor:
     """A spread may have, before the upstream gradient, an operand that only lends its memory."""
-    launch = choose_launch(images, direction, pool.divisor, spec.dtype)
+    launch = choose_launch(images, direction, pool.divisor, spec.dtype, pool.kind == "max")
     lenders = len(operands) - 1 if direction == "spread" else 0
 
     def run(*arrays: Array) -> None:

@@ -5,12 +5,17 @@ from collections.abc import Iterator, Sequence
 
 from ops_core.dtypes import Shape
 from ops_core.errors import InvalidCallError
+from ops_core.families.indexing import scatter_along
 from ops_core.families.pooling.planes import Pool, pool_planes
 from ops_core.families.pooling.taps import has_empty_window
 from ops_core.families.pooling.tiling import Images
 from ops_core.families.windows import UNIT_AXIS, Axis, first_spatial_axis
+from ops_core.kernels.reduce.ordering import rank_largest
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, differentiable, full
+from ops_core.trace.reductions import first_best, slice_length
+
+_LARGEST_SMALL_PLANE = 128
 
 
 def pooled_shape(x: Tensor, axes: Sequence[Axis], data_format: str) -> Shape:
@@ -37,19 +42,34 @@ def pool_windows(x: Tensor, axes: Sequence[Axis], data_format: str, pool: Pool) 
     for images in passes:
         y = pool_planes(y, images, pool, x_is_at_hand=y is x)
     y = y.reshape(shape)
-    if _is_large_and_global(axes) and (pool.kind == "max" or pool.divisor):
-        # A reduction gives the values sooner; the steps above are left to give the gradient.
-        reduce = x.max if pool.kind == "max" else x.mean
-        values = reduce(range(first, first + len(axes)), keep_dims=True)
-        return differentiable(values, [y], lambda grad: [grad])
+    if _is_global(axes) and (pool.kind == "max" or pool.divisor):
+        return _by_reduction(x, tuple(range(first, first + len(axes))), pool, y)
     return y
 
 
-def _is_large_and_global(axes: Sequence[Axis]) -> bool:
-    is_global = all(
-        a.kernel == a.size and a.before == 0 and a.dilation == a.output == 1 for a in axes
-    )
-    return is_global and math.prod(axis.size for axis in axes) > 128
+def _is_global(axes: Sequence[Axis]) -> bool:
+    return all(a.kernel == a.size and a.before == 0 and a.dilation == a.output == 1 for a in axes)
+
+
+def _by_reduction(x: Tensor, over: Shape, pool: Pool, in_windows: Tensor) -> Tensor:
+    """A global pool. Windows are quicker only on small planes, and never for a mean's gradient."""
+    length = slice_length(x, over)
+    if pool.kind == "avg":
+        mean = x.mean(over, keep_dims=True)
+        is_small = length <= _LARGEST_SMALL_PLANE
+        return differentiable(in_windows, [mean], lambda grad: [grad]) if is_small else mean
+    if length <= _LARGEST_SMALL_PLANE:
+        return in_windows
+
+    def pullback(grad: Tensor) -> list[Tensor]:
+        outer = math.prod(x.shape[: over[0]])
+        inner = x.size // (outer * length)
+        winners = first_best(rank_largest, x, over).reshape((outer, 1, inner))
+        zeros = full((outer, length, inner), 0, x.dtype)
+        x_grad = scatter_along(zeros, winners, grad.reshape(winners.shape), 1, "set")
+        return [x_grad.reshape(x.shape)]
+
+    return differentiable(x.max(over, keep_dims=True), [x], pullback)
 
 
 def _passes(batch: int, axes: Sequence[Axis], channels: int) -> Iterator[Images]:

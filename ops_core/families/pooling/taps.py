@@ -31,7 +31,8 @@ def divisors(axis: Axis, windows: range, divisor: Divisor) -> Array:
 
 
 def _taps_below(axis: Axis, starts: Array, end: int) -> Array:
-    return np.minimum(axis.kernel, -((starts - end) // axis.dilation))
+    count: Array = np.minimum(axis.kernel, -((starts - end) // axis.dilation))
+    return count
 
 
 def windows_of_cells(axis: Axis, cells: range) -> Sources:

@@ -7,17 +7,16 @@ from collections.abc import Callable
 from typing import Any
 
 from ops_core.dtypes import Array
-from ops_core.kernels.kernel import kernel_family
+from ops_core.kernels.kernel import kernel, kernel_family
 from ops_core.kernels.lanes.expr import cast
 from ops_core.kernels.pooling.jobs import QUAD, Sources
-from ops_core.kernels.pooling.rules import RuleName, on_tuples, rule_named
+from ops_core.kernels.pooling.rules import RuleName, divide_each, on_tuples, rule_named
 from ops_core.kernels.pooling.staging import load_quad, store_quad
-from ops_core.kernels.simd import Vector, device, get, load, scalar_like, splat, store
+from ops_core.kernels.simd import Vector, device, get, load, prefetch, scalar_like, splat, store
 from ops_core.kernels.target import LANES
 
 CHANNEL_BLOCK = QUAD * LANES
 
-_divide = on_tuples(lambda total, divisor: total / divisor)
 _zeros = on_tuples(lambda _, p: cast(0, p.dtype))
 
 
@@ -128,7 +127,7 @@ def fold_pixels(name: RuleName) -> Callable[..., None]:
             totals = fold(p, rows, columns, x, place, count)
             if is_sum:
                 divisor = get(weights[0], place[1]) * get(weights[1], place[2])
-                totals = _divide(totals, splat(divisor))
+                totals = divide_each(totals, splat(divisor))
             write(out, _index(out, *place), finish(totals, p), count)
 
         return pixel
@@ -136,44 +135,19 @@ def fold_pixels(name: RuleName) -> Callable[..., None]:
     return _over_pixels(make_pixel)
 
 
-@kernel_family
-def spread_pixels() -> Callable[..., None]:
-    """`arrays` are the upstream gradient and the average's. Each window counts by its `weights`."""
-    add_weighted = on_tuples(lambda total, grad, weight: total + grad * weight)
-
-    def make_pixel(read: Any, write: Any) -> Any:
-        @device
-        def pixel(
-            p: Vector,
-            rows: Sources,
-            columns: Sources,
-            weights: Any,
-            arrays: Any,
-            place: Any,
-            count: int,
-        ) -> None:
-            grad, out = arrays
-            image, row, column, channel = place
-            totals, down = _zeros(read(out, _index(out, *place), count), p), get(rows.first, row)
-            for _ in range(get(rows.count, row)):
-                across = get(columns.first, column)
-                for _ in range(get(columns.count, column)):
-                    weight = splat(get(weights[0], down) * get(weights[1], across))
-                    window = read(grad, _index(grad, image, down, across, channel), count)
-                    totals = add_weighted(totals, window, weight)
-                    across += columns.step
-                down += rows.step
-            write(out, _index(out, *place), totals, count)
-
-        return pixel
-
-    return _over_pixels(make_pixel)
+@device
+def _owned_end(windows: Sources, window: int, size: int) -> int:
+    """A window's gradient is written up to where the next one starts."""
+    end: int = get(windows.first, window + 1) if window + 1 < len(windows.first) else size
+    return end
 
 
 @kernel_family
 def route_pixels(name: RuleName) -> Callable[..., None]:
-    """For windows that tile x exactly. `arrays` are x, the upstream gradient and x's gradient."""
-    enter, _, _, weigh, share, settle = map(on_tuples, rule_named(name))
+    """For solid windows that never overlap. `arrays` are x, its upstream gradient and its own."""
+    rule = rule_named(name)
+    enter, weigh = on_tuples(rule.enter), on_tuples(rule.weigh)
+    share, settle = on_tuples(rule.share), on_tuples(rule.settle)
 
     def make_pixel(read: Any, write: Any) -> Any:
         fold = _make_fold(name, read)
@@ -192,14 +166,103 @@ def route_pixels(name: RuleName) -> Callable[..., None]:
             image, row, column, channel = place
             totals = fold(p, rows, columns, x, place, count)
             grad = weigh(read(upstream, _index(upstream, *place), count), totals, p)
-            for down in range(get(rows.first, row), get(rows.first, row) + get(rows.count, row)):
-                at = _index(x, image, down, get(columns.first, column), channel)
-                for _ in range(get(columns.count, column)):
+            top, left = get(rows.first, row), get(columns.first, column)
+            owned_width = _owned_end(columns, column, x.shape[2]) - left
+            for down in range(_owned_end(rows, row, x.shape[1]) - top):
+                at = _index(x, image, top + down, left, channel)
+                width = get(columns.count, column) if down < get(rows.count, row) else 0
+                for _ in range(width):
                     cells = read(x, at, count)
                     parts, grad = share(_zeros(grad, p), enter(cells, p), totals, grad, p)
                     write(out, at, settle(parts, cells, p), count)
+                    at += x.shape[3]
+                for _ in range(width, owned_width):
+                    write(out, at, _zeros(grad, p), count)
                     at += x.shape[3]
 
         return pixel
 
     return _over_pixels(make_pixel)
+
+
+def _make_award(read: Any, write: Any) -> Any:
+    fold, share = _make_fold("max", read), on_tuples(rule_named("max").share)
+
+    @device
+    def award(
+        rows: Sources, columns: Sources, arrays: Any, place: Any, count: int, owned: Any
+    ) -> None:
+        """Add one window's gradient to its maximum, if that lies within the owned indices."""
+        x, upstream, out = arrays
+        image, row, column, channel = place
+        p = splat(scalar_like(x, 1))
+        totals = fold(p, rows, columns, x, place, count)
+        grad = read(upstream, _index(upstream, *place), count)
+        left = _index(x, image, get(rows.first, row), get(columns.first, column), channel)
+        step, row_step = columns.step * x.shape[3], rows.step * x.shape[2] * x.shape[3]
+        width = get(columns.count, column) * step
+        end = min(left + get(rows.count, row) * row_step, owned[1])
+        while left < end:
+            at = left
+            while at < left + width:
+                if at < owned[0]:
+                    _, grad = share(grad, read(x, at, count), totals, grad, p)
+                else:
+                    held, grad = share(read(out, at, count), read(x, at, count), totals, grad, p)
+                    write(out, at, held, count)
+                at += step
+            left += row_step
+
+    return award
+
+
+_award_block = _make_award(_load_block, _store_block)
+_award_pair = _make_award(_load_pair, _store_pair)
+
+
+@device
+def _clear(out: Array, start: int, stop: int) -> int:
+    """Gives where the cleared elements end."""
+    for at in range(start, stop, LANES):
+        store(out, at, splat(0), stop - at)
+    return max(start, stop)
+
+
+@kernel
+def award_maxima(
+    start: int,
+    stop: int,
+    rows: Sources,
+    columns: Sources,
+    bands: Array,
+    arrays: tuple[Array, ...],
+) -> None:
+    """The maximum's gradient for solid windows that overlap. `arrays` are as for `route_pixels`.
+
+    An item is a band of an image: its first and end row of windows, and of the cells it writes.
+    """
+    x, _, out = arrays
+    channels, width = x.shape[3], len(columns.first)
+    advance = x.shape[1] * x.shape[2] * channels // (len(rows.first) * width)
+    for item in range(start, stop):
+        image, band = divmod(item, len(bands))
+        owned = _index(x, image, bands[band, 2], 0, 0), _index(x, image, bands[band, 3], 0, 0)
+        cleared = owned[0]
+        for row in range(bands[band, 0], bands[band, 1]):
+            reach = _index(x, image, get(rows.first, row) + get(rows.count, row), 0, 0)
+            cleared = _clear(out, cleared, min(reach, owned[1]))
+            ahead = cleared
+            for column in range(width):
+                for _ in range(0, advance, LANES):
+                    prefetch(x, ahead)
+                    prefetch(out, ahead)
+                    ahead += LANES
+                channel = 0
+                while channel + CHANNEL_BLOCK <= channels:
+                    _award_block(rows, columns, arrays, (image, row, column, channel), 0, owned)
+                    channel += CHANNEL_BLOCK
+                while channel < channels:
+                    place = (image, row, column, channel)
+                    _award_pair(rows, columns, arrays, place, channels - channel, owned)
+                    channel += 2 * LANES
+        _clear(out, cleared, owned[1])

@@ -39,6 +39,9 @@ def on_tuples(rule: Callable[..., Any]) -> Lanewise[Any]:
     return lanewise(mapped)
 
 
+divide_each = on_tuples(lambda total, divisor: total / divisor)
+
+
 def _first(value: Expr, *_: Expr) -> Expr:
     return value
 

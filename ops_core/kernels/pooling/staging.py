@@ -4,7 +4,7 @@ from typing import Any
 
 from ops_core.dtypes import Array
 from ops_core.kernels.copying.tiles import transposed
-from ops_core.kernels.pooling.jobs import Job, Region
+from ops_core.kernels.pooling.jobs import QUAD, Job, Region
 from ops_core.kernels.simd import (
     address,
     device,
@@ -71,6 +71,30 @@ def store_quad(array: Array, at: int, vectors: Any) -> None:
     store(array, at + LANES, vectors[1])
     store(array, at + 2 * LANES, vectors[2])
     store(array, at + 3 * LANES, vectors[3])
+
+
+@device
+def load_apart(array: Array, at: int, gap: int, lanes: Any) -> Any:
+    return (
+        load(array, at, lanes),
+        load(array, at + gap, lanes),
+        load(array, at + 2 * gap, lanes),
+        load(array, at + 3 * gap, lanes),
+    )
+
+
+@device
+def store_apart(array: Array, at: int, gap: int, vectors: Any, count: int) -> None:
+    store(array, at, vectors[0], count)
+    store(array, at + gap, vectors[1], count)
+    store(array, at + 2 * gap, vectors[2], count)
+    store(array, at + 3 * gap, vectors[3], count)
+
+
+@device
+def prefetch_apart(array: Array, at: int, gap: int) -> None:
+    for member in range(QUAD):
+        prefetch(array, at + member * gap)
 
 
 @device
