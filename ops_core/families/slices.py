@@ -23,10 +23,13 @@ from ops_core.kernels.slices.loop import (
 from ops_core.kernels.slices.packed import Packing, packed_loop, packing_of
 from ops_core.kernels.slices.program import LAST_ATTEMPT, Program, SliceRule, program_of
 from ops_core.kernels.slices.tiling import Layout, layout_of
-from ops_core.kernels.target import LANES
+from ops_core.kernels.target import LANES, PAST_THE_CACHES
 from ops_core.trace import Tensor, broadcast_shape, compute_many, differentiable, full, gradients
 from ops_core.trace.autodiff import alias, differentiable_many
+from ops_core.trace.lowering import are_fresh_and_aligned
 from ops_core.trace.shapes import dense_strides, without
+
+_SHORTEST_STREAMED_RUN = 512
 
 
 def over_slices(
@@ -80,6 +83,7 @@ class _Call:
         self.program, self.numbers, self.work = program, tuple(map(float, numbers)), work
         self.working = widened(operands[0].dtype)
         self.operand_count = len(operands)
+        self.is_large = sum(x.spec.nbytes for x in operands) > PAST_THE_CACHES
         self.first_report = len(operands) + len(program.finish.results)
         self.full_count = [*(x.size == operands[0].size for x in operands), False].index(False)
         _, *groups = self.args((*(x.dtype for x in operands), *(spec.dtype for spec in specs)))
@@ -110,18 +114,31 @@ def _tiled(call: _Call, layout: Layout) -> tuple[Callable[..., None], int]:
     fixed = (tiling, layout.slices_walk, layout.places_walk)
     code = _on_first_use(
         slice_loop(program, layout.in_rows, layout.steps[:-1], call.full_count),
-        (*signature_of((0, 0, *fixed)), *call.signature, (Scratch, (working, 2)), (working, 1)),
+        (
+            *signature_of((0, 0, False, *fixed)),
+            *call.signature,
+            (Scratch, (working, 2)),
+            (working, 1),
+        ),
     )
     items = tiles * tiling.parts
     cost = -(-call.work // items)
     own_size = spread_size(program) + layout.kept_size * len(program.keep.results) + CACHE_LINE
+    is_long = layout.in_rows and layout.places_walk[0, 0] >= _SHORTEST_STREAMED_RUN
+    keeps = tiling.parts == 1 and bool(program.keep.results)
+    may_stream = bool(is_long and not keeps and program.finish.results and call.is_large)
+
+    def arguments(arrays: tuple[Array, ...]) -> tuple[Any, ...]:
+        numbers, operands, results, reports = call.args(arrays)
+        streams = may_stream and are_fresh_and_aligned(results, operands)
+        return streams, *fixed, numbers, operands, results, reports, scratch(own_size, working)
+
     if tiling.parts == 1:
         own_size += tiling.board_size
         unused = np.empty(0, working)
 
         def run_whole(*arrays: Array) -> None:
-            args = (EVERY_PHASE, 0, *fixed, *call.args(arrays), scratch(own_size, working), unused)
-            launch(code(), items, cost, args)
+            launch(code(), items, cost, (EVERY_PHASE, 0, *arguments(arrays), unused))
 
         return run_whole, own_size * pool.thread_count()
 
@@ -129,7 +146,7 @@ def _tiled(call: _Call, layout: Layout) -> tuple[Callable[..., None], int]:
 
     def run_in_parts(*arrays: Array) -> None:
         shared = memory.empty((shared_size,), working)
-        args = (*fixed, *call.args(arrays), scratch(own_size, working), shared)
+        args = (*arguments(arrays), shared)
         for attempt in range(LAST_ATTEMPT + 1):
             shared[-1] = 0
             launch(code(), items, cost // 2 + 1, (ADD_UP, attempt, *args))

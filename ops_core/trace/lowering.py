@@ -55,7 +55,7 @@ def _lower_routine(node: Routine) -> Lowered:
     return Lowered(run, node.work, node.scratch_bytes, (node.overwrites,))
 
 
-def _are_fresh_and_aligned(results: tuple[Array, ...], operands: tuple[Array, ...]) -> bool:
+def are_fresh_and_aligned(results: tuple[Array, ...], operands: tuple[Array, ...]) -> bool:
     """Streaming saves reading a result's old contents, which work in place reads anyway."""
     read = {operand.ctypes.data for operand in operands}
     return all(y.ctypes.data % 64 == 0 and y.ctypes.data not in read for y in results)
@@ -113,7 +113,7 @@ def _lower_loop(node: Loop) -> Lowered:
             operands = tuple(
                 [x.take(repeated[k]) if k in repeated else x for k, x in enumerate(operands)]
             )
-        streams = can_stream and _are_fresh_and_aligned(results, operands)
+        streams = can_stream and are_fresh_and_aligned(results, operands)
         launch(code, count, cost, (walk, uniforms, operands, results, streams))
 
     everything = tuple(range(len(node.operands)))

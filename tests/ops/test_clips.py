@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from ops_core.calls import bind
 from ops_core.catalogue import find
 from ops_core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
+from ops_core.families import slices
 from tests.checks import assert_close, assert_refused, run, seeded
 
 LAYOUTS = [
@@ -23,6 +24,8 @@ LAYOUTS = [
     ((3, 9_001), (0,)),
     ((9_000, 7, 3), (0, 2)),
     ((4, 7, 300), (0, 2)),
+    ((41, 9, 95), (0, 2)),
+    ((23, 3, 21, 70), (0, 2)),
     ((3, 100, 5, 101, 2), (1, 3)),
     ((40, 1), (1,)),
 ]
@@ -53,6 +56,12 @@ def check(shape, axes, dtype, seed=0, scale=1.0):
 @pytest.mark.parametrize("scale", [1, 1e30, 1e-30])
 def test_every_layout_at_every_scale(shape, axes, scale):
     check(shape, axes, FLOAT32, scale=scale)
+
+
+@pytest.mark.parametrize(("shape", "axes"), [((70_001,), (0,)), ((37, 1_003), (1,))])
+def test_streamed_results(shape, axes, monkeypatch):
+    monkeypatch.setattr(slices, "PAST_THE_CACHES", 0)
+    check(shape, axes, FLOAT32, scale=2)
 
 
 @seeded

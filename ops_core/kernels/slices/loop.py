@@ -13,6 +13,7 @@ from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
     address,
     device,
+    fence,
     load,
     load_fields,
     load_rows,
@@ -144,6 +145,7 @@ def slice_loop(
         stop: int,
         phases: int,
         first_attempt: int,
+        streams: bool,
         tiling: Tiling,
         slices_walk: Array,
         places_walk: Array,
@@ -189,6 +191,8 @@ def slice_loop(
                 added,
                 pitch,
                 is_whole,
+                tiling.jump,
+                streams,
             )
             if first_attempt == 0 and phases & ADD_UP:
                 for column in range(0, pitch, LANES):
@@ -231,5 +235,7 @@ def slice_loop(
                         values[row * extent + first + k] = board[source + k * tiling.slice_step]
             if has_result and phases & WRITE:
                 write(tile, tiling, places_walk, base, part, slices)
+        if streams:
+            fence()
 
     return body

@@ -43,6 +43,8 @@ class Tile(NamedTuple):
     totals: int
     pitch: int
     is_whole: bool  # not cut into parts, so that values can be kept
+    jump: int
+    streams: bool  # only in rows, and only if no values are kept
 
 
 @lanewise
@@ -77,9 +79,17 @@ def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
     read, result, array_count = reader(steps), len(steps), len(steps) + 1
 
     @device
+    def ask(tile: Tile, origins: Array, index: int, ahead: int, is_written_next: bool) -> None:
+        if is_written_next:
+            prefetch_each(tile.results, origins[result] + index)
+        if tile.jump or not tile.is_whole:
+            prefetch_each(tile.streamed, origins[0] + index + ahead)
+
+    @device
     def add_up(tile: Tile, first: Array, length: int, slices: int, spot: int, fresh: bool) -> int:
         operands, own, origins = tile.operands, tile.own, stack(array_count, first)
         stride, whole = kept_count * LANES * tile.is_whole, length // LANES * LANES
+        ahead, is_written_next = tile.jump or NEAREST_AHEAD, tile.is_whole and not tile.streams
         for row in range(slices):
             for array in range(array_count):
                 origins[array] = first[array] + row * tile.strides[array]
@@ -88,13 +98,13 @@ def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
             for index in range(0, whole, LANES):
                 elements = read(operands, origins, index, LANES)
                 totals = add(totals, guesses, elements, LANES)
-                prefetch_each(tile.results, origins[result] + index * tile.is_whole)
+                ask(tile, origins, index, ahead, is_written_next)
                 store_fields(own, spot, LANES, keep(guesses, elements))
                 spot += stride
             if whole < length:
                 elements = read(operands, origins, whole, length - whole)
                 totals = add(totals, guesses, elements, length - whole)
-                prefetch_each(tile.results, origins[result] + whole)
+                ask(tile, origins, whole, ahead, is_written_next)
                 store_fields(own, spot, LANES, keep(guesses, elements))
                 spot += stride
             if not fresh:
@@ -103,39 +113,46 @@ def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
         return spot
 
     @device
+    def write_vector(
+        tile: Tile, origins: Array, index: int, count: int, spot: int, known: Any, ahead: int
+    ) -> None:
+        guesses, settled = known
+        elements = read(tile.operands, origins, index, count)
+        kept = (
+            load_fields(tile.own, spot, LANES, kept_count)
+            if tile.is_whole
+            else keep(guesses, elements)
+        )
+        values = finish(settled, kept, elements)
+        prefetch_each(tile.streamed, origins[0] + index + ahead)
+        if not (tile.is_whole or tile.streams):
+            prefetch_each(tile.results, origins[result] + index + ahead)
+        store_each(tile.results, origins[result] + index, values, count, tile.streams)
+
+    @device
     def write(tile: Tile, first: Array, length: int, slices: int, spot: int, fresh: bool) -> int:
-        operands, results, own = tile.operands, tile.results, tile.own
-        origins, whole = stack(array_count, first), length // LANES * LANES
+        origins = stack(array_count, first)
         # The next tile comes in while this one goes out.
-        ahead = min(length * slices, _FARTHEST_AHEAD)
+        ahead = min(length * slices, _FARTHEST_AHEAD) if tile.is_whole else NEAREST_AHEAD
+        ahead = tile.jump or ahead
         for row in range(slices):
             for array in range(array_count):
                 origins[array] = first[array] + row * tile.strides[array]
-            guesses = get_fields(tile.board, tile.guesses + row, tile.pitch, guess_count)
-            settled = get_fields(tile.board, tile.settled + row, tile.pitch, settled_count)
-            for index in range(0, whole, LANES):
-                elements = read(operands, origins, index, LANES)
-                kept = (
-                    load_fields(own, spot, LANES, kept_count)
-                    if tile.is_whole
-                    else keep(guesses, elements)
-                )
-                values = finish(settled, kept, elements)
-                prefetch_each(tile.streamed, origins[0] + index + ahead)
-                store_each(results, origins[result] + index, values, LANES, False)
-                spot += kept_count * LANES
-            if whole < length:
-                count = length - whole
-                elements = read(operands, origins, whole, count)
-                kept = (
-                    load_fields(own, spot, LANES, kept_count)
-                    if tile.is_whole
-                    else keep(guesses, elements)
-                )
-                values = finish(settled, kept, elements)
-                prefetch_each(tile.streamed, origins[0] + whole + ahead)
-                store_each(results, origins[result] + whole, values, count, False)
-                spot += kept_count * LANES
+            known = (
+                get_fields(tile.board, tile.guesses + row, tile.pitch, guess_count),
+                get_fields(tile.board, tile.settled + row, tile.pitch, settled_count),
+            )
+            # Streamed vectors must be aligned, as the result itself is.
+            index, count = 0, min(length, -origins[result] % LANES if tile.streams else 0)
+            prefetch_each(tile.results, origins[result] + length - 1)
+            while index < length:
+                if count:
+                    write_vector(tile, origins, index, count, spot, known, ahead)
+                    index, spot = index + count, spot + kept_count * LANES
+                while index + LANES <= length:
+                    write_vector(tile, origins, index, LANES, spot, known, ahead)
+                    index, spot = index + LANES, spot + kept_count * LANES
+                count = length - index
         return spot
 
     return add_up, write
@@ -157,7 +174,7 @@ def column_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]
     def add_up(tile: Tile, first: Array, rows: int, columns: int, spot: int, fresh: bool) -> int:
         operands, own, board, pitch = tile.operands, tile.own, tile.board, tile.pitch
         origins, stride = stack(array_count, first), kept_count * LANES * tile.is_whole
-        ahead = max(rows * tile.strides[0], NEAREST_AHEAD)
+        ahead = tile.jump or max(rows * tile.strides[0], NEAREST_AHEAD)
         for column in range(0, columns, LANES):
             count = min(LANES, columns - column)
             guesses = load_fields(board, tile.guesses + column, pitch, guess_count)
@@ -179,7 +196,7 @@ def column_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]
     def write(tile: Tile, first: Array, rows: int, columns: int, spot: int, fresh: bool) -> int:
         operands, results, own, board = tile.operands, tile.results, tile.own, tile.board
         origins = stack(array_count, first)
-        ahead = max(rows * tile.strides[0], NEAREST_AHEAD)
+        ahead = tile.jump or max(rows * tile.strides[0], NEAREST_AHEAD)
         for column in range(0, columns, LANES):
             count = min(LANES, columns - column)
             guesses = load_fields(board, tile.guesses + column, tile.pitch, guess_count)

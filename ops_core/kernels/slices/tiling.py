@@ -25,6 +25,7 @@ _FOLDED_WIDTH = 256
 # Runs that one part adds up in turn, which bounds the drift of its totals.
 _LONGEST_PART = 2048
 _ENOUGH_ITEMS = 4
+_FEW_PARTS, _FEW_ROWS = 32, 8
 
 
 class Tiling(NamedTuple):
@@ -39,6 +40,7 @@ class Tiling(NamedTuple):
     last_copies: int  # in the last row of a run
     pitch: int  # a tile's columns, in whole vectors
     board_size: int  # a tile's guesses, settled values and each part's totals
+    jump: int  # to the memory to ask for, where that is not simply what follows; or 0
 
 
 class Layout(NamedTuple):
@@ -78,18 +80,23 @@ def layout_of(
     else:
         columns, parts = _column_tiles(length, extent * copies, stacks)
         width = extent if copy_step > 1 or extent == 1 else min(extent, max(1, columns // copies))
-    part_length = _rounded_up(-(-length // parts), LANES if in_rows else 1)
+    run = reduced[-1][0]
+    jump = reduced[-2][1] if len(reduced) > 1 and run * width * copies <= _SMALL_TILE else 0
+    if jump and parts > 1:
+        parts = max(-(-length // (_LONGEST_PART * (run if in_rows else 1))), min(parts, _FEW_PARTS))
+    part_length = _rounded_up(-(-length // parts), run if jump else LANES if in_rows else 1)
     parts, across = -(-length // part_length), -(-extent // width)
     pitch = _rounded_up(width * copies, LANES)
     fields = len(program.first_guesses) + len(program.settle.results)
     board_size = pitch * (fields + parts * len(program.add.results))
-    runs = length // reduced[-1][0]
-    kept_size = width * runs * _rounded_up(reduced[-1][0], LANES) if in_rows else length * pitch
+    kept_size = width * (length // run) * _rounded_up(run, LANES) if in_rows else length * pitch
+    if not in_rows and length <= _FEW_ROWS and across > 1:
+        jump = _NARROWEST_TILE  # there are no rows below to ask for
     folding = (copies, slice_step, copy_step, last_copies)
     return Layout(
         in_rows,
         steps,
-        Tiling(width, across, length, part_length, parts, *folding, pitch, board_size),
+        Tiling(width, across, length, part_length, parts, *folding, pitch, board_size, jump),
         across * stacks,
         walk_of(kept, [0] * len(strides)),
         walk_of(reduced, [0] * len(strides)),
