@@ -22,7 +22,8 @@ def kernels_of(names, is_dry):
 def test_a_dry_run_finds_the_kernels_of_a_real_one():
     names = ["gather", "pnormpool2d", "softmax", "solve", "transpose"]
     found = kernels_of(names, is_dry=True)
-    assert found.keys() == kernels_of(names, is_dry=False).keys()
+    missed = kernels_of(names, is_dry=False).keys() - found.keys()
+    assert not missed  # it may find more, by going on where real values are refused
     assert {"lead", "assist"} < {order.name for order in found.values()}
 
 
