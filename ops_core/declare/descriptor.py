@@ -21,6 +21,13 @@ Json = dict[str, Any]
 
 
 class _Schemas(GenerateJsonSchema):
+    def function_before_schema(self, schema: Any) -> Json:
+        """The validators that come before a list let one value stand for it."""
+        described = super().function_before_schema(schema)
+        if described.get("type") != "array":
+            return described
+        return {"anyOf": [described, described.get("items") or described["prefixItems"][0]]}
+
     def encode_default(self, dft: Any) -> Any:
         return NAMES[dft] if isinstance(dft, np.dtype) else super().encode_default(dft)
 
@@ -96,7 +103,9 @@ def _slot(slot: Slot) -> str:
 
 def _type_name(schema: Json) -> str:
     if "anyOf" in schema:
-        return " | ".join(_type_name(s) for s in schema["anyOf"] if s.get("type") != "null")
+        options = [option for option in schema["anyOf"] if option.get("type") != "null"]
+        lists = [option for option in options if option.get("type") == "array"]
+        return " | ".join(map(_type_name, lists or options))
     if "enum" in schema:
         is_dtype = schema["enum"] == list(NAMES.values())
         return "dtype" if is_dtype else " | ".join(map(str, schema["enum"]))
