@@ -11,22 +11,22 @@ from ndops.errors import (
     UnauthorizedError,
     UnreachableError,
 )
-from ndops.expressions import (
-    Expression,
-    constant,
-    evaluate,
-    grad,
-    graph,
-    op,
-    op_outputs,
-    placeholder,
-)
-from ops_core.dtypes import Spec
 from ops_core.errors import InvalidCallError, LimitError, NdopsError, UnknownNameError
 
 if TYPE_CHECKING:
     from ndops.async_client import AsyncClient
     from ndops.client import Client
+    from ndops.expressions import (
+        Expression,
+        constant,
+        evaluate,
+        grad,
+        graph,
+        op,
+        op_outputs,
+        placeholder,
+    )
+    from ops_core.dtypes import Spec
 
 __version__ = "0.1.0"
 __all__ = [
@@ -53,11 +53,15 @@ __all__ = [
     "placeholder",
 ]
 
-_CLIENT_MODULES = {"Client": "ndops.client", "AsyncClient": "ndops.async_client"}
+_MODULES = {
+    "Client": "ndops.client",
+    "AsyncClient": "ndops.async_client",
+    "Spec": "ops_core.dtypes",
+}
 
 
 def __getattr__(name: str) -> object:
-    # The server needs neither client, and a blocking caller does not need asyncio.
-    if name not in _CLIENT_MODULES:
+    # On first use: the server needs none of these, and a blocking caller does not need asyncio.
+    if name not in __all__:
         raise AttributeError(f"module 'ndops' has no attribute {name!r}")
-    return getattr(importlib.import_module(_CLIENT_MODULES[name]), name)
+    return getattr(importlib.import_module(_MODULES.get(name, "ndops.expressions")), name)

@@ -22,7 +22,7 @@ import typer
 import yaml
 from markdown_it import MarkdownIt
 
-from service.cli import app
+from service.cli.commands import app
 from service.launch import running_server
 
 ROOT = Path(__file__).parents[1]

@@ -1,26 +1,19 @@
-"""The `ndops` command. Each command imports what it needs, so that the others start quickly."""
+"""The `ndops` command."""
+
+import sys
 
 import typer
 
-from service.cli import catalogue, run, serve, stored, warm
-
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-
-@app.callback()
-def ndops() -> None:
-    """ND4J's tensor ops, with their gradients, as an HTTP service."""
-
-
-app.command()(serve.serve)
-app.command()(catalogue.ops)
-app.command()(catalogue.describe)
-app.command(context_settings=run.CONTEXT)(run.run)
-app.add_typer(stored.tensors, name="tensors")
-app.add_typer(stored.graphs, name="graphs")
-app.command()(serve.openapi)
-app.command()(warm.warm)
-
 
 def main() -> None:
-    app(prog_name="ndops")
+    # The other commands need NumPy, which would delay a server's start and sit in its supervisor.
+    if sys.argv[1:2] == ["serve"]:
+        from service.cli.serve import serve
+
+        app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+        app.command()(serve)
+        app(sys.argv[2:], prog_name="ndops serve")
+    else:
+        from service.cli import commands
+
+        commands.app(prog_name="ndops")

@@ -9,7 +9,8 @@ from numpy.testing import assert_array_equal
 from typer.testing import CliRunner
 
 from ops_core.errors import InvalidCallError
-from service.cli import app, arguments
+from service.cli import arguments
+from service.cli.commands import app
 
 X = np.array([[-1, 3], [9, 0.5]], np.float32)
 GRAPH = {

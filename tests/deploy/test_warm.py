@@ -10,7 +10,7 @@ from ops_core.dtypes import FLOAT32
 from ops_core.kernels.runtime import cache
 from ops_core.warming.compiling import store
 from ops_core.warming.rehearsal import rehearse
-from service.cli import app
+from service.cli.commands import app
 
 
 def kernels_of(names, is_dry):

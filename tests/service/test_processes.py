@@ -12,7 +12,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
-from service import cli
+from service.cli.commands import app
 from service.launch import running_server
 from tests.service.waiting import wait_for
 
@@ -98,7 +98,7 @@ def test_help_loads_neither_the_server_nor_the_ops():
     ],
 )
 def test_a_bad_setting_is_named(flags, env, cause):
-    result = CliRunner().invoke(cli.app, ["serve", *flags], env=env)
+    result = CliRunner().invoke(app, ["serve", *flags], env=env)
     assert result.exit_code == 2
     assert cause in result.output
     assert "secret" not in result.output
