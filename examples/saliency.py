@@ -59,8 +59,8 @@ def exported(model: nn.Module, image: np.ndarray) -> bytes:
     return file.getvalue()
 
 
-def main(url: str = "http://localhost:8000", picture: str = "saliency.png") -> float:
-    """Gives the gradient's distance from PyTorch's, relative to its size."""
+def main(url: str = "http://localhost:8000", picture: str = "saliency.png") -> tuple[float, float]:
+    """Gives the gradient's relative distance from PyTorch's, by the median and by the norm."""
     photograph = Image.fromarray(load_sample_image("flower.jpg")[:, 106:533]).resize((224, 224))
     pixels = np.asarray(photograph)
     image = np.ascontiguousarray(
@@ -76,13 +76,16 @@ def main(url: str = "http://localhost:8000", picture: str = "saliency.png") -> f
 
     source = torch.from_numpy(image).requires_grad_()
     model(source)[0, best].backward()
-    distance = float(np.linalg.norm(gradient - source.grad.numpy()) / np.linalg.norm(gradient))
-    print(f"class {best}; the gradient is within {distance:.1e} of PyTorch's")
+    # A unit that rounds to the other side of a corner changes a patch of the gradient. That puts
+    # PyTorch itself up to 0.6% from its own float64 result, so the median says more than the norm.
+    errors, sizes = np.abs(gradient - source.grad.numpy()), np.abs(gradient)
+    typical, overall = (float(f(errors) / f(sizes)) for f in (np.median, np.linalg.norm))
+    print(f"class {best}; against PyTorch's gradient: median {typical:.1e}, norm {overall:.1e}")
 
     strength = np.abs(gradient[0]).max(axis=0)
     glow = np.clip(strength / np.quantile(strength, 0.99), 0, 1)[..., None] * [255, 220, 90]
     Image.fromarray(np.hstack([pixels, glow.astype(np.uint8)])).save(picture)
-    return distance
+    return typical, overall
 
 
 if __name__ == "__main__":

@@ -141,8 +141,9 @@ def test_image_classifiers_agree_with_onnx_runtime(name):
 def test_the_saliency_example_agrees_with_pytorch(server, tmp_path):
     from examples import saliency
 
-    # A unit that rounds to the other side of a corner changes the gradient by a little.
-    assert saliency.main(server.url, tmp_path / "saliency.png") < 5e-3
+    typical, overall = saliency.main(server.url, tmp_path / "saliency.png")
+    assert typical < 1e-5
+    assert overall < 3e-2
 
 
 def test_a_name_that_is_not_utf8_is_refused():
