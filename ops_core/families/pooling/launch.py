@@ -158,7 +158,7 @@ class _Lines(_Direct):
     def _bands(self) -> Bands:
         """Rows of one plane read memory in order, so they win unless many quads would be short."""
         rows, columns = self._axes
-        is_whole = taps.cells_of_windows(rows, range(rows.output)).count == rows.kernel
+        is_whole = taps.cells_of_windows(rows, range(rows.output)).length == rows.kernel
         whole, alone = np.flatnonzero(is_whole), np.flatnonzero(~is_whole)
         if len(whole) < QUAD:
             whole, alone = whole[:0], np.arange(rows.output)

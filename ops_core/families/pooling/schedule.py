@@ -131,14 +131,14 @@ class _Shape:
         across = Taps(
             results=self._vectors(self.result_part),
             first=tables.add((columns.first[:, None] * depth + np.arange(depth)) * LANES),
-            count=tables.add(columns.count.repeat(depth)),
+            length=tables.add(columns.length.repeat(depth)),
             step=columns.step * depth * LANES,
             divisors=divisors.add(np.append(widths.repeat(depth), [1] * QUAD)),
         )
         down = Taps(
             results=self.results.rows,
             first=tables.add(rows.first % self.ring_rows * self.ring_pitch),
-            count=tables.add(rows.count),
+            length=tables.add(rows.length),
             step=rows.step * self.ring_pitch,
             divisors=divisors.add(taps.divisors(images.rows, tiles.rows.windows, divisor)),
         )
@@ -156,7 +156,7 @@ class _Shape:
             target=target,
             across=across,
             down=down,
-            needs=tables.add(rows.first + (rows.count - 1) * rows.step + 1),
+            needs=tables.add(rows.first + (rows.length - 1) * rows.step + 1),
             frees=tables.add(np.append(next_starts - tiles.rows.cells.start, self.source.rows)),
             source_vectors=self._vectors(self.source_part),
             skipped_rows=tiles.rows.owned.start - tiles.rows.cells.start,

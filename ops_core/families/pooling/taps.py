@@ -27,7 +27,7 @@ def divisors(axis: Axis, windows: range, divisor: Divisor) -> Array:
     """An average's divisor is the product of these. The overhang of ceil mode never counts."""
     if divisor == "include_padding":
         return _taps_below(axis, window_starts(axis, windows), axis.size + axis.after)
-    return cells_of_windows(axis, windows).count if divisor else np.ones(len(windows), INT64)
+    return cells_of_windows(axis, windows).length if divisor else np.ones(len(windows), INT64)
 
 
 def _taps_below(axis: Axis, starts: Array, end: int) -> Array:

@@ -92,9 +92,9 @@ def _make_fold(name: RuleName, read: Any) -> Any:
         image, row, column, channel = place
         left = _index(x, image, get(rows.first, row), get(columns.first, column), channel)
         step, row_step = columns.step * x.shape[3], rows.step * x.shape[2] * x.shape[3]
-        width = get(columns.count, column) * step
+        width = get(columns.length, column) * step
         totals, at = enter(read(x, left, count), p), left + step
-        for _ in range(get(rows.count, row)):
+        for _ in range(get(rows.length, row)):
             while at < left + width:
                 totals = combine(totals, enter(read(x, at, count), p), p)
                 at += step
@@ -170,7 +170,7 @@ def route_pixels(name: RuleName) -> Callable[..., None]:
             owned_width = _owned_end(columns, column, x.shape[2]) - left
             for down in range(_owned_end(rows, row, x.shape[1]) - top):
                 at = _index(x, image, top + down, left, channel)
-                width = get(columns.count, column) if down < get(rows.count, row) else 0
+                width = get(columns.length, column) if down < get(rows.length, row) else 0
                 for _ in range(width):
                     cells = read(x, at, count)
                     parts, grad = share(_zeros(grad, p), enter(cells, p), totals, grad, p)
@@ -200,8 +200,8 @@ def _make_award(read: Any, write: Any) -> Any:
         grad = read(upstream, _index(upstream, *place), count)
         left = _index(x, image, get(rows.first, row), get(columns.first, column), channel)
         step, row_step = columns.step * x.shape[3], rows.step * x.shape[2] * x.shape[3]
-        width = get(columns.count, column) * step
-        end = min(left + get(rows.count, row) * row_step, owned[1])
+        width = get(columns.length, column) * step
+        end = min(left + get(rows.length, row) * row_step, owned[1])
         while left < end:
             at = left
             while at < left + width:
@@ -249,7 +249,7 @@ def award_maxima(
         owned = _index(x, image, bands[band, 2], 0, 0), _index(x, image, bands[band, 3], 0, 0)
         cleared = owned[0]
         for row in range(bands[band, 0], bands[band, 1]):
-            reach = _index(x, image, get(rows.first, row) + get(rows.count, row), 0, 0)
+            reach = _index(x, image, get(rows.first, row) + get(rows.length, row), 0, 0)
             cleared = _clear(out, cleared, min(reach, owned[1]))
             ahead = cleared
             for column in range(width):

@@ -53,7 +53,7 @@ def fold_across(
     ring_row: int,
 ) -> int:
     """A block of rows into the ring, from `ring_row` on. Gives the ring's next row."""
-    firsts, counts, step = job.across.first, job.across.count, job.across.step
+    firsts, counts, step = job.across.first, job.across.length, job.across.step
     for _ in range(rows):
         for result in range(job.across.results):
             at, count = start + get(tables, firsts + result), get(tables, counts + result)
@@ -128,7 +128,7 @@ def fold_windows(name: RuleName) -> Callable[..., None]:
         ring: int,
         to: int,
     ) -> None:
-        first, count = get(tables, job.down.first + row), get(tables, job.down.count + row)
+        first, count = get(tables, job.down.first + row), get(tables, job.down.length + row)
         step, size, widths = job.down.step, job.ring_size, job.across.divisors
         if count == 0:
             clear(values, to, job.ring_pitch)

@@ -11,10 +11,10 @@ QUAD = 4
 
 
 class Sources(NamedTuple):
-    """Along one axis, result i is made of `count[i]` sources, `step` apart, from `first[i]` on."""
+    """Along one axis, result i is made of `length[i]` sources, `step` apart, from `first[i]` on."""
 
     first: Array
-    count: Array
+    length: Array
     step: int
 
 
@@ -38,7 +38,7 @@ class Taps(NamedTuple):
 
     results: int
     first: int  # table
-    count: int  # table
+    length: int  # table
     step: int
     divisors: int  # table, in the array of divisors
 

@@ -79,7 +79,7 @@ def fold_lines(name: RuleName) -> Callable[..., None]:
             plane, row = min(plane, last_plane), get(bands.rows, band)
             gap, target_gap = get(bands.source_gaps, band), get(bands.target_gaps, band)
             top = (plane * height + get(rows.first, row)) * width
-            depth, to = get(rows.count, row) * row_step, (plane * out_height + row) * out_width
+            depth, to = get(rows.length, row) * row_step, (plane * out_height + row) * out_width
             column, first = 0, -across.before
             while column < out_width:
                 inside, at = _inside(splat(as_int32(first)), limit), top + first

@@ -44,10 +44,10 @@ def locate_maxima(
                 count = windows if windows > 1 else channels - channel
                 to = (item * column_count + window) * channels + channel
                 wanted, found = load_strided(maxima, to, out_step, count), as_int64(splat(0))
-                for down in range(get(rows.count, row) - 1, -1, -1):
+                for down in range(get(rows.length, row) - 1, -1, -1):
                     left = (get(rows.first, row) + down * rows.step) * width
                     left += get(columns.first, window)
-                    for across in range(get(columns.count, window) - 1, -1, -1):
+                    for across in range(get(columns.length, window) - 1, -1, -1):
                         at = (left + across * columns.step) * channels + channel
                         cell = load_strided(x, image + at, step, count)
                         found = where((cell == wanted) | (cell != cell), at, found)

@@ -36,14 +36,16 @@ from ops_core.kernels.target import LANES
 def route_gradient(name: RuleName) -> Callable[..., None]:
     """`values` holds the ring and slots of x; `grads` its ring, a slot and upstream rows."""
     rule, settles = rule_named(name), name != "max"
-    enter, combine, _, _, share, settle = map(lanewise, rule)
-    combine_quads, weigh_quads, share_quads = map(on_tuples, (rule.combine, rule.weigh, rule.share))
+    enter, combine = lanewise(rule.enter), lanewise(rule.combine)
+    share, settle = lanewise(rule.share), lanewise(rule.settle)
+    combine_quads, weigh_quads = on_tuples(rule.combine), on_tuples(rule.weigh)
+    share_quads = on_tuples(rule.share)
 
     @device
     def spread_down(
         p: Vector, job: Job, tables: Array, row: int, values: Array, grads: Array, upstream: int
     ) -> None:
-        first, count = get(tables, job.down.first + row), get(tables, job.down.count + row)
+        first, count = get(tables, job.down.first + row), get(tables, job.down.length + row)
         step, size = job.down.step, job.ring_size
         ring, grad_ring = aligned(values), aligned(grads)
         for column in range(0, job.ring_pitch, QUAD * LANES):
@@ -75,7 +77,7 @@ def route_gradient(name: RuleName) -> Callable[..., None]:
         grads: Array,
         start: int,
     ) -> None:
-        firsts, counts, step = job.across.first, job.across.count, job.across.step
+        firsts, counts, step = job.across.first, job.across.length, job.across.step
         ring, grad_ring = aligned(values) + ring_row, aligned(grads) + ring_row
         clear(grads, start, job.source_vectors * LANES)
         for window in range(job.across.results):

@@ -50,7 +50,7 @@ def _sum_down(rows: Sources, weights: Array, grad: Array, line: int, sums: Array
     """The windows of one row of the result, which `line` counts through the whole batch."""
     image, row = divmod(line, len(rows.first))
     length, first = grad.shape[2] * grad.shape[3], get(rows.first, row)
-    top, end = image * grad.shape[1], first + get(rows.count, row) * rows.step
+    top, end = image * grad.shape[1], first + get(rows.length, row) * rows.step
     for column in range(0, length, QUAD * LANES):
         totals, window = _zeros(sums), first
         while window < end:
@@ -84,7 +84,7 @@ def spread_rows(
         to = line * length
         for column in range(width):
             first = get(columns.first, column)
-            end, channel = first + get(columns.count, column) * columns.step, 0
+            end, channel = first + get(columns.length, column) * columns.step, 0
             while channel < channels:
                 totals, window = _zeros(sums), first
                 while window < end:

@@ -40,8 +40,9 @@ class Upsampling2DGradient(Args):
     @classmethod
     def from_positional(cls, op: str, lists: Positional) -> dict[str, Any]:
         """Java's class sends the forward op's three iArgs."""
-        is_from_java = len(lists.get("iArgs", ())) == 3
-        return (Upsampling2D if is_from_java else super()).from_positional(op, lists)
+        if len(lists.get("iArgs", ())) == 3:
+            return Upsampling2D.from_positional(op, lists)
+        return super().from_positional(op, lists)
 
 
 class Upsampling3DGradient(Args):
