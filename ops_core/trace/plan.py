@@ -10,6 +10,7 @@ from ops_core.control import Control
 from ops_core.dtypes import Array, DType, Shape
 from ops_core.kernels.kernel import Variant
 from ops_core.kernels.memory import POOLED_BYTES, empty
+from ops_core.trace import spares
 from ops_core.trace.lowering import Runner
 
 Shortcut = Callable[[Sequence[Any]], list[Array]]
@@ -68,7 +69,8 @@ class Plan:
         if has_constants or not outlet or [a.shape for a in allocations] != [outlet.shape]:
             return None
         _, shape, dtype, _ = outlet
-        allocate = np.empty if self.output_bytes < POOLED_BYTES else empty
+        pooled = spares.empty if self.output_bytes <= spares.LARGEST_BYTES else empty
+        allocate = np.empty if self.output_bytes < POOLED_BYTES else pooled
         count = len(operands)
         is_in_order = operands == tuple(range(count))
 

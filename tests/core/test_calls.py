@@ -92,3 +92,13 @@ def test_a_bare_input_takes_the_dtype_of_the_typed_ones():
     assert (y.dtype, y.tolist()) == (ml_dtypes.bfloat16, [3, 3])
     with pytest.raises(InvalidCallError, match=r"cannot hold 1\.5"):
         ops_core.execute("add", [np.int32([1]), 1.5])
+
+
+def test_a_result_keeps_its_values_while_any_view_of_it_lives():
+    def relu(value):
+        return ops_core.execute("relu", [np.full(100_000, value, np.float32)])[0]
+
+    relu(0), relu(0)
+    kept = [relu(1), relu(2)[5:].reshape(-1, 5), memoryview(relu(3)), relu(4).view(np.uint8)]
+    relu(9), relu(9)
+    assert [np.frombuffer(x, np.float32).mean() for x in kept] == [1, 2, 3, 4]
