@@ -16,7 +16,7 @@ from ops_core.trace.tensor import Key
 
 # Rows and vectors, by how many vectors the registers hold. The first are the quickest when full.
 _TILES = {
-    32: ((7, 4), (8, 3), (7, 2), (10, 1), (4, 4), (1, 8)),
+    32: ((6, 4), (8, 3), (7, 2), (10, 1), (4, 4), (1, 8)),
     16: ((6, 2), (10, 1), (1, 6)),
     8: ((6, 1), (1, 4)),
 }
