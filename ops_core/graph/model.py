@@ -51,8 +51,9 @@ class Graph:
         for name in self.bare.keys() - used:
             typed(self.bare[name], FLOAT64, ("constants", name[:80]))
         self.constant_bytes: int = sum(array.nbytes for array in self.constants.values())
-        self.derived_bytes = _DERIVED_BYTES_FOR_EACH * self.constant_bytes + 2**24
-        self.plans = PlanCache(extra_bytes=self.derived_bytes + 4096 * len(nodes))
+        packed_bytes = _DERIVED_BYTES_FOR_EACH * self.constant_bytes
+        self.derived_bytes = packed_bytes + 2**24
+        self.plans = PlanCache(own_bytes=packed_bytes + 4096 * len(nodes))
 
     def document(self) -> dict[str, Any]:
         """A document that gives this graph again."""

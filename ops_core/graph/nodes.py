@@ -11,6 +11,7 @@ from ops_core.declare.binding import is_bare
 from ops_core.declare.op import Layout, Op
 from ops_core.errors import InvalidCallError, LimitError, NdopsError, brief
 from ops_core.graph.document import Gradient, NodeDocument, parsed
+from ops_core.trace.nodes import blame
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,11 +28,19 @@ class Node:
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
-        """Refusals from within name this node."""
+        """Refusals from within, and later from the steps traced within, name this node."""
+        token = blame.set(self._named_in)
         try:
             yield
         except (InvalidCallError, LimitError) as error:
-            raise _at_node(type(error), error, self.label, self.place) from None
+            raise self._named_in(error) from None
+        finally:
+            blame.reset(token)
+
+    def _named_in(self, error: NdopsError) -> NdopsError:
+        """An earlier node keeps the blame, if it ran to give this one a shape."""
+        is_named = error.errors[0][0][:1] == ("nodes",)
+        return error if is_named else _at_node(type(error), error, self.label, self.place)
 
     def document(self) -> dict[str, Any]:
         """As it is stored: under the op's own name, with inputs and arguments by name."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ops_core.dtypes import Array
+from ops_core.errors import InvalidCallError
 from ops_core.kernels.kernel import Variant, launch
 from ops_core.kernels.maps import BLOCK, map_loop
 from ops_core.kernels.runtime.loader import Code
@@ -48,9 +49,13 @@ def lower(node: Node) -> Lowered:
 
 def _lower_routine(node: Routine) -> Lowered:
     routine, readers = node.run, [operand.reader() for operand in node.operands]
+    blame = node.blame
 
     def run(operands: tuple[Array, ...], results: tuple[Array, ...]) -> object:
-        return routine(*[read(operands[k]) for k, read in enumerate(readers)], *results)
+        try:
+            return routine(*[read(operands[k]) for k, read in enumerate(readers)], *results)
+        except InvalidCallError as error:
+            raise blame(error) if blame else error from None
 
     return Lowered(run, node.work, node.scratch_bytes, (node.overwrites,))
 

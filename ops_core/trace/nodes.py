@@ -5,17 +5,21 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
 
 from ops_core.control import check_shape
 from ops_core.dtypes import Array, DType, Shape, Spec
+from ops_core.errors import NdopsError
 from ops_core.kernels.lanes.formula import Formula
 from ops_core.kernels.reduce.reducers import Reducer
 from ops_core.trace.shapes import dense_strides, without
 
 serials = itertools.count()
+# Rewords what routines made from now on refuse when they run, to say where they came from.
+blame: ContextVar[Callable[[NdopsError], NdopsError] | None] = ContextVar("blame", default=None)
 
 
 class Buffer:
@@ -151,7 +155,15 @@ class Reduction(Loop):
 class Routine(Node):
     """Python that is given its operands, then its results to fill, as NumPy arrays."""
 
-    __slots__ = ("bias_length", "bias_repeats", "overwrites", "run", "scratch_bytes", "work")
+    __slots__ = (
+        "bias_length",
+        "bias_repeats",
+        "blame",
+        "overwrites",
+        "run",
+        "scratch_bytes",
+        "work",
+    )
 
     def __init__(
         self,
@@ -164,6 +176,7 @@ class Routine(Node):
     ) -> None:
         super().__init__(operands, specs)
         self.run = run
+        self.blame = blame.get()
         self.work = work
         self.scratch_bytes = scratch_bytes
         self.overwrites = overwrites  # the operands whose memory the first result may take

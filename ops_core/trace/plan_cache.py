@@ -1,9 +1,10 @@
 """Plans kept by signature, within a bound on their number and size."""
 
 import threading
+import weakref
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from ops_core.control import Control
 from ops_core.dtypes import Array
@@ -11,7 +12,7 @@ from ops_core.trace.plan import Plan
 from ops_core.trace.recording import MOST_GUARDED_BYTES, Trace, findings
 
 # Weights approximate bytes held.
-_CAPACITY = 48 * 1024 * 1024
+_SHARED_CAPACITY = 64 * 1024 * 1024
 _PLAN_WEIGHT = 32 * 1024
 _STEP_WEIGHT = 1024
 
@@ -35,12 +36,16 @@ _Entry = Plan | _Guard | _Probe
 
 
 class PlanCache:
-    def __init__(self, extra_bytes: int = 0) -> None:
-        self._capacity = _CAPACITY + extra_bytes
+    """What caches hold beyond their `own_bytes` comes out of one capacity that all share."""
+
+    _borrowers: ClassVar[weakref.WeakSet["PlanCache"]] = weakref.WeakSet()
+    _lock = threading.Lock()
+
+    def __init__(self, own_bytes: int = 0) -> None:
+        self._own_bytes = own_bytes
         self._entries: dict[Hashable, _Entry] = {}
         self._weight = 0
         self._holders: Counter[int] = Counter()  # plans share arrays, which count once
-        self._lock = threading.Lock()
 
     def get(self, signature: Hashable, inputs: Sequence[Array]) -> Plan | None:
         entry = self._entries.get(signature)
@@ -76,14 +81,23 @@ class PlanCache:
                 self._insert(signature, _Probe(probe))
                 signature = signature, found
             self._insert(signature, plan)
+            self._make_room()
 
     def _insert(self, key: Hashable, entry: _Entry) -> None:
         if key in self._entries:
             self._account(self._entries.pop(key), -1)
         self._entries[key] = entry
         self._account(entry, 1)
-        while self._weight > self._capacity:
-            self._age_oldest()
+
+    def _borrowed(self) -> int:
+        return max(0, self._weight - self._own_bytes)
+
+    def _make_room(self) -> None:
+        """The cache that has borrowed most gives way first."""
+        if self._borrowed():
+            self._borrowers.add(self)
+        while sum(map(PlanCache._borrowed, self._borrowers)) > _SHARED_CAPACITY:
+            max(self._borrowers, key=PlanCache._borrowed)._age_oldest()
 
     def _age_oldest(self) -> None:
         """A plan that was used since its last turn gets another, so look-ups need no lock."""

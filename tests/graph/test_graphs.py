@@ -29,6 +29,37 @@ def test_a_faulty_graph_is_refused_naming_the_node(nodes, cause):
 
 
 @pytest.mark.parametrize(
+    ("nodes", "cause"),
+    [
+        ([node("gather", ["p", [2]], ["y"], axis=0)], "index 2"),
+        ([node("matrix_inverse", ["p"], ["y"])], "singular"),
+        ([node("floordiv", ["n", "n"], ["y"])], "is 0"),
+        ([node("floordiv", ["n", "n"], ["q"]), node("reshape", ["p", "q"], ["y"])], "is 0"),
+    ],
+)
+def test_a_refusal_of_values_names_the_node_once(nodes, cause):
+    nodes = [node("neg", ["x"], ["p"]), *nodes]
+    graph = Graph(document(nodes, ["y"], x="float64", n="int64"))
+    for _ in ("traced", "cached"):
+        with pytest.raises(InvalidCallError, match=f"^In node 1 .*{cause}") as refusal:
+            run(graph, {"x": np.ones((2, 2)), "n": [0, 1]})
+        assert refusal.value.detail.count("node") == 1
+        assert refusal.value.errors[0][0] == ("nodes", 1)
+
+
+def test_the_plans_of_all_graphs_share_one_bound(monkeypatch):
+    monkeypatch.setattr("ops_core.trace.plan_cache._SHARED_CAPACITY", 2**20)
+    calls = [
+        GraphCall(graph, {"v0": np.zeros(size)})
+        for graph in [chain(1) for _ in range(8)]
+        for size in range(1, 21)
+    ]
+    for call in calls:
+        call.run()
+    assert 8 <= sum(call.ready_plan() is not None for call in calls) <= 32
+
+
+@pytest.mark.parametrize(
     ("inputs", "cause"),
     [
         ({"x": [[1, 2]]}, "input 'y' is missing"),
