@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class AsyncClient(Routes[AsyncConnection]):
-    """`Client`'s methods, awaited on one event loop. Cancelling a call stops the server's work."""
+    """`Client`'s methods, awaited. Cancelling a call stops the server's work."""
 
     @functools.cached_property
     def ops(self) -> Ops:
@@ -39,11 +39,11 @@ class AsyncClient(Routes[AsyncConnection]):
         if connections < 1:
             raise ValueError(f"connections is {connections}, but must be at least 1.")
         results: dict[int, list[Array]] = {}
-        remaining = enumerate(items)
+        remaining = enumerate(batches.inputs_of_each(items))
 
         async def work() -> None:
-            for place, item in remaining:
-                results[place] = await self.execute(name, batches.inputs_of(item), **arguments)
+            for place, inputs in remaining:
+                results[place] = await self.execute(name, inputs, **arguments)
                 bar.update()
 
         with batches.progress_bar(name, items, progress) as bar:
@@ -57,7 +57,8 @@ class AsyncClient(Routes[AsyncConnection]):
 
     async def close(self) -> None:
         self._pool.close()
-        await asyncio.sleep(0)  # The loop closes the sockets on its next turn.
+        for _ in range(2):  # One turn of the loop aborts a transport, the next closes its socket.
+            await asyncio.sleep(0)
 
     async def __aenter__(self) -> Self:
         return self

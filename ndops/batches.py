@@ -1,14 +1,32 @@
 """What `Client.map` and `AsyncClient.map` share."""
 
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
+
+import numpy as np
 
 from ndops import values
 
 _SECONDS_BEFORE_A_BAR = 1
 
 
-def inputs_of(item: Any) -> Any:
+def inputs_of_each(items: Iterable[Any]) -> Iterator[Any]:
+    """Items are drawn ahead of being sent, so those of a source that may refill them are copied."""
+    is_settled = isinstance(items, list | tuple | np.ndarray)
+    return map(_inputs_of, items if is_settled else map(_copied, items))
+
+
+def _copied(value: Any) -> Any:
+    if values.is_tensor(value):
+        return values.as_array(value).copy()
+    if isinstance(value, Mapping):
+        return {name: _copied(member) for name, member in value.items()}
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        return [_copied(member) for member in value]
+    return value
+
+
+def _inputs_of(item: Any) -> Any:
     """An item is one call's inputs, or one tensor alone."""
     is_reference = isinstance(item, dict) and isinstance(item.get("ref"), str)
     return [item] if is_reference or values.is_tensor(item) else item

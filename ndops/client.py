@@ -50,8 +50,7 @@ class Client(Routes[BlockingConnection]):
 
         with batches.progress_bar(name, items, progress) as bar:
             try:
-                for item in items:
-                    inputs = batches.inputs_of(item)
+                for inputs in batches.inputs_of_each(items):
                     pending.append(threads.submit(self.execute, name, inputs, **arguments))
                     collect(2 * connections)
                 collect(0)

@@ -27,8 +27,15 @@ def _binary(name: str, reflected: bool = False) -> Callable[["Expression", Any],
 
 
 def _reduction(name: str) -> Callable[..., "Expression"]:
-    def reduce(x: "Expression", dimensions: Any = None, keep_dims: bool = False) -> "Expression":
-        return op(name, x, dimensions=dimensions, keep_dims=keep_dims)
+    def reduce(
+        x: "Expression", axis: Any = None, keepdims: bool | None = None, **args: Any
+    ) -> "Expression":
+        """Takes NumPy's `axis` and `keepdims`, or the op's `dimensions` and `keep_dims`."""
+        spelt = {"dimensions": axis, "keep_dims": keepdims}
+        given = {ours: value for ours, value in spelt.items() if value is not None}
+        if values.plain(axis) == []:  # To NumPy that is no axes, as an empty input is to the op.
+            return op(name, x, given.pop("dimensions"), **given, **args)
+        return op(name, x, **given, **args)
 
     return reduce
 
@@ -58,10 +65,14 @@ class Expression:
     __sub__, __rsub__ = _binary("subtract"), _binary("subtract", True)
     __mul__, __rmul__ = _binary("multiply"), _binary("multiply", True)
     __truediv__, __rtruediv__ = _binary("realdiv"), _binary("realdiv", True)
+    __floordiv__, __rfloordiv__ = _binary("floordiv"), _binary("floordiv", True)
+    __mod__, __rmod__ = _binary("floormod"), _binary("floormod", True)
     __matmul__, __rmatmul__ = _binary("matmul"), _binary("matmul", True)
     __pow__, __rpow__ = _binary("Pow"), _binary("Pow", True)
     __lt__, __le__ = _binary("less"), _binary("less_equal")
     __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+    __eq__, __ne__ = _binary("equals"), _binary("not_equals")  # type: ignore[assignment]
+    __hash__ = object.__hash__
     sum, mean = _reduction("reduce_sum"), _reduction("reduce_mean")
     max, min = _reduction("reduce_max"), _reduction("reduce_min")
 
@@ -116,6 +127,8 @@ def _operand(value: Any) -> Any:
         return value
     if isinstance(value, str):
         raise InvalidCallError(f"The input {brief(value)} is text; give arguments by name.")
+    if values.is_list_of_tensors(value):
+        raise InvalidCallError(values.LIST_OF_TENSORS)
     is_typed = values.is_tensor(value) or isinstance(value, Mapping)
     return constant(value) if is_typed else values.plain(value)
 

@@ -3,8 +3,10 @@
 import keyword
 from collections.abc import Callable, Sequence
 from inspect import Parameter, Signature
+from itertools import takewhile
 from typing import Any
 
+from ndops import values
 from ops_core.errors import InvalidCallError, brief
 
 Json = dict[str, Any]
@@ -14,6 +16,10 @@ def _python_name(name: str) -> str:
     return f"{name}_" if keyword.iskeyword(name) else name
 
 
+def _spread(given: Any) -> Sequence[Any]:
+    return given if values.is_list_of_tensors(given) else [given]
+
+
 class OpFunction:
     """How a Python call maps to one op's inputs, arguments and outputs."""
 
@@ -21,10 +27,17 @@ class OpFunction:
         self._descriptor = descriptor
         self.name: str = descriptor["name"]
         self._arguments = {_python_name(arg["name"]): arg for arg in descriptor["args"]}
+        self._is_variadic = any(spec["variadic"] for spec in descriptor["inputs"])
         self._inputs: dict[str, Json] = {}
         for spec in descriptor["inputs"]:
             name = _python_name(spec["name"])
             self._inputs[f"{name}_tensor" if name in self._arguments else name] = spec
+
+    @property
+    def leading_inputs(self) -> list[str]:
+        """The names of those whose position is fixed."""
+        fixed = takewhile(lambda spec: not spec["variadic"], self._inputs.values())
+        return [spec["name"] for spec in fixed]
 
     def call(self, positional: Sequence[Any], named: Json) -> tuple[list[Any], Json]:
         """The inputs and the arguments. What else is wrong with them is the server's to say."""
@@ -34,7 +47,10 @@ class OpFunction:
                 inputs[name] = value
             else:
                 args[self._arguments[name]["name"] if name in self._arguments else name] = value
-        return self.placed(positional, inputs), args
+        if self._is_variadic:  # As in `np.concatenate([a, b])`.
+            positional = [x for given in positional for x in _spread(given)]
+        placed = self.placed(positional, inputs)
+        return [values.stacked(x) if values.is_list_of_tensors(x) else x for x in placed], args
 
     def placed(self, positional: Sequence[Any], named: Json) -> list[Any]:
         """Inputs given by position and by name, as one list."""

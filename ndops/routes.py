@@ -14,7 +14,9 @@ from typing import (
     NamedTuple,
     ParamSpec,
     Protocol,
+    TypedDict,
     TypeVar,
+    Unpack,
     cast,
     overload,
 )
@@ -40,6 +42,16 @@ Inputs = Sequence[Any] | Mapping[str, Any]
 Named = Mapping[str, Any] | None
 
 MODEL_MEDIA_TYPES = {"onnx": "application/onnx", "tensorflow": "application/x-tensorflow-graphdef"}
+_FIELDS = ("args", "iArgs", "tArgs", "bArgs", "dArgs", "store")
+
+
+class Options(TypedDict, total=False):
+    args: Named
+    i_args: Sequence[int]
+    t_args: Sequence[float]
+    b_args: Sequence[bool]
+    d_args: Sequence[Any]
+    store: Mapping[str, str] | None
 
 
 class Results(NamedTuple):
@@ -100,27 +112,19 @@ class Routes(Generic[Connection]):
 
         `store` maps output names to tensor names. Those outputs come back as references.
         """
-        call = _call(inputs, args, i_args, t_args, b_args, d_args, store)
-        return Request("POST", _path("ops", name), _outputs, call, bool(store))
+        return _op_request(
+            name, "", _outputs, inputs, None, args, i_args, t_args, b_args, d_args, store
+        )
 
     @_route
     def grad(
-        self,
-        name: str,
-        inputs: Inputs,
-        output_grads: Sequence[Any],
-        *,
-        args: Named = None,
-        i_args: Sequence[int] = (),
-        t_args: Sequence[float] = (),
-        b_args: Sequence[bool] = (),
-        d_args: Sequence[Any] = (),
-        store: Mapping[str, str] | None = None,
+        self, name: str, inputs: Inputs, output_grads: Sequence[Any], **options: Unpack[Options]
     ) -> Request[list[Array | None]]:
-        """An op's gradient for each input, under one upstream gradient an output."""
-        call = _call(inputs, args, i_args, t_args, b_args, d_args, store)
-        call["output_grads"] = values.tensors(output_grads, "output_grads")
-        return Request("POST", _path("ops", name) + "/grad", _grads, call, bool(store))
+        """An op's gradient for each input, under one upstream gradient an output.
+
+        Its keywords are those of `execute`.
+        """
+        return _op_request(name, "/grad", _grads, inputs, output_grads, **options)
 
     @_route
     def run_op(
@@ -129,38 +133,19 @@ class Routes(Generic[Connection]):
         inputs: Inputs,
         *,
         output_grads: Sequence[Any] | None = None,
-        args: Named = None,
-        i_args: Sequence[int] = (),
-        t_args: Sequence[float] = (),
-        b_args: Sequence[bool] = (),
-        d_args: Sequence[Any] = (),
-        store: Mapping[str, str] | None = None,
+        **options: Unpack[Options],
     ) -> Request[Results]:
         """`execute`, or with `output_grads` `grad`, with the results by name."""
-        call, path = _call(inputs, args, i_args, t_args, b_args, d_args, store), _path("ops", name)
-        if output_grads is not None:
-            call["output_grads"] = values.tensors(output_grads, "output_grads")
-            path += "/grad"
-        return Request("POST", path, _results, call, bool(store))
+        route = "" if output_grads is None else "/grad"
+        return _op_request(name, route, _results, inputs, output_grads, **options)
 
     @_route
-    def shapes(
-        self,
-        name: str,
-        inputs: Inputs,
-        *,
-        args: Named = None,
-        i_args: Sequence[int] = (),
-        t_args: Sequence[float] = (),
-        b_args: Sequence[bool] = (),
-        d_args: Sequence[Any] = (),
-    ) -> Request[list[Spec]]:
+    def shapes(self, name: str, inputs: Inputs, **options: Unpack[Options]) -> Request[list[Spec]]:
         """Each output's dtype and shape; a shape is None if it depends on what was not sent.
 
-        An input may be a `Spec`, or a dtype alone.
+        An input may be a `Spec`, or a dtype alone. Arguments are given as to `execute`.
         """
-        call = _call(inputs, args, i_args, t_args, b_args, d_args, None)
-        return Request("POST", _path("ops", name) + "/shapes", _specs, call)
+        return _op_request(name, "/shapes", _specs, inputs, None, **options)
 
     @_route
     def list_ops(self) -> Request[list[Json]]:
@@ -289,14 +274,26 @@ def _path(collection: str, name: str) -> str:
     return f"/{collection}/{quote(name, safe='')}"
 
 
-def _call(inputs: Inputs, *rest: Any) -> Json:
+def _op_request(
+    name: str,
+    route: str,
+    read: Callable[[Any, Buffer], T],
+    inputs: Inputs,
+    output_grads: Sequence[Any] | None,
+    args: Named = None,
+    i_args: Sequence[int] = (),
+    t_args: Sequence[float] = (),
+    b_args: Sequence[bool] = (),
+    d_args: Sequence[Any] = (),
+    store: Mapping[str, str] | None = None,
+) -> Request[T]:
     call = {"inputs": values.tensors(inputs)}
-    for field, value in zip(
-        ("args", "iArgs", "tArgs", "bArgs", "dArgs", "store"), rest, strict=True
-    ):
+    if output_grads is not None:
+        call["output_grads"] = values.tensors(output_grads, "output_grads")
+    for field, value in zip(_FIELDS, (args, i_args, t_args, b_args, d_args, store), strict=True):
         if value is not None and (type(value) is not tuple or value):
             call[field] = values.plain(value)
-    return call
+    return Request("POST", _path("ops", name) + route, read, call, bool(store))
 
 
 def _graph(document: Mapping[str, Any]) -> Json:

@@ -11,6 +11,9 @@ from ops_core.dtypes import BFLOAT16, NAMES, Array, Spec, native_dtype
 from ops_core.errors import InvalidCallError
 
 _SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
+LIST_OF_TENSORS = (
+    "An input is a list of tensors; give each as an input of its own, or stack them into one."
+)
 
 
 def as_array(value: Any) -> Array:
@@ -38,6 +41,17 @@ def is_tensor(value: object) -> bool:
     return hasattr(value, "__dlpack__") or hasattr(value, "__array__")
 
 
+def is_list_of_tensors(value: Any) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and bool(getattr(value[0], "ndim", 0))
+
+
+def stacked(tensors: Sequence[Any]) -> Array:
+    try:
+        return np.stack([as_array(row) if is_tensor(row) else row for row in tensors])
+    except ValueError as error:
+        raise InvalidCallError(f"A list of arrays does not make one tensor ({error}).") from None
+
+
 def tensor(value: Any) -> Any:
     """Numbers, lists and maps such as `{"ref": name}` go as they are."""
     if type(value) is np.ndarray and value.dtype in NAMES:
@@ -48,8 +62,8 @@ def tensor(value: Any) -> Any:
         return plain(value._asdict())
     if is_tensor(value):
         return wire.write_tensor(as_array(value))
-    if isinstance(value, list | tuple) and value and hasattr(value[0], "ndim") and value[0].ndim:
-        return [tensor(item) for item in value]
+    if is_list_of_tensors(value):
+        raise InvalidCallError(LIST_OF_TENSORS)
     return plain(value)
 
 
@@ -57,7 +71,10 @@ def tensors(values: Any, what: str = "inputs") -> Any:
     if type(values) is list or (isinstance(values, Sequence) and not isinstance(values, str)):
         return [tensor(value) for value in values]
     if isinstance(values, Mapping):
-        return {name: tensor(value) for name, value in values.items()}
+        return {  # A variadic input that is given by name takes a list.
+            name: tensors(value) if is_list_of_tensors(value) else tensor(value)
+            for name, value in values.items()
+        }
     raise InvalidCallError(f"The {what} must be a list or a map of tensors, even for one tensor.")
 
 

@@ -14,7 +14,7 @@ _SLICE_BYTES = 2**20
 
 class AsyncConnection(asyncio.BufferedProtocol):
     def __init__(self, patience: float | None) -> None:
-        self._patience = patience
+        self._patience, self._loop = patience, asyncio.get_running_loop()
         self._scratch = memoryview(bytearray(SCRATCH_BYTES))
         self._reply: Reply | None = None
         self._failure: OSError | None = None
@@ -23,9 +23,9 @@ class AsyncConnection(asyncio.BufferedProtocol):
 
     @classmethod
     async def open(cls, endpoint: Endpoint) -> Self:
-        connection, loop = cls(endpoint.patience), asyncio.get_running_loop()
+        connection = cls(endpoint.patience)
         async with asyncio.timeout(CONNECT_SECONDS):
-            await loop.create_connection(
+            await connection._loop.create_connection(
                 lambda: connection, endpoint.host, endpoint.port, ssl=endpoint.tls
             )
         return connection
@@ -59,10 +59,15 @@ class AsyncConnection(asyncio.BufferedProtocol):
         await self._changed.wait()
 
     def fileno(self) -> int:
-        return -1 if self._failure or self._transport.is_closing() else self._fileno
+        """-1 once it is closed, and for any loop but its own, as in a second `asyncio.run`."""
+        is_usable = self._loop is asyncio.get_running_loop() and not self._failure
+        return self._fileno if is_usable and not self._transport.is_closing() else -1
 
     def close(self) -> None:
-        self._transport.abort()
+        if self._loop.is_closed():
+            del self._transport  # No loop will call it again; it closes its socket when freed.
+        else:
+            self._loop.call_soon_threadsafe(self._transport.abort)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -81,7 +86,7 @@ class AsyncConnection(asyncio.BufferedProtocol):
             self._reply.received(nbytes)
         except ConnectionError as error:
             self._failure = self._failure or error
-            self.close()
+            self._transport.abort()
         if self._failure or (self._reply and self._reply.complete):
             self._changed.set()
 

@@ -13,20 +13,36 @@ _MEMBER = re.compile(r"(.+?\.(?:npz|safetensors|json)):(.+)", re.IGNORECASE)
 _NAMED = re.compile(r"([^=\[{]+)=(.+)", re.DOTALL)
 
 
-def read_inputs(texts: Sequence[str]) -> tuple[list[Any], dict[str, Any]]:
-    """Those by position and those by name. A file of several tensors gives each by its name."""
-    positional: list[Any] = []
-    named: dict[str, Any] = {}
-    for text in texts:
-        match = None if _is_file(text) else _NAMED.fullmatch(text)
-        tensors = {match[1]: read_one(match[2])} if match else _read(text)
-        if not match and len(tensors) == 1:
-            positional += tensors.values()
-        elif repeated := named.keys() & tensors.keys():
-            raise InvalidCallError(f"The input {brief(min(repeated))} is given twice.")
-        else:
-            named |= tensors
-    return positional, named
+class Inputs:
+    """A command's tensors. A file of several gives each by its name."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self._positional: list[tuple[str, Any]] = []  # each with its name in its file, if any
+        self._named: dict[str, Any] = {}
+        for text in texts:
+            match = None if _is_file(text) else _NAMED.fullmatch(text)
+            tensors = {match[1]: read_one(match[2])} if match else _read(text)
+            if not match and len(tensors) == 1:
+                self._positional += tensors.items()
+            elif repeated := self._named.keys() & tensors.keys():
+                raise InvalidCallError(f"The input {brief(min(repeated))} is given twice.")
+            else:
+                self._named |= tensors
+
+    def for_names(self, names: Sequence[str]) -> tuple[list[Any], dict[str, Any]]:
+        """Those by position and those by name, for an op or graph with these inputs."""
+        free = [name for name in names if name not in self._named]
+        own = [name for name, _ in self._positional]
+        telling = [name for name in own if name in free and own.count(name) == 1]
+        if telling == own:
+            return [], self._named | dict(self._positional)
+        for name, place in zip(own, free, strict=False):
+            if name in telling and name != place:
+                raise InvalidCallError(
+                    f"A file's tensor is named {brief(name)}, but stands in the place of the input "
+                    f"{brief(place)}; write {name}=FILE or {place}=FILE."
+                )
+        return [tensor for _, tensor in self._positional], self._named
 
 
 def read_one(text: str) -> Any:
@@ -50,7 +66,7 @@ def _read(text: str) -> dict[str, Any]:
         if name not in tensors:
             offer = nearest(name, tensors) or f"; it has {brief(list(tensors))}"
             raise InvalidCallError(f"{brief(match[1])} has no tensor {brief(name)}{offer}.")
-        return {name: tensors[name]}
+        return {"": tensors[name]}
     number = arguments.value(text)
     if isinstance(number, str | list):
         raise InvalidCallError(

@@ -12,7 +12,8 @@ from ndops.routes import Results
 from ops_core.errors import InvalidCallError, UnknownNameError, brief
 from service.cli import arguments, files
 from service.cli.exits import reported
-from service.cli.inputs import read_inputs, read_one
+from service.cli.inputs import Inputs, read_one
+from service.cli.outputs import write_tensors
 from service.cli.remote import OptionalUrl, Token, connect, working
 
 # So that a negative number is an input, not an option.
@@ -62,7 +63,7 @@ def run(
         raise InvalidCallError(f"There is no option {brief(unknown[0])}; try --arg NAME=VALUE.")
     if (store or graph) and not url:
         raise InvalidCallError("--store and --graph need a server; name one with --url.")
-    positional, named = read_inputs(inputs or ())
+    given = Inputs(inputs or ())
     upstream = [read_one(text) for text in output_grad] if output_grad else None
     lists = {"i_args": i_args, "t_args": t_args, "b_args": b_args, "d_args": d_args}
     op_options: dict[str, Any] = {field: arguments.listed(text) for field, text in lists.items()}
@@ -74,14 +75,14 @@ def run(
         if isinstance(target, OpFunction):
             if want or of or wrt:
                 raise InvalidCallError("--want, --of and --wrt are for graphs; try --output-grad.")
-            placed = target.placed(positional, named)
+            placed = target.placed(*given.for_names(target.leading_inputs))
             results = perform(placed, output_grads=upstream, **op_options, **storing)
         else:
             if any(op_options.values()):
                 raise InvalidCallError("A graph takes no arguments; its nodes hold them.")
-            by_name = _by_name(target, positional, named)
+            by_name = _by_name(target, *given.for_names(target))
             results = perform(by_name, outputs=want, grad=_gradient(of, wrt, upstream), **storing)
-    files.write_tensors(files.side_by_side(*results), output)
+    write_tensors(files.side_by_side(*results), output)
 
 
 def _find(
@@ -97,7 +98,10 @@ def _find(
         if is_file:
             loaded = local.load_graph(path)
             return list(loaded.inputs), functools.partial(local.run_graph, loaded)
-        return OpFunction(local.describe_op(name)), functools.partial(local.run_op, name)
+        try:
+            return OpFunction(local.describe_op(name)), functools.partial(local.run_op, name)
+        except UnknownNameError as error:
+            raise UnknownNameError(f"{error.detail} A stored graph needs --url.") from None
 
     client = connect(url, token)
     if is_file and is_model:

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import typer
 from pydantic import ByteSize, ValidationError
 
-from service.cli.exits import USAGE_ERROR, fail
+from service.cli.exits import USAGE_ERROR, fail, reported
+from service.cli.replacing import replacing
 from service.settings import Settings
 
 
@@ -59,9 +60,11 @@ def _option(setting: str) -> inspect.Parameter:
 serve.__signature__ = inspect.Signature([*map(_option, Settings.model_fields)])  # type: ignore[attr-defined]
 
 
+@reported()
 def openapi(path: Annotated[Path, typer.Argument()] = Path("openapi/openapi.json")) -> None:
     """Write the OpenAPI document of this version's routes and ops."""
     from service.openapi import render
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(render())
+    with replacing(path) as file:
+        file.write(render())

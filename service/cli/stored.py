@@ -9,6 +9,7 @@ from service.cli import files
 from service.cli.catalogue import AsJson, print_columns, print_json
 from service.cli.exits import reported
 from service.cli.inputs import read_one
+from service.cli.outputs import write_tensors
 from service.cli.remote import LOCALHOST, Token, Url, connect, working
 from service.cli.run import CONTEXT, Output
 
@@ -58,7 +59,7 @@ def get_tensor(
     files.suffix_of(output)
     with working(name):
         array = connect(url, token).get_tensor(name)
-    files.write_tensors({name: array}, output)
+    write_tensors({name: array}, output)
 
 
 @tensors.command("delete")

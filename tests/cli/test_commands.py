@@ -1,4 +1,5 @@
 import json
+import resource
 import socket
 from pathlib import Path
 
@@ -84,6 +85,39 @@ def test_a_graph_file(either):
     assert printed("run graph.json a=5 1 --want d --of y --wrt b") == {"d": [4], "grad.b": [-2]}
 
 
+def test_a_files_only_tensor_keeps_its_name(either):
+    for name, value in {"x": 5.0, "y": 2.0, "a": 5, "b": 2, "other": 1.0}.items():
+        np.savez(f"{name}.npz", **{name: np.float32(value)})
+    assert printed("run subtract y.npz x.npz") == {"output": [3]}
+    assert printed("run graph.json b.npz a.npz") == {"y": [6]}
+    assert printed("run subtract other.npz y.npz") == {"output": [-1]}
+    assert printed("run subtract y.npz y.npz") == {"output": [0]}
+    assert printed("run subtract y.npz:y 3") == printed("run subtract x=y.npz y=3")
+    assert "write y=FILE or x=FILE" in ndops("run subtract y.npz 3", code=2)
+
+
+@pytest.mark.parametrize("command", ["run fill [9000] 1 -o y.npy", "openapi y.npy"])
+def test_a_failed_write_leaves_the_old_file(command):
+    ndops(command)
+    Path("y.npy").write_text("old")
+    before, limits = set(Path().iterdir()), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
+    try:
+        message = ndops(command, code=1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert message.startswith("ndops: y.npy: ")
+    assert (Path("y.npy").read_text(), set(Path().iterdir())) == ("old", before)
+
+
+def test_a_replaced_file_keeps_its_links_and_its_mode():
+    Path("x.npy").chmod(0o640)
+    Path("link.npy").symlink_to("x.npy")
+    ndops("run relu6 link.npy -o link.npy")
+    assert_array_equal(np.load("x.npy"), X.clip(0, 6))
+    assert Path("x.npy").stat().st_mode & 0o777 == 0o640
+
+
 def test_the_store(server, monkeypatch):
     monkeypatch.setenv("NDOPS_URL", server.url)
     ndops("tensors put cli/x x.npy")
@@ -121,7 +155,7 @@ def test_the_catalogue(either):
         ("run relu6 x.npy --arg cutoff=1,5", 2, "cutoff"),
         ("run relu6 x.npy --arg cutoff=1 --arg cutoff=2", 2, "twice"),
         ("run relu6 x.npy -o y.csv", 2, "must end in"),
-        ("run relu6 x.npy -o missing/y.npy", 1, "No such file"),
+        ("run relu6 x.npy -o missing/y.npy", 1, "missing/y.npy: No such file"),
         ("run unstack x.npy -o y.npy", 2, "use .npz"),
         ("run graph.json 1 2 3", 2, "3 inputs"),
         ("run graph.json 1 2 --wrt a", 2, "--of"),
@@ -134,6 +168,7 @@ def test_a_mistake_gets_one_line_and_an_exit_code(either, command, code, message
 
 def test_no_server():
     assert "--url" in ndops("run relu6 ref:x", code=2)
+    assert "stored graph needs --url" in ndops("run model 1", code=3)
     with socket.socket() as unlistening:
         unlistening.bind(("127.0.0.1", 0))
         url = f"127.0.0.1:{unlistening.getsockname()[1]}"

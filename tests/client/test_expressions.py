@@ -29,6 +29,8 @@ def test_operators_are_numpys(evaluate):
     def formulas(x):
         yield from (x + 1, 1 - x, X * x, x / 4, 4 / x, x**2, 2**x, -x, abs(x), W.T @ x.T, x, x)
         yield from (x < 1, x <= 1, x > 1, x >= 1, x.sum(0), x.mean(), x.max(1), x.min((0, 1)))
+        yield from (x == 1, x != 1, x == X, x != X, x // 2, 7 // x, x % 2, 7 % x)
+        yield from (x.sum(axis=1), x.mean(axis=-1, keepdims=True), x.max(axis=()))
 
     results = evaluate(list(formulas(ndops.placeholder("x"))), {"x": X})
     for result, expected in zip(results, formulas(X), strict=True):
@@ -62,5 +64,10 @@ def test_mistakes_are_named():
         ndops.graph(x + ndops.placeholder("x"))
     with pytest.raises(ndops.InvalidCallError, match="relu7"):
         ndops.evaluate(x.relu7(), {"x": X})
-    with pytest.raises(TypeError, match="no value"):
-        bool(x > 0)
+    for condition in (x > 0, x == 0, x != x):
+        with pytest.raises(TypeError, match="no value"):
+            bool(condition)
+    for parts in ([x, x], [X, X]):
+        with pytest.raises(ndops.InvalidCallError, match="list of tensors"):
+            ndops.op("concat", parts)
+    assert {x: 1}[x] == 1

@@ -1,5 +1,6 @@
 """Both clients against a real server."""
 
+import asyncio
 import inspect
 import pickle
 import subprocess
@@ -138,6 +139,34 @@ def test_map_keeps_the_order_and_stops_at_a_failure(client, capsys):
     assert len(list(remaining)) > 900
 
 
+@pytest.mark.parametrize("size", [2, 1_000_000])
+@pytest.mark.parametrize("wrapped", [lambda x: x, lambda x: [x], lambda x: {"x": x}])
+def test_map_copies_what_a_generator_may_refill(client, size, wrapped):
+    def refilled():
+        buffer = np.empty(size, np.float32)
+        for n in range(12):
+            buffer[:] = n / 2
+            yield wrapped(buffer)
+
+    results = client.map("relu6", refilled())
+    assert [(y.min(), y.max()) for (y,) in results] == [(n / 2, n / 2) for n in range(12)]
+
+
+def test_a_list_of_arrays_is_one_tensor_or_the_inputs_of_a_variadic_op(client):
+    assert_array_equal(client.ops.relu6(list(X)), X.clip(0, 6), strict=True)
+    assert_array_equal(client.ops.concat(list(X)), X.ravel(), strict=True)
+    assert_array_equal(client.execute("concat", {"x": list(X)})[0], X.ravel())
+    with pytest.raises(ndops.InvalidCallError, match="same shape"):
+        client.ops.relu6([X, X.T])
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_an_async_client_outlives_its_event_loop(server):
+    client = ndops.AsyncClient(server.url)
+    assert [asyncio.run(client.ops.relu6(n)) for n in (5, 7)] == [5, 6]
+    asyncio.run(client.close())
+
+
 def test_errors_are_typed_and_carry_the_servers_sentence(client):
     with pytest.raises(ndops.UnknownNameError, match="nearest are 'relu'") as refusal:
         client.execute("relu7", [X])
@@ -151,6 +180,7 @@ def test_errors_are_typed_and_carry_the_servers_sentence(client):
         (X, "list or a map"),
         ([X.astype(complex)], "complex128"),
         ([np.ma.masked_less(X, 0)], "mask"),
+        ([[X, X]], "list of tensors"),
         ([{1, 2}], "type set"),
         ([2**70], "64 bits"),
     ],
