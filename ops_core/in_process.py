@@ -8,6 +8,7 @@ import numpy as np
 
 from ops_core.calls import Inputs, Named, bind
 from ops_core.catalogue import find
+from ops_core.control import current
 from ops_core.dtypes import Array
 from ops_core.trace.invocation import plain
 from ops_core.trace.plan import Plan, Shortcut
@@ -15,6 +16,7 @@ from ops_core.trace.plan import Plan, Shortcut
 _NONE = ()
 _MOST_SHORTCUTS = 512
 _LONGEST_SPELLING = 512
+_MOST_HELD_BYTES = 64 * 1024
 
 # Calls that have run before, by their spelling: binding again would cost more than their work.
 _shortcuts: dict[Hashable, Shortcut] = {}
@@ -38,11 +40,12 @@ def _key(name: str, inputs: list[Any], spelling: object) -> Hashable:
 
 
 def _remember(key: Hashable, plan: Plan) -> None:
-    shortcut = plan.shortcut()
-    if shortcut:
-        if len(_shortcuts) >= _MOST_SHORTCUTS:
-            _shortcuts.clear()
-        _shortcuts[key] = shortcut
+    held_bytes = sum(value.nbytes for value in plan.slots if value is not None)
+    if plan.depends_on_values or held_bytes > _MOST_HELD_BYTES:
+        return
+    if len(_shortcuts) >= _MOST_SHORTCUTS:
+        _shortcuts.clear()
+    _shortcuts[key] = plan.shortcut() or (lambda inputs: plan.run(current.get(), inputs))
 
 
 def execute(

@@ -7,7 +7,8 @@ allocate or raise: it takes `scratch`, and reports through an array.
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 from ops_core.dtypes import DType
 from ops_core.kernels import memory, pool
@@ -16,7 +17,7 @@ from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import Scratch, Signature, signature_of
 
 # Costs are in units of the time to copy one element in the cache, about 0.05 ns.
-_WORTH_SHARING = 100_000
+WORTH_SHARING = 100_000
 _SLICE_COST = 32_768
 _SLICES_A_THREAD = 16
 _LONGEST_SLICE_COST = 2_000_000
@@ -28,19 +29,38 @@ class Kernel(Body):
         launch(self.code(signature_of(args)), count, cost, args)
 
 
+class Launch(NamedTuple):
+    code: Code
+    items: int
+    cost: int
+    args: tuple[Any, ...]
+
+
 Variant = tuple[Kernel, Signature]
+# While a tape is recorded, launches are listed here and not run.
+postponed: ContextVar[list[Launch] | None] = ContextVar("postponed", default=None)
 
 
 def launch(code: Code, count: int, cost: int, args: tuple[Any, ...]) -> None:
-    total = count * cost
-    if total < _WORTH_SHARING:
+    if (listed := postponed.get()) is not None:
+        listed.append(Launch(code, count, cost, args))
+        return
+    if count * cost < WORTH_SHARING:
         status = code.call_holding_gil(args, 0, count, 0)
     else:
-        even_cost = total // (_SLICES_A_THREAD * pool.thread_count())
-        slice_cost = min(max(even_cost, _SLICE_COST), _LONGEST_SLICE_COST)
-        status = pool.share(code, args, count, max(1, slice_cost // cost))
+        status = pool.share(code, args, count, grain_of(count, cost))
     if status:
         raise code.failure(status)
+
+
+def grain_of(count: int, cost: int) -> int:
+    """The items in one slice of a shared loop."""
+    slice_cost = count * cost // (_SLICES_A_THREAD * pool.thread_count())
+    if slice_cost < _SLICE_COST:
+        slice_cost = _SLICE_COST
+    elif slice_cost > _LONGEST_SLICE_COST:
+        slice_cost = _LONGEST_SLICE_COST
+    return slice_cost // cost or 1
 
 
 def kernel(body: Callable[..., None]) -> Kernel:

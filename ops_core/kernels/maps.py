@@ -13,10 +13,17 @@ from ops_core.kernels.walk import advance, seek
 
 # Elements in one item: whole cache lines, so that no two threads write the same one.
 BLOCK = 256
+_SHORT_FORMULA = 8
 
 
 @kernel_family
 def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
+    # A vector of narrow elements is too little work to carry the loop's own tests.
+    widest = max(
+        dtype.itemsize for dtype in (*formula.parameters[:operand_count], *formula.result_dtypes)
+    )
+    burst = 4 * LANES if widest <= 2 and len(formula.instructions) <= _SHORT_FORMULA else 0
+
     def body(
         start: int,
         stop: int,
@@ -29,8 +36,10 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
         counters = stack(MAX_RANK, walk)
         origins = stack(operand_count, walk)
         steps = stack(operand_count, walk)
+        ones, is_dense = stack(operand_count, walk), not streams
         for operand in range(operand_count):
-            steps[operand] = walk[0, 1 + operand]
+            steps[operand], ones[operand] = walk[0, 1 + operand], 1
+            is_dense &= steps[operand] == 1
         position, end = start * BLOCK, min(stop * BLOCK, len(results[0]))
         row_length = walk[0, 0]
         column = position % row_length
@@ -38,6 +47,12 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
         while position < end:
             row_start = position - column
             row_end = min(row_length, end - row_start)
+            while burst and is_dense and column + burst <= row_end:
+                for offset in range(0, burst, LANES):
+                    values = load_each(operands, origins, ones, column + offset, LANES)
+                    at = row_start + column + offset
+                    store_each(results, at, formula(values, uniforms), LANES, False)
+                column += burst
             while column < row_end:
                 count = row_end - column
                 values = load_each(operands, origins, steps, column, count)

@@ -7,6 +7,7 @@ import os
 import threading
 import weakref
 from collections import deque
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -18,6 +19,8 @@ _MOST_IDLE_BYTES = 1024 * 1024 * 1024
 _SLACK_BYTES = 64 * 1024 * 1024
 # Set where kernels are only noted and so write nothing: later steps must not read stale memory.
 gives_zeros = False
+# While a tape is recorded: the arrays that were asked for, which it must find room for.
+temporaries: ContextVar[list[Array] | None] = ContextVar("temporaries", default=None)
 
 
 class _Lease(weakref.ref[Array]):
@@ -97,6 +100,9 @@ os.register_at_fork(
 
 def empty(shape: Shape, dtype: DType) -> Array:
     """As `np.empty`. From `POOLED_BYTES` up, the array starts on a page."""
+    if (noted := temporaries.get()) is not None:
+        noted.append(np.empty(shape, dtype))
+        return noted[-1]
     if gives_zeros:
         return np.zeros(shape, dtype)
     nbytes = math.prod(shape) * dtype.itemsize

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from ops_core.control import current
+from ops_core.dtypes import Array
 from ops_core.kernels.runtime import sharing
 from ops_core.kernels.runtime.loader import Code
-from ops_core.kernels.runtime.signature import signature_of
+from ops_core.kernels.runtime.signature import Opaque, signature_of
 from ops_core.machine import available_cpus
 
 MAX_THREADS = 1024
@@ -35,9 +36,10 @@ class _Team:
 
     @functools.cached_property
     def lead(self) -> Code:
-        lead = sharing.lead.code(signature_of((self.board, 0, 0, 0, self.board)))
+        (words,) = signature_of((self.board,))
+        lead = sharing.lead.code((words, int, Opaque, int, words))
         if self.size > 1:
-            assist = sharing.assist.code(signature_of((self.board,)))
+            assist = sharing.assist.code((words,))
             if next(self._first_use) == 0:
                 for worker in range(1, self.size):
                     self._start_helper(assist, worker)
@@ -69,12 +71,18 @@ def prepare() -> Code:
     return _team.lead
 
 
+def board() -> Array:
+    """Where the current caller posts its loops."""
+    team = _team if current.get().uses_helpers else _team_of(1)
+    _ = team.lead  # starts the helpers
+    return team.board
+
+
 def share(code: Code, args: tuple[Any, ...], count: int, grain: int) -> int:
     """Run a kernel over `range(count)` in slices of `grain`, and give its status."""
     control = current.get()
-    team = _team if control.uses_helpers else _team_of(1)
-    job = (team.board, code.address, id(args), grain, control.stop_flag)
-    status: int = team.lead.call(job, 0, count, 0)
+    job = (board(), code.address, args, grain, control.stop_flag)
+    status: int = _team.lead.call(job, 0, count, 0)
     control.check()
     return status
 

@@ -13,6 +13,7 @@ from ops_core.dtypes import Array
 
 Vector = Any
 Scalar = Any
+Reference = tuple[int, int]  # how a kernel sees an `Opaque` tuple
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -106,11 +107,8 @@ def permute(vector: Vector, lanes: Vector) -> Vector:
     """
 
 
-def array_among(arrays: int, place: int, model: Array) -> Any:
-    """From a tuple of any length, given by its `id`, an array as flat and of `model`'s dtype.
-
-    The caller holds the tuple until the kernel is done.
-    """
+def array_among(arrays: Reference, place: int, model: Array) -> Any:
+    """From an `Opaque` tuple, an array as flat and of `model`'s dtype."""
 
 
 def load_fields(array: Array, index: int, pitch: int, size: int) -> Any:

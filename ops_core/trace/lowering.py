@@ -1,7 +1,6 @@
 """From a node to the Python that runs it."""
 
 import math
-from collections.abc import Callable
 from itertools import compress
 from typing import NamedTuple
 
@@ -18,9 +17,7 @@ from ops_core.kernels.walk import coalesced, walk_of
 from ops_core.trace.copies import copy_runner
 from ops_core.trace.nodes import Loop, Node, Reduction, Routine
 from ops_core.trace.reduction_lowering import lower_reduction
-
-# Takes the arrays of the operands' buffers, and those of the results.
-Runner = Callable[[tuple[Array, ...], tuple[Array, ...]], object]
+from ops_core.trace.steps import Runner
 
 _SHORT_ROW, _ROWS_AS_ONE = 100, 32
 
@@ -31,6 +28,7 @@ class Lowered(NamedTuple):
     scratch_bytes: int
     overwrites: tuple[tuple[int, ...], ...]  # for each result, the operands it may be written over
     kernels: tuple[Variant, ...] = ()  # those generated from its formula
+    launches_only: bool = True
 
 
 def lower(node: Node) -> Lowered:
@@ -57,7 +55,7 @@ def _lower_routine(node: Routine) -> Lowered:
         except InvalidCallError as error:
             raise blame(error) if blame else error from None
 
-    return Lowered(run, node.work, node.scratch_bytes, (node.overwrites,))
+    return Lowered(run, node.work, node.scratch_bytes, (node.overwrites,), (), node.launches_only)
 
 
 def are_fresh_and_aligned(results: tuple[Array, ...], operands: tuple[Array, ...]) -> bool:
@@ -121,7 +119,6 @@ def _lower_loop(node: Loop) -> Lowered:
         streams = can_stream and are_fresh_and_aligned(results, operands)
         launch(code, count, cost, (walk, uniforms, operands, results, streams))
 
-    everything = tuple(range(len(node.operands)))
-    return Lowered(
-        run, size * node.formula.cost, 0, (everything,) * len(node.results), ((kernel, signature),)
-    )
+    overwrites = (tuple(range(len(node.operands))),) * len(node.results)
+    work = size * node.formula.cost
+    return Lowered(run, work, 0, overwrites, ((kernel, signature),), not repeated)

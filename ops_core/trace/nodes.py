@@ -159,6 +159,7 @@ class Routine(Node):
         "bias_length",
         "bias_repeats",
         "blame",
+        "launches_only",
         "overwrites",
         "run",
         "scratch_bytes",
@@ -173,6 +174,7 @@ class Routine(Node):
         work: int,
         scratch_bytes: int = 0,
         overwrites: tuple[int, ...] = (),
+        launches_only: bool = False,
     ) -> None:
         super().__init__(operands, specs)
         self.run = run
@@ -180,6 +182,7 @@ class Routine(Node):
         self.work = work
         self.scratch_bytes = scratch_bytes
         self.overwrites = overwrites  # the operands whose memory the first result may take
+        self.launches_only = launches_only
         self.bias_length: int | None = None  # set for those that take an epilogue
         self.bias_repeats = 1
 

@@ -122,7 +122,8 @@ def _copied(spec: Spec, passes: Sequence[Sequence[tuple[View, View]]]) -> Tensor
         for copier in copiers:
             copier(arrays, arrays[-1])
 
-    return compute(run, [Tensor(buffer.whole()) for buffer in buffers], spec, work=spec.size)
+    sources = [Tensor(buffer.whole()) for buffer in buffers]
+    return compute(run, sources, spec, work=spec.size, launches_only=True)
 
 
 def _spread(source: View, shape: Shape) -> View:

@@ -10,27 +10,14 @@ from ops_core.control import Control
 from ops_core.dtypes import Array, DType, Shape
 from ops_core.kernels.kernel import Variant
 from ops_core.kernels.memory import POOLED_BYTES, empty
-from ops_core.trace import spares
-from ops_core.trace.lowering import Runner
+from ops_core.kernels.pool import thread_count
+from ops_core.kernels.tape import player
+from ops_core.trace import spares, taping
+from ops_core.trace.steps import Step
 
 Shortcut = Callable[[Sequence[Any]], list[Array]]
 # Work and bytes below which a call is not worth accounting for.
 _TINY = 16384
-
-
-class Allocation(NamedTuple):
-    slot: int
-    shape: Shape
-    dtype: DType
-    reused: int | None  # the slot of a spent operand whose memory it takes
-    donors: tuple[int, ...]  # inputs whose memory it takes if the caller has given them up
-
-
-class Step(NamedTuple):
-    run: Runner
-    operands: tuple[int, ...]
-    allocations: tuple[Allocation, ...]
-    released: tuple[int, ...]
 
 
 class Outlet(NamedTuple):
@@ -56,6 +43,8 @@ class Plan:
     has_run: bool = field(default=False, init=False)
     _tiny: Shortcut | None = field(default=None, init=False)
     was_used: bool = field(default=False, init=False)
+    # The steps on tapes, by the thread count that their scratch was sized for.
+    _taped: dict[int, list[Step]] = field(default_factory=dict, init=False)
 
     def is_compiled(self) -> bool:
         return all(kernel.is_compiled(signature) for kernel, signature in self.kernels)
@@ -64,7 +53,7 @@ class Plan:
         """`run` without a caller's control, if the plan is one step straight from the inputs."""
         if len(self.steps) != 1 or len(self.outlets) != 1 or self.depends_on_values:
             return None
-        (run, operands, allocations, _), outlet = self.steps[0], self.outlets[0]
+        (run, operands, allocations, *_), outlet = self.steps[0], self.outlets[0]
         has_constants = any(value is not None for value in self.slots)
         if has_constants or not outlet or [a.shape for a in allocations] != [outlet.shape]:
             return None
@@ -93,6 +82,9 @@ class Plan:
         if self._tiny and not targets:
             return self._tiny(inputs)
         control.admit(self.work)
+        steps = self.steps
+        if self.has_run and not targets:
+            steps = self._taped.get(thread_count()) or self._tape(inputs)
         control.reserve(self.working_bytes)
         donated = donate and {
             k for k, x in enumerate(inputs) if x is not None and x.flags.writeable
@@ -101,7 +93,7 @@ class Plan:
         slots[: len(inputs)] = inputs
         for slot, target in targets:
             slots[slot] = target
-        for run, operands, allocations, released in self.steps:
+        for run, operands, allocations, released, _ in steps:
             results = []
             for slot, shape, dtype, reused, donors in allocations:
                 if slots[slot] is not None:
@@ -116,7 +108,21 @@ class Plan:
                 for slot in released:
                     slots[slot] = None
                 control.check()
-        if not self.has_run and self.work < _TINY and self.working_bytes < _TINY:
-            self._tiny = self.shortcut()
-        self.has_run = True
+        if not self.has_run:
+            self._prepare_for_reruns()
         return [outlet and slots[outlet.slot].reshape(outlet.shape) for outlet in self.outlets]
+
+    def _prepare_for_reruns(self) -> None:
+        if self.work < _TINY and self.working_bytes < _TINY:
+            self._tiny = self.shortcut()
+        if taping.may_gain(self.steps):
+            player()  # a plan that has run compiles nothing more
+        self.has_run = True
+
+    def _tape(self, inputs: Sequence[Array | None]) -> list[Step]:
+        steps = self.steps
+        if taping.may_gain(steps):
+            steps, peak_bytes = taping.taped(steps, self.slots, inputs)
+            self.working_bytes = max(self.working_bytes, peak_bytes)
+        self._taped = {thread_count(): steps}
+        return steps

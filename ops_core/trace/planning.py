@@ -8,7 +8,8 @@ from ops_core.trace.epilogues import absorbed
 from ops_core.trace.fusion import Scope, fused
 from ops_core.trace.lowering import Lowered, lower
 from ops_core.trace.nodes import Buffer, Node, View, needed_nodes
-from ops_core.trace.plan import Allocation, Outlet, Plan, Step
+from ops_core.trace.plan import Outlet, Plan
+from ops_core.trace.steps import Allocation, Step
 
 
 def make_plan(
@@ -77,7 +78,8 @@ class _Planner:
         touched = dict.fromkeys([*(view.buffer for view in node.operands), *node.results])
         spent = [b for b in touched if b in self.computed and self.last_reader[b] is node]
         self.live_bytes -= sum(buffer.spec.nbytes for buffer in spent if buffer not in claimed)
-        return Step(lowered.run, operands, allocations, tuple(self.slots[b] for b in spent))
+        released = tuple(self.slots[buffer] for buffer in spent)
+        return Step(lowered.run, operands, allocations, released, lowered.launches_only)
 
     def _allocation(
         self, node: Node, lowered: Lowered, place: int, claimed: set[Buffer]

@@ -19,6 +19,7 @@ def compute_many(
     scratch_bytes: int = 0,
     overwrites: tuple[int, ...] = (),
     strided: bool = False,
+    launches_only: bool = False,
 ) -> list[Tensor]:
     """The results that `run(*operand arrays, *result arrays)` will fill.
 
@@ -27,9 +28,13 @@ def compute_many(
     `work` counts elementary operations, and `scratch_bytes` what `run` allocates itself. The first
     result may be the very memory of an operand whose place is in `overwrites`. Give the results
     a derivative with `differentiable`.
+
+    `launches_only` promises that `run` only reshapes arrays, takes scratch from `memory.empty`
+    and launches kernels, the same ones whatever the arrays hold and wherever they lie. Such
+    steps are recorded and replayed without Python.
     """
     views = [(operand if strided else operand.dense()).view for operand in operands]
-    node = Routine(run, views, specs, work, scratch_bytes, overwrites)
+    node = Routine(run, views, specs, work, scratch_bytes, overwrites, launches_only)
     results = [Tensor(buffer.whole()) for buffer in node.results]
     return differentiable_many(results, operands, no_derivative)
 
@@ -43,6 +48,7 @@ def compute(
     scratch_bytes: int = 0,
     overwrites: tuple[int, ...] = (),
     strided: bool = False,
+    launches_only: bool = False,
 ) -> Tensor:
     """`compute_many` for one result."""
     return compute_many(
@@ -53,6 +59,7 @@ def compute(
         scratch_bytes=scratch_bytes,
         overwrites=overwrites,
         strided=strided,
+        launches_only=launches_only,
     )[0]
 
 

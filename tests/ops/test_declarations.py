@@ -86,6 +86,18 @@ def test_inputs_are_left_untouched(op):
 
 
 @every_op
+def test_a_replayed_plan_gives_the_same(op):
+    for inputs, args in calls_of(op):
+        outputs = bind(op, inputs, args).run()
+        upstream = [y if is_float(y.dtype) else None for y in outputs]
+        for grads in [None, upstream] if op.differentiable and sample_calls(op) else [None]:
+            call = bind(op, copies(inputs), args, output_grads=grads)
+            replayed = [call.run() for _ in range(2)][-1]
+            call.last_plan.has_run = False
+            assert_identical(*([y for y in ys if y is not None] for ys in (replayed, call.run())))
+
+
+@every_op
 def test_in_place_equals_out_of_place(op):
     for inputs, args in calls_of(op):
         expected = ops_core.execute(op.name, inputs, args=args)
@@ -108,7 +120,7 @@ def test_results_do_not_depend_on_the_threads(op, monkeypatch):
             expected = ops_core.execute(op.name, inputs, args=args)
             pool.set_thread_count(3)
             with monkeypatch.context() as patch:
-                patch.setattr(kernel, "_WORTH_SHARING", 1)
+                patch.setattr(kernel, "WORTH_SHARING", 1)
                 patch.setattr(kernel, "_LONGEST_SLICE_COST", 1)
                 assert_identical(ops_core.execute(op.name, inputs, args=args), expected)
     finally:

@@ -65,7 +65,7 @@ def step(job: Job, operands: Sequence[Tensor], spec: Spec, finishes: bool = Fals
         launch(code, items, cost, args)
 
     scratch_bytes = thread_count() * sum(each.nbytes for each in room)
-    return compute(run, operands, spec, work=work, scratch_bytes=scratch_bytes)
+    return compute(run, operands, spec, work=work, scratch_bytes=scratch_bytes, launches_only=True)
 
 
 def finishing_step(

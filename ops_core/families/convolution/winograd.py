@@ -44,7 +44,7 @@ def _transformed(weights: Tensor) -> Tensor:
         transform_weights(panels * channels, 2 * POINTS * width, weights, out)
 
     spec = Spec(weights.dtype, (panels, POINTS, channels, width))
-    return compute(run, [weights], spec, work=spec.size)
+    return compute(run, [weights], spec, work=spec.size, launches_only=True)
 
 
 def by_winograd(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:

@@ -67,6 +67,7 @@ def _step(
         work=launch.work * (64 if is_slow else 1),
         scratch_bytes=launch.scratch_bytes,
         overwrites=(0,) if overwrites else (),
+        launches_only=pool.kind != "pnorm",
     )
 
 

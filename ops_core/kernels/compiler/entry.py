@@ -1,4 +1,4 @@
-"""A kernel's entry point: `status = entry(arguments, start, stop, worker)`.
+"""A kernel's entry point: `status = entry(arguments, start, stop, worker, bases)`.
 
 It reads the Python tuple of arguments where it lies, with no GIL and no reference counting, which
 is sound because the caller holds the tuple until every thread is done.
@@ -14,17 +14,23 @@ from numba.core import cgutils
 from ops_core.kernels.compiler.emit import I32, I64, call
 from ops_core.kernels.compiler.vectors import array_on, element_type
 from ops_core.kernels.runtime.loader import BAD_ARGUMENT, ENTRY
-from ops_core.kernels.runtime.signature import FLAT, Scratch, Signature
+from ops_core.kernels.runtime.signature import FLAT, Opaque, Scratch, Signature
 
 # Offsets in NumPy's public PyArrayObject, which every compiled extension relies on.
 _DATA, _RANK, _EXTENTS, _FLAGS = (object.__basicsize__ + offset for offset in (0, 8, 16, 48))
 _C_ORDER_AND_ALIGNED = 0x101
-_SCALAR_TYPES = {int: types.int64, float: types.float64, bool: types.boolean}
+_TYPE, _BYTES = object.__basicsize__ - 8, bytes.__basicsize__ - 1
+_PLAIN_TYPES = {
+    int: types.int64,
+    float: types.float64,
+    bool: types.boolean,
+    Opaque: types.UniTuple(types.int64, 2),
+}
 
 
 def argument_type(entry: Any) -> Any:
     if isinstance(entry, type):
-        return _SCALAR_TYPES[entry]
+        return _PLAIN_TYPES[entry]
     head, *rest = entry
     if isinstance(head, np.dtype):
         return types.Array(element_type(head), 1 if rest[0] == FLAT else rest[0], "C")
@@ -36,10 +42,10 @@ def argument_type(entry: Any) -> Any:
 def entry_module(compiled: Any, signature: Signature) -> Any:
     context = compiled.target_context
     module = context.create_module("entry")
-    function = ir.Function(module, ir.FunctionType(I32, [I64] * 4), ENTRY)
+    function = ir.Function(module, ir.FunctionType(I32, [I64] * 5), ENTRY)
     builder = ir.IRBuilder(function.append_basic_block())
-    arguments, start, stop, worker = function.args
-    values = Reader(context, builder, worker).items(arguments, signature)
+    arguments, start, stop, worker, bases = function.args
+    values = Reader(context, builder, worker, bases).items(arguments, signature)
     returns = compiled.signature.return_type
     status, result = context.call_conv.call_function(
         builder,
@@ -54,8 +60,8 @@ def entry_module(compiled: Any, signature: Signature) -> Any:
 
 
 class Reader:
-    def __init__(self, context: Any, builder: Any, worker: Any) -> None:
-        self.context, self.builder, self.worker = context, builder, worker
+    def __init__(self, context: Any, builder: Any, worker: Any, bases: Any) -> None:
+        self.context, self.builder, self.worker, self.bases = context, builder, worker, bases
 
     def items(self, holder: Any, entries: Any) -> list[Any]:
         return [
@@ -72,15 +78,20 @@ class Reader:
             return self._integer(item)
         if entry is bool:
             return self.builder.trunc(self._integer(item), ir.IntType(1))
-        head, *rest = entry
         kind = argument_type(entry)
+        if entry is Opaque:
+            return self.context.make_tuple(self.builder, kind, [item, self.bases])
+        head, *rest = entry
         if isinstance(head, np.dtype):
-            shape = [self._size(item)] if rest[0] == FLAT else self._shape(item, rest[0])
-            return self._array(kind, item, shape, I64(0))
+            data, rank, extents = self._located(item)
+            shape = (
+                [self._size(rank, extents)] if rest[0] == FLAT else self._words(extents, rest[0])
+            )
+            return self._array(kind, data, shape, I64(0))
         if head is Scratch:
-            rows = self._item(item, 0)
-            _, length = self._shape(rows, 2)
-            return self._array(kind, rows, [length], self.builder.mul(self.worker, length))
+            data, _, extents = self._located(self._item(item, 0))
+            _, length = self._words(extents, 2)
+            return self._array(kind, data, [length], self.builder.mul(self.worker, length))
         return self.context.make_tuple(self.builder, kind, self.items(item, rest))
 
     def _integer(self, item: Any) -> Any:
@@ -89,25 +100,44 @@ class Reader:
         self._require(self.builder.icmp_signed("==", self.builder.load(overflow), I32(0)))
         return value
 
-    def _shape(self, array: Any, rank: int) -> list[Any]:
-        extents = self._field(array, _EXTENTS)
-        return [self._field(extents, 8 * axis) for axis in range(rank)]
+    def _located(self, item: Any) -> list[Any]:
+        """The data's address, the rank and the extents' address of an array, real or placed."""
+        builder, module = self.builder, self.builder.module
+        name = "PyBytes_Type"
+        marker = module.globals.get(name) or ir.GlobalVariable(module, I64, name)
+        is_placed = builder.icmp_unsigned("==", self._field(item, _TYPE), marker.ptrtoint(I64))
+        with builder.if_else(is_placed) as (as_placed, as_real):
+            with as_placed:
+                base, offset, rank = self._words(builder.add(item, I64(_BYTES)), 3)
+                start = self._field(builder.add(self.bases, builder.mul(base, I64(8))), 0)
+                placed = builder.add(start, offset), rank, builder.add(item, I64(_BYTES + 24))
+                after_placed = builder.block
+            with as_real:
+                flags = builder.and_(self._field(item, _FLAGS, I32), I32(_C_ORDER_AND_ALIGNED))
+                self._require(builder.icmp_signed("==", flags, I32(_C_ORDER_AND_ALIGNED)))
+                rank = builder.sext(self._field(item, _RANK, I32), I64)
+                real = self._field(item, _DATA), rank, self._field(item, _EXTENTS)
+                after_real = builder.block
+        merged = [builder.phi(I64) for _ in real]
+        for value, if_placed, if_real in zip(merged, placed, real, strict=True):
+            value.add_incoming(if_placed, after_placed)
+            value.add_incoming(if_real, after_real)
+        return merged
 
-    def _size(self, array: Any) -> Any:
+    def _words(self, address: Any, count: int) -> list[Any]:
+        return [self._field(address, 8 * place) for place in range(count)]
+
+    def _size(self, rank: Any, extents: Any) -> Any:
         builder = self.builder
         size = cgutils.alloca_once_value(builder, I64(1))
-        extents = builder.inttoptr(self._field(array, _EXTENTS), I64.as_pointer())
-        with cgutils.for_range(builder, self._field(array, _RANK, I32)) as loop:
-            extent = builder.load(builder.gep(extents, [loop.index]))
+        with cgutils.for_range(builder, rank) as loop:
+            extent = self._field(builder.add(extents, builder.mul(loop.index, I64(8))), 0)
             builder.store(builder.mul(builder.load(size), extent), size)
         return builder.load(size)
 
-    def _array(self, kind: Any, array: Any, shape: list[Any], first: Any) -> Any:
+    def _array(self, kind: Any, address: Any, shape: list[Any], first: Any) -> Any:
         builder = self.builder
-        flags = builder.and_(self._field(array, _FLAGS, I32), I32(_C_ORDER_AND_ALIGNED))
-        self._require(builder.icmp_signed("==", flags, I32(_C_ORDER_AND_ALIGNED)))
-        element = self.context.get_data_type(kind.dtype)
-        data = builder.inttoptr(self._field(array, _DATA), element.as_pointer())
+        data = builder.inttoptr(address, self.context.get_data_type(kind.dtype).as_pointer())
         return array_on(self.context, builder, kind, builder.gep(data, [first]), shape)
 
     def _require(self, condition: Any) -> None:

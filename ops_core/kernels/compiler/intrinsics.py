@@ -253,8 +253,9 @@ def _permute(builder: Any, vector: Value, lanes: Value) -> Any:
 
 @_defines(simd.array_among, lambda _, __, model: types.Array(model.dtype, 1, "C"))
 def _array_among(builder: Any, arrays: Value, place: Value, model: Value) -> Any:
-    holder = builder.add(arrays.integer, builder.mul(place.integer, I64(8)))
-    reader = Reader(arrays.context, builder, worker=None)
+    first, bases = (word.integer for word in arrays.items())
+    holder = builder.add(first, builder.mul(place.integer, I64(8)))
+    reader = Reader(arrays.context, builder, None, bases)
     return reader.items(holder, [(dtype_of(model.kind), FLAT)])[0]
 
 

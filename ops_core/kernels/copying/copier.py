@@ -12,7 +12,7 @@ from ops_core.kernels.copying.jobs import TILE, Job, Move, job_of
 from ops_core.kernels.copying.loop import copy_loop
 from ops_core.kernels.kernel import launch
 from ops_core.kernels.runtime.loader import Code
-from ops_core.kernels.runtime.signature import FLAT, signature_of
+from ops_core.kernels.runtime.signature import FLAT, Opaque, signature_of
 from ops_core.kernels.target import PAST_THE_CACHES
 
 
@@ -32,7 +32,7 @@ class Copier:
     def __call__(self, sources: tuple[Array, ...], target: Array) -> None:
         """The arrays are whole buffers in C order."""
         for code, items, cost, tables in self._launches:
-            launch(code, items, cost, (*tables, id(sources), target))
+            launch(code, items, cost, (*tables, sources, target))
 
     @cached_property
     def _launches(self) -> list[_Launch]:
@@ -53,7 +53,7 @@ class Copier:
             *(jobs[0].pattern or (np.empty((0, 0), INT64), np.empty((0, 0, 0), bits))),
             int(self._target.nbytes >= PAST_THE_CACHES),
         )
-        code = copy_loop(jobs[0].method).code((*signature_of(tables), int, (bits, FLAT)))
+        code = copy_loop(jobs[0].method).code((*signature_of(tables), Opaque, (bits, FLAT)))
         cost = sum(map(_cost, jobs)) * max(bits.itemsize, 2) // 4
         return _Launch(code, len(schedule), cost // len(schedule) + 1, tables)
 

@@ -7,7 +7,7 @@ from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
 from ops_core.kernels.copying.tiles import Plane, Tile, by_pattern, by_rows, by_transposing
 from ops_core.kernels.kernel import kernel_family
-from ops_core.kernels.simd import address, array_among, fence, stack
+from ops_core.kernels.simd import Reference, address, array_among, fence, stack
 from ops_core.kernels.walk import advance, seek
 
 Method = Literal["rows", "transposing", "pattern"]
@@ -32,7 +32,7 @@ def copy_loop(method: Method) -> Callable[..., None]:
         windows: Array,
         lanes: Array,
         streams: int,
-        sources: int,
+        sources: Reference,
         target: Array,
     ) -> None:
         counters, origins = stack(_MOST_AXES, jobs), stack(4, jobs)

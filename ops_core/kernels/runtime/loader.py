@@ -13,7 +13,7 @@ from ops_core.kernels.runtime import cache
 from ops_core.kernels.runtime.compiler_link import CompilerLink, Order
 
 ENTRY = "ndops_entry"
-# status = entry(arguments tuple, start, stop, worker)
+# status = entry(arguments tuple, start, stop, worker). Only a tape passes the bases after those.
 _PROTOTYPE = (ctypes.c_int32, ctypes.py_object, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 BAD_ARGUMENT = -100
 

@@ -12,6 +12,7 @@ import time
 from ops_core.dtypes import Array
 from ops_core.kernels.runtime.body import Body
 from ops_core.kernels.simd import (
+    Reference,
     address,
     atomic_add,
     atomic_exchange,
@@ -24,7 +25,7 @@ from ops_core.kernels.simd import (
 # The board is an int64 array. Words that different threads write lie on separate cache lines.
 LINE = 16
 THREADS, CALLERS, TAKEN = 0, 1, 2
-OPEN_JOB, LAST_JOB, ENTRY, ARGUMENTS, GRAIN, STATUS = range(LINE, LINE + 6)
+OPEN_JOB, LAST_JOB, ENTRY, ARGUMENTS, BASES, GRAIN, STATUS = range(LINE, LINE + 7)
 JOINED = 2 * LINE
 SEATS = 3 * LINE
 NEXT, BEGIN, END, ASLEEP, LOCK, THREAD_ID, AVOIDED_CPU = range(7)  # within a thread's seat
@@ -50,7 +51,9 @@ def _take_slice(board: Array, worker: int) -> bool:
                 if board[LAST_JOB] % 2:
                     mirror = board[seat + BEGIN] + end
                     start, stop = mirror - stop, mirror - start
-                status = call_native(board[ENTRY], board[ARGUMENTS], start, stop, worker)
+                status = call_native(
+                    board[ENTRY], board[ARGUMENTS], start, stop, worker, board[BASES]
+                )
                 if status:
                     atomic_exchange(board, STATUS, status)
                 return True
@@ -79,9 +82,12 @@ _place_helper = _keep_off_this_cpu if sys.platform == "linux" else _leave_anywhe
 
 
 @device
-def _post(board: Array, start: int, stop: int, entry: int, arguments: int, grain: int) -> None:
+def _post(
+    board: Array, start: int, stop: int, entry: int, arguments: Reference, grain: int
+) -> None:
     threads = board[THREADS]
-    board[ENTRY], board[ARGUMENTS], board[GRAIN], board[STATUS] = entry, arguments, grain, 0
+    board[ARGUMENTS], board[BASES] = arguments
+    board[ENTRY], board[GRAIN], board[STATUS] = entry, grain, 0
     share = (stop - start + threads - 1) // threads
     for worker in range(threads):
         seat = SEATS + worker * LINE
@@ -112,7 +118,13 @@ def _close(board: Array) -> int:
 
 @Body
 def lead(
-    start: int, stop: int, board: Array, entry: int, arguments: int, grain: int, stop_flag: Array
+    start: int,
+    stop: int,
+    board: Array,
+    entry: int,
+    arguments: Reference,
+    grain: int,
+    stop_flag: Array,
 ) -> int:
     """Run a loop to its end or until it is cancelled: alone while the board is taken."""
     atomic_add(board, CALLERS, 1)
@@ -124,7 +136,7 @@ def lead(
                 pass
             status = _close(board)
             break
-        status = call_native(entry, arguments, start, min(start + grain, stop), 0)
+        status = call_native(entry, arguments[0], start, min(start + grain, stop), 0, arguments[1])
         start += grain
     atomic_add(board, CALLERS, -1)
     return status

@@ -1,0 +1,109 @@
+"""`Tape`: launches that are recorded once and played in one native call, on other arrays.
+
+Python between two launches costs several microseconds, in which the helper threads stand idle.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ops_core.control import current
+from ops_core.dtypes import INT64, Array
+from ops_core.kernels import kernel, memory, pool
+from ops_core.kernels.kernel import Launch, grain_of, postponed
+from ops_core.kernels.runtime.body import Body
+from ops_core.kernels.runtime.loader import Code
+from ops_core.kernels.runtime.signature import Opaque, placed
+from ops_core.kernels.simd import Reference, address, array_among, atomic_load, call_native, stack
+
+MOST_ARRAYS = 250
+_OWN_BASES = _STOP_FLAG, _BOARD = 0, 1
+_MOST_BASES = MOST_ARRAYS + len(_OWN_BASES)
+
+
+class Place(NamedTuple):
+    """So many bytes into one of the arrays that a tape is played on."""
+
+    array: int
+    offset: int
+
+
+@Body
+def _play(start: int, stop: int, launches: Array, arrays: Reference, count: int) -> int:
+    bases = stack(_MOST_BASES, launches)
+    for place in range(count):
+        bases[place] = address(array_among(arrays, place, launches), 0)
+    stop_flag = array_among(arrays, _STOP_FLAG, launches)
+    for row in range(start, stop):
+        entry, arguments, items = launches[row, 0], launches[row, 1], launches[row, 2]
+        status: int = call_native(entry, arguments, 0, items, 0, address(bases, 0))
+        if status or atomic_load(stop_flag, 0):
+            return status
+    return 0
+
+
+def player() -> Code:
+    pool.prepare()
+    return _play.code(((INT64, 2), Opaque, int))
+
+
+def rehearsed(run: Callable[..., object], *args: Any) -> tuple[list[Launch], list[Array]]:
+    """What `run` would launch, and the temporary arrays that it asks for."""
+    launches: list[Launch] = []
+    temporaries: list[Array] = []
+    tokens = postponed.set(launches), memory.temporaries.set(temporaries)
+    try:
+        run(*args)
+    finally:
+        postponed.reset(tokens[0])
+        memory.temporaries.reset(tokens[1])
+    return launches, temporaries
+
+
+def relocated(launch: Launch, homes: Sequence[tuple[Array, Place]]) -> Launch:
+    """With places for the arguments that view these arrays, each of which owns its memory."""
+    places = {id(array): place for array, place in homes}
+
+    def moved(arg: Any) -> Any:
+        if isinstance(arg, tuple):
+            return tuple(map(moved, arg))
+        if not isinstance(arg, np.ndarray):
+            return arg
+        owner: Any = arg
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        if id(owner) not in places:
+            return arg
+        array, offset = places[id(owner)]
+        offset += arg.ctypes.data - owner.ctypes.data
+        return placed(len(_OWN_BASES) + array, offset, arg.shape)
+
+    return launch._replace(args=moved(launch.args))
+
+
+class Tape:
+    def __init__(self, launches: Sequence[Launch]) -> None:
+        self._launches = launches  # the table holds only addresses, so this keeps them alive
+        self._calls = list(map(_as_native_call, launches))
+        rows = [(code.address, id(args), items) for code, args, items in self._calls]
+        self._table = np.array(rows, INT64).reshape(-1, 3)
+        self._player = player()
+        is_brief = sum(launch.items * launch.cost for launch in launches) < kernel.WORTH_SHARING
+        self._call = self._player.call_holding_gil if is_brief else self._player.call
+
+    def play(self, arrays: tuple[Array, ...]) -> None:
+        control, table = current.get(), self._table
+        bases = (control.stop_flag, pool.board(), *arrays)
+        status = self._call((table, bases, len(bases)), 0, len(table), 0)
+        control.check()
+        if status:
+            raise self._player.failure(status)
+
+
+def _as_native_call(launch: Launch) -> tuple[Code, tuple[Any, ...], int]:
+    code, items, cost, args = launch
+    if items * cost < kernel.WORTH_SHARING:
+        return code, args, items
+    board, stop_flag = placed(_BOARD, 0, pool.board().shape), placed(_STOP_FLAG, 0, (1,))
+    return pool.prepare(), (board, code.address, args, grain_of(items, cost), stop_flag), items
