@@ -34,6 +34,7 @@ class Launch(NamedTuple):
     items: int
     cost: int
     args: tuple[Any, ...]
+    forwards: bool
 
 
 Variant = tuple[Kernel, Signature]
@@ -41,14 +42,17 @@ Variant = tuple[Kernel, Signature]
 postponed: ContextVar[list[Launch] | None] = ContextVar("postponed", default=None)
 
 
-def launch(code: Code, count: int, cost: int, args: tuple[Any, ...]) -> None:
+def launch(
+    code: Code, count: int, cost: int, args: tuple[Any, ...], forwards: bool = False
+) -> None:
+    """`forwards` is for a kernel whose items fetch the data of those that follow them."""
     if (listed := postponed.get()) is not None:
-        listed.append(Launch(code, count, cost, args))
+        listed.append(Launch(code, count, cost, args, forwards))
         return
     if count * cost < WORTH_SHARING:
         status = code.call_holding_gil(args, 0, count, 0)
     else:
-        status = pool.share(code, args, count, grain_of(count, cost))
+        status = pool.share(code, args, count, grain_of(count, cost), forwards)
     if status:
         raise code.failure(status)
 

@@ -37,7 +37,7 @@ class _Team:
     @functools.cached_property
     def lead(self) -> Code:
         (words,) = signature_of((self.board,))
-        lead = sharing.lead.code((words, int, Opaque, int, words))
+        lead = sharing.lead.code((words, int, Opaque, int, bool, words))
         if self.size > 1:
             assist = sharing.assist.code((words,))
             if next(self._first_use) == 0:
@@ -78,10 +78,10 @@ def board() -> Array:
     return team.board
 
 
-def share(code: Code, args: tuple[Any, ...], count: int, grain: int) -> int:
+def share(code: Code, args: tuple[Any, ...], count: int, grain: int, forwards: bool) -> int:
     """Run a kernel over `range(count)` in slices of `grain`, and give its status."""
     control = current.get()
-    job = (board(), code.address, args, grain, control.stop_flag)
+    job = (board(), code.address, args, grain, forwards, control.stop_flag)
     status: int = _team.lead.call(job, 0, count, 0)
     control.check()
     return status

@@ -102,8 +102,9 @@ class Tape:
 
 
 def _as_native_call(launch: Launch) -> tuple[Code, tuple[Any, ...], int]:
-    code, items, cost, args = launch
+    code, items, cost, args, forwards = launch
     if items * cost < kernel.WORTH_SHARING:
         return code, args, items
     board, stop_flag = placed(_BOARD, 0, pool.board().shape), placed(_STOP_FLAG, 0, (1,))
-    return pool.prepare(), (board, code.address, args, grain_of(items, cost), stop_flag), items
+    job = board, code.address, args, grain_of(items, cost), forwards, stop_flag
+    return pool.prepare(), job, items

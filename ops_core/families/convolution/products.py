@@ -132,7 +132,7 @@ def contract(
     )
     items = items_a_block * -(-rows // block)
     cost = block * tile.width * (part // PRODUCTS_A_COST + 2)
-    job = Job(contraction(*tile), items, cost, size * depth, (blocking, *walks))
+    job = Job(contraction(*tile), items, cost, size * depth, (blocking, *walks), forwards=True)
     spec = Spec(a.dtype, (parts * size,))
     takes_bias = bias_by_row or not batch or order[-1] == batch_rank - 1
     channels = math.prod(batch[-1:]) * bias_length if takes_bias else None

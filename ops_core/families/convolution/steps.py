@@ -27,6 +27,7 @@ class Job(NamedTuple):
     work: int
     settings: tuple[Any, ...]
     room: Sequence[Spec] = ()
+    forwards: bool = False
 
 
 def memory_of(x: Tensor) -> Tensor:
@@ -48,7 +49,7 @@ def dense(x: Tensor) -> Tensor:
 
 
 def step(job: Job, operands: Sequence[Tensor], spec: Spec, finishes: bool = False) -> Tensor:
-    kernel, items, cost, work, settings, room = job
+    kernel, items, cost, work, settings, room, forwards = job
     sizes = [(each.size, each.dtype) for each in room]
     absent = np.empty(0, spec.dtype)
     code: Code | None = None  # compiled only once the plan has been admitted
@@ -62,7 +63,7 @@ def step(job: Job, operands: Sequence[Tensor], spec: Spec, finishes: bool = Fals
             residual = absent if residual is None else residual.ravel()
             args += (Finish(bias, residual, low, high),)
         code = code or kernel.code(signature_of(args))
-        launch(code, items, cost, args)
+        launch(code, items, cost, args, forwards)
 
     scratch_bytes = thread_count() * sum(each.nbytes for each in room)
     return compute(run, operands, spec, work=work, scratch_bytes=scratch_bytes, launches_only=True)

@@ -19,6 +19,8 @@ from ops_core.kernels.target import CPU
 _PACKAGES = Path(__file__).parents[3]
 # Holds the kernels that an image or a package was built with. It is only ever read.
 BUNDLED = _PACKAGES / "ops_core" / "kernels" / "compiled"
+# These only call kernels, so nothing of theirs ends up in one.
+_CALLERS = {f"ops_core.kernels.{name}" for name in ("kernel", "memory", "pool")}
 _IMPORT = re.compile(r"^from (ops_core[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -100,7 +102,7 @@ def _source(module: str) -> tuple[str, list[str]]:
         for candidate in (package, *(f"{package}.{name}" for name in re.findall(r"\w+", names)))
     ]
     digest = hashlib.sha256(text.encode()).hexdigest()
-    return digest, [name for name in named if _path_of(name).is_file()]
+    return digest, [name for name in named if name not in _CALLERS and _path_of(name).is_file()]
 
 
 def _path_of(module: str) -> Path:

@@ -3,7 +3,7 @@
 A caller posts its loop on the board and starts on it. Helper threads join while a core is free.
 Each thread works through its own range first, which keeps data in its cache from one loop to the
 next, and then takes slices from the others. Every other loop takes its slices from the far end, so
-it starts on the data that the loop before it touched last.
+it starts on the data that the loop before it touched last, unless it must go `forwards`.
 """
 
 import sys
@@ -25,7 +25,7 @@ from ops_core.kernels.simd import (
 # The board is an int64 array. Words that different threads write lie on separate cache lines.
 LINE = 16
 THREADS, CALLERS, TAKEN = 0, 1, 2
-OPEN_JOB, LAST_JOB, ENTRY, ARGUMENTS, BASES, GRAIN, STATUS = range(LINE, LINE + 7)
+OPEN_JOB, LAST_JOB, ENTRY, ARGUMENTS, BASES, GRAIN, BACKWARDS, STATUS = range(LINE, LINE + 8)
 JOINED = 2 * LINE
 SEATS = 3 * LINE
 NEXT, BEGIN, END, ASLEEP, LOCK, THREAD_ID, AVOIDED_CPU = range(7)  # within a thread's seat
@@ -48,7 +48,7 @@ def _take_slice(board: Array, worker: int) -> bool:
             start = atomic_add(board, seat + NEXT, grain)
             if start < end:
                 stop = min(start + grain, end)
-                if board[LAST_JOB] % 2:
+                if board[BACKWARDS]:
                     mirror = board[seat + BEGIN] + end
                     start, stop = mirror - stop, mirror - start
                 status = call_native(
@@ -124,6 +124,7 @@ def lead(
     entry: int,
     arguments: Reference,
     grain: int,
+    forwards: bool,
     stop_flag: Array,
 ) -> int:
     """Run a loop to its end or until it is cancelled: alone while the board is taken."""
@@ -131,6 +132,7 @@ def lead(
     status = 0
     while start < stop and status == 0 and atomic_load(stop_flag, 0) == 0:
         if atomic_load(board, CALLERS) < board[THREADS] and not atomic_exchange(board, TAKEN, 1):
+            board[BACKWARDS] = 0 if forwards else 1 - board[BACKWARDS]
             _post(board, start, stop, entry, arguments, grain)
             while atomic_load(stop_flag, 0) == 0 and _take_slice(board, 0):
                 pass
