@@ -1,7 +1,8 @@
 """The cross-entropy of a softmax, from one pass over the logits. Results are at least float32."""
 
 from ops_core.dtypes import widened
-from ops_core.families.indexing import require_indices, take_along
+from ops_core.families.indexing import take_along
+from ops_core.families.lookups import require_indices
 from ops_core.families.sequences import arange
 from ops_core.families.slices import derived_from, over_slices
 from ops_core.families.softmax import LogPowers, log_softmax, softmax

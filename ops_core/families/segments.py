@@ -5,21 +5,26 @@ at a time, unless single values would first have to be sorted for that.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ops_core.dtypes import FLOAT64, INT64, Array, is_float, widened
-from ops_core.families.indexing import Combination, scatter, sorted_by_index, take
+from ops_core.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array, DType, is_float, widened
+from ops_core.families.indexing import scatter, take
+from ops_core.families.scattering import Combination, grouped
 from ops_core.families.selection import occurrences
+from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.lanes.basic import maximum, sqrt
+from ops_core.kernels.lanes.expr import Expr, bitcast, select
 from ops_core.kernels.reduce import reducers
 from ops_core.kernels.reduce.reducers import Reducer, limits
 from ops_core.kernels.reduce.segments import segment_loop
 from ops_core.trace import Tensor, apply, compute, constant, detached, differentiable, full, where
 from ops_core.trace.reductions import is_extreme
 
-_SORTED_ROW = 4
+_SORTED_ROW = 8
+_ReducerOf = Callable[[DType, DType], Reducer]
 
 
 class Segments(NamedTuple):
@@ -29,36 +34,34 @@ class Segments(NamedTuple):
     are_sorted: bool  # then the caller has checked their order and range
 
     def sum(self) -> Tensor:
-        reducer = reducers.total(self.x.dtype, self.x.dtype)
-        return self._faster(self._scattered("add", 0), reducer, 0, is_sum=True)
+        return self._faster(self._scattered("add", 0), reducers.total, 0)
 
     def prod(self) -> Tensor:
-        reducer = reducers.product(self.x.dtype, self.x.dtype)
-        return self._faster(self._scattered("mul", 1), reducer, 1)
+        return self._faster(self._scattered("mul", 1), reducers.product, 1)
 
     def mean(self) -> Tensor:
         sums = self._widened()._scattered("add", 0)
         means = (sums / apply(maximum, self._sizes(), 1)).astype(self.x.dtype)
-        return self._faster(means, reducers.mean(self.x.dtype, self.x.dtype), 0, is_sum=True)
+        return self._faster(means, reducers.mean, 0)
 
     def sum_over_root(self) -> Tensor:
         sums = self._widened().sum()
         return sums / apply(sqrt, apply(maximum, self._sizes(), 1).astype(sums.dtype))
 
     def max(self) -> Tensor:
-        reducer = reducers.largest(self.x.dtype, self.x.dtype)
-        return self._extreme("max", reducer, limits(self.x.dtype)[0])
+        return self._extreme("max", reducers.largest, limits(self.x.dtype)[0])
 
     def min(self) -> Tensor:
-        reducer = reducers.smallest(self.x.dtype, self.x.dtype)
-        return self._extreme("min", reducer, limits(self.x.dtype)[1])
+        return self._extreme("min", reducers.smallest, limits(self.x.dtype)[1])
 
-    def _extreme(self, how: Combination, reducer: Reducer, start: float) -> Tensor:
+    def _extreme(self, how: Combination, reducer: _ReducerOf, start: float) -> Tensor:
         """ND4J's conventions: a finite value for no rows, and the whole gradient for each tie."""
         empty = np.array(0 if self.are_sorted else start, self.x.dtype)
         if is_float(empty.dtype):
             empty = np.nextafter(empty, np.zeros_like(empty))
-        scattered = where(self._sizes() == 0, constant(empty), self._scattered(how, start))
+            scattered = self._extreme_floats(1.0 if how == "max" else -1.0, constant(empty))
+        else:
+            scattered = self._scattered(how, start)
         extremes = detached(self._faster(scattered, reducer, empty))
 
         def pullback(grad: Tensor) -> list[Tensor]:
@@ -66,6 +69,13 @@ class Segments(NamedTuple):
             return [where(wins, take(grad, self.ids, 0), 0)]
 
         return differentiable(extremes, [self.x], pullback)
+
+    def _extreme_floats(self, sign: float, empty: Tensor) -> Tensor:
+        """As integers, of which the lowest is no float's, so that it tells an empty segment."""
+        keys = apply(_key, self.x, sign)
+        lowest = limits(keys.dtype)[0]
+        best = self._replace(x=keys)._scattered("max", lowest)
+        return where(best == lowest, empty, apply(_float_of_key, best, dtype=empty.dtype) * sign)
 
     def _widened(self) -> "Segments":
         return self._replace(x=self.x.astype(widened(self.x.dtype)))
@@ -77,24 +87,28 @@ class Segments(NamedTuple):
         base = full((self.number, *self.x.shape[1:]), start, self.x.dtype)
         return scatter(base, self.ids, self.x, 0, how)
 
-    def _faster(
-        self, scattered: Tensor, reducer: Reducer, empty: float | Array, is_sum: bool = False
-    ) -> Tensor:
+    def _faster(self, scattered: Tensor, reducer: _ReducerOf, empty: float | Array) -> Tensor:
         x, number = self.x, self.number
-        width = math.prod(x.shape[1:])
-        would_drift = is_sum and x.dtype == FLOAT64
-        is_better = self.are_sorted or width >= _SORTED_ROW or would_drift
-        if not (is_better and x.size and number):
+        width, work = math.prod(x.shape[1:]), x.size + scattered.size
+        if not ((self.are_sorted or width >= _SORTED_ROW) and x.size and number):
             return scattered
-        loop, filler = segment_loop(reducer), np.full(1, empty, x.dtype)
-        work = x.size + scattered.size
-
-        def run(rows: Array, index: Array, order: Array, out: Array) -> None:
-            cost = (2 * work + 30 * len(rows)) // number + 60
-            loop(number, cost, rows, index, order, filler, out.reshape(-1))
-
+        cost, filler = (2 * work + 30 * self.ids.size) // number + 60, np.full(1, empty, x.dtype)
+        loop = BoundKernel(segment_loop(reducer(x.dtype, x.dtype)), number, cost, width, filler)
         no_order = constant(np.empty(0, INT64))
-        grouping = [self.ids, no_order] if self.are_sorted else sorted_by_index(self.ids, number)
-        rows = x.reshape((x.shape[0], width))
-        result = compute(run, [rows, *grouping], scattered.spec, work=work)
+        grouping = [self.ids, no_order] if self.are_sorted else grouped(self.ids, number)
+        result = compute(loop, [x, *grouping], scattered.spec, work=work, launches_only=True)
         return differentiable(result, [scattered], lambda grad: [grad])
+
+
+def _in_order(bits: Expr) -> Expr:
+    """Between a float's bits and an integer that sorts as it does, in either direction."""
+    return select(bits < 0, bits ^ limits(bits.dtype)[1], bits)
+
+
+def _key(x: Expr, sign: Expr) -> Expr:
+    bits = bitcast(x * sign, INT64 if x.dtype == FLOAT64 else INT32)
+    return select(x != x, limits(bits.dtype)[1], _in_order(bits))
+
+
+def _float_of_key(key: Expr) -> Expr:
+    return bitcast(_in_order(key), FLOAT64 if key.dtype == INT64 else FLOAT32)

@@ -5,7 +5,8 @@ import secrets
 import numpy as np
 
 from ops_core.dtypes import INT32, INT64, Array, Spec
-from ops_core.families.indexing import check_indices, require_indices, take
+from ops_core.families.indexing import take
+from ops_core.families.lookups import check_indices, require_indices
 from ops_core.kernels import memory, pool
 from ops_core.kernels.lanes.expr import Expr
 from ops_core.kernels.reduce import selection

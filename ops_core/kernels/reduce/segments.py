@@ -59,14 +59,20 @@ def segment_loop(reducer: Reducer) -> Callable[..., None]:
         return reducer.step(state, cast(x, dtype), constant(0, INT64))
 
     def body(
-        start: int, stop: int, x: Array, index: Array, order: Array, empty: Array, out: Array
+        start: int,
+        stop: int,
+        width: int,
+        empty: Array,
+        x: Array,
+        index: Array,
+        order: Array,
+        out: Array,
     ) -> None:
         fresh = begin(splat(0))
         held = (stack(_TILE, fresh[0]), stack(_TILE, fresh[-1]))[:parts]
         zeros, ones = stack(parts, start), stack(parts, start)
         for part in range(parts):
             zeros[part], ones[part] = 0, 1
-        rows, width = x.shape
         is_sorted = len(order) == 0
         last = _first_row(index, start) if is_sorted else index[start]
         for segment in range(start, stop):
@@ -91,7 +97,7 @@ def segment_loop(reducer: Reducer) -> Callable[..., None]:
                             for slot in range(top, bottom):
                                 row = slot if is_sorted else order[slot]
                                 state = step(state, load(x, row * width + column, count))
-                                if not is_sorted and slot + _RUN < rows:
+                                if slot + _RUN < len(order):
                                     prefetch(x, order[slot + _RUN] * width + column)
                             if bottom < last:
                                 store_each(held, column - left, state, LANES, False)

@@ -24,6 +24,7 @@ from ops_core.declare import (
 from ops_core.declare.values import DTypeName, Int
 from ops_core.dtypes import INT64, Array, DType, Spec
 from ops_core.errors import InvalidCallError
+from ops_core.families.lookups import spanned
 from ops_core.families.parameters import one_integer, one_value
 from ops_core.families.sequences import arange
 from ops_core.kernels import selecting
@@ -103,8 +104,9 @@ def sequence_mask(lengths: Index, max_length: Index | None, args: SequenceMaskAr
 
     As in ND4J, that axis grows to the greatest length if `max_length` is less.
     """
-    longest = lengths.max().ints()[0] if lengths.size else 0
-    extent = max(longest, one_integer("max_length", max_length, args.max_length or 0), 0)
+    extent = max(
+        spanned(lengths) - 1, one_integer("max_length", max_length, args.max_length or 0), 0
+    )
     return arange(extent) < lengths[..., None]
 
 

@@ -8,7 +8,7 @@ from ops_core.declare import Args
 from ops_core.declare.values import Int
 from ops_core.dtypes import Shape
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.indexing import flat_indices
+from ops_core.families.lookups import flat_indices
 from ops_core.trace import Tensor, axis_of
 from ops_core.trace.tensor import Key
 

@@ -1,26 +1,19 @@
 """Dealing the slices of a tensor out to several, and merging them again."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
 
-from ops_core.declare import (
-    Anything,
-    Args,
-    Example,
-    Float,
-    IArg,
-    Index,
-    Output,
-    dtype_of,
-    op,
-    pull_back,
-)
+from ops_core.declare import Anything, Args, Example, IArg, Index, Output, dtype_of, op
+from ops_core.declare.backward import check_grad_shape
 from ops_core.declare.op import MAX_INPUTS
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.indexing import grouped, scatter, take
-from ops_core.trace import Tensor, differentiable_many, full, placement
+from ops_core.families.indexing import stitch, take
+from ops_core.families.lookups import spanned
+from ops_core.families.scattering import grouped
+from ops_core.trace import Tensor, concat, differentiable_many
 
 
 class PartitionArgs(Args):
@@ -41,11 +34,12 @@ def _partition(x: Tensor, indices: Tensor, count: int) -> list[Tensor]:
     rows = _rows(x, indices)
     bounds, order = grouped(indices, count)
     parts = [take(rows, order[start:end], 0) for start, end in itertools.pairwise(bounds.ints())]
+    return differentiable_many(parts, [rows], lambda *grads: [_rejoined(grads, order)])
 
-    def pullback(*grads: Tensor) -> list[Tensor]:
-        return [scatter(full(rows.shape, 0, x.dtype), order, placement.concat(grads, 0), 0, "set")]
 
-    return differentiable_many(parts, [rows], pullback)
+def _rejoined(parts: Sequence[Tensor], order: Tensor) -> Tensor:
+    ends = itertools.accumulate((part.shape[0] for part in parts), initial=0)
+    return stitch([order[start:end] for start, end in itertools.pairwise(ends)], parts, order.size)
 
 
 @op(
@@ -68,13 +62,23 @@ def dynamic_partition(x: Anything, indices: Index, args: PartitionArgs) -> list[
     examples=[Example([[5, 6, 7], [1, 0, 1], [10], [20, 30]], [[20, 10, 30], [1, 0, 1]], count=2)],
 )
 def dynamic_partition_bp(
-    x: Float, indices: Index, grads: list[Float], args: PartitionArgs
+    x: Anything, indices: Index, grads: list[Anything], args: PartitionArgs
 ) -> list[Tensor]:
     """The gradient of `dynamic_partition`, given an upstream gradient for each part.
 
     As in ND4J, the second output repeats the indices.
     """
-    return [*pull_back(lambda x: _partition(x, indices, args.count), [x], grads), indices]
+    if len(grads) != args.count:
+        raise InvalidCallError(f"There are {len(grads)} upstream gradients for {args.count} parts.")
+    bounds, order = grouped(indices, args.count)
+    rows = _rows(x, indices)
+    for grad, (start, end) in zip(grads, itertools.pairwise(bounds.ints()), strict=True):
+        check_grad_shape(grad, rows[start:end])
+    return [_rejoined(grads, order).reshape(x.shape), indices]
+
+
+class StitchArgs(Args):
+    ignored = (IArg(0),)
 
 
 @op(
@@ -83,7 +87,7 @@ def dynamic_partition_bp(
     layout=lambda count, _: [0] * (count // 2) + [1] * (count - count // 2),
     examples=[Example([[1], [0, 2], [6], [5, 7]], [[5, 6, 7]])],
 )
-def dynamic_stitch(indices: list[Index], data: list[Anything]) -> Tensor:
+def dynamic_stitch(indices: list[Index], data: list[Anything], args: StitchArgs) -> Tensor:
     """Merge tensors by rows: `output[indices[k][i]] = data[k][i]`.
 
     All the indices come first, then as many data tensors. Of several slices with one index, the
@@ -94,15 +98,14 @@ def dynamic_stitch(indices: list[Index], data: list[Anything]) -> Tensor:
             f"There are {len(indices)} index tensors and {len(data)} data tensors, but there "
             "must be as many of each."
         )
-    rows = [_rows(x, listed) for x, listed in zip(data, indices, strict=True)]
+    pairs = [(listed, _rows(x, listed)) for x, listed in zip(data, indices, strict=True)]
     # ND4J's empty array, which comes as an empty vector, stands for no rows of any shape.
-    rows = [each for each in rows if each.shape != (0,)] or rows
-    row_shapes = list(dict.fromkeys(each.shape[1:] for each in rows))
+    pairs = [(listed, rows) for listed, rows in pairs if rows.shape != (0,)] or pairs
+    row_shapes = list(dict.fromkeys(rows.shape[1:] for _, rows in pairs))
     if len(row_shapes) > 1:
         raise InvalidCallError(
             f"Slices must have one shape, not {brief(row_shapes[0])} and {brief(row_shapes[1])}."
         )
-    places = placement.concat([listed.reshape([listed.size]) for listed in indices], 0)
-    extent = max(places.max().ints()[0] + 1, 0) if places.size else 0
-    zeros = full([extent, *row_shapes[0]], 0, data[0].dtype)
-    return scatter(zeros, places, placement.concat(rows, 0), 0, "set")
+    places = [listed.reshape([listed.size]) for listed, _ in pairs]
+    extent = spanned(concat(places, 0))
+    return stitch(places, [rows for _, rows in pairs], extent)

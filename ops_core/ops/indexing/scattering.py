@@ -8,7 +8,8 @@ from ops_core.declare import Anything, BArg, Example, IArg, Index, Number, Sampl
 from ops_core.declare.op import Details
 from ops_core.declare.values import coded
 from ops_core.dtypes import is_float
-from ops_core.families.indexing import Combination, scatter, scatter_along
+from ops_core.families.indexing import scatter, scatter_along
+from ops_core.families.scattering import Combination
 from ops_core.ops.indexing.addressing import Elements, Indexed, by_coordinates, reached
 from ops_core.trace import Tensor, assemble, full, placement, require, where
 

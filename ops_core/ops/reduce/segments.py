@@ -8,7 +8,6 @@ from pydantic import Field
 from ops_core.declare import (
     Args,
     Example,
-    Float,
     IArg,
     Index,
     Number,
@@ -21,8 +20,9 @@ from ops_core.declare import (
 )
 from ops_core.declare.arguments import Slot
 from ops_core.declare.values import Count
+from ops_core.dtypes import FLOAT64, is_float
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.indexing import require_indices
+from ops_core.families.lookups import require_indices
 from ops_core.families.reducing import squeezed
 from ops_core.families.segments import Segments
 from ops_core.trace import Tensor, require
@@ -98,7 +98,9 @@ def _names(name: str, in_tensorflow: bool) -> dict[str, Any]:
 
 def _declare(function: Callable[..., Any], doc: str, kind: _Kind, **details: Any) -> Any:
     function.__doc__ = doc
-    function.__annotations__["x"] = Float if details["name"].endswith("_bp") else kind.operand
+    function.__annotations__ |= dict.fromkeys(
+        {"x", "grad"} & {*function.__annotations__}, kind.operand
+    )
     return op(**details)(function)
 
 
@@ -121,6 +123,8 @@ def _gradients(kind: _Kind, x: Tensor, ids: Tensor, grad: Tensor, count: int | N
     def forward(x: Tensor) -> Tensor:
         return kind.rule(Segments(*_rows_and_ids(x, ids), rows, False))
 
+    if not is_float(x.dtype):
+        x, grad = x.astype(FLOAT64), grad.astype(FLOAT64)
     return [*pull_back(forward, [x], grad), ids]
 
 
@@ -129,7 +133,7 @@ def _declare_sorted(kind: _Kind) -> None:
         rows, ids = _rows_and_ids(x, segment_ids)
         return kind.rule(Segments(rows, ids, _sorted_count(ids), True))
 
-    def backward(x: Float, segment_ids: Index, grad: Float, args: SortedBackward) -> Any:
+    def backward(x: Number, segment_ids: Index, grad: Number, args: SortedBackward) -> Any:
         return _gradients(kind, x, segment_ids, grad, None)
 
     declared = _declare(
@@ -154,7 +158,7 @@ def _declare_unsorted(kind: _Kind) -> None:
         return kind.rule(Segments(*_rows_and_ids(x, segment_ids), count, False))
 
     def backward(
-        x: Float, segment_ids: Index, grad: Float, num_segments: Index | None, args: Unsorted
+        x: Number, segment_ids: Index, grad: Number, num_segments: Index | None, args: Unsorted
     ) -> Any:
         return _gradients(kind, x, segment_ids, grad, _given_count(num_segments, args))
 

@@ -9,7 +9,8 @@ from ops_core.declare import Args, DArg, Example, IArg, Index, Known, Number, Ou
 from ops_core.declare.values import Count, DTypeName, Int
 from ops_core.dtypes import INT32, INT64, DType, is_float
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.indexing import require_indices, scatter
+from ops_core.families.indexing import scatter
+from ops_core.families.lookups import require_indices, spanned
 from ops_core.families.reducing import squeezed
 from ops_core.families.selection import occurrences
 from ops_core.kernels.lanes.basic import maximum, minimum
@@ -28,10 +29,6 @@ def _check_same_shape(name: str, given: Tensor | None, model: str, labels: Tenso
             f"{name} has shape {brief(given.shape)}, but must have that of {model}, "
             f"{brief(labels.shape)}."
         )
-
-
-def _spanned(labels: Tensor) -> int:
-    return max(0, labels.max().ints()[0] + 1)
 
 
 class Bins(Args):
@@ -87,7 +84,7 @@ def bincount(
     if most is not None and most <= least:
         length = most
     else:
-        length = max(least, _spanned(values))
+        length = max(least, spanned(values))
         if most is None or length <= most:
             return _tally(values, weights, length)
         length = most
@@ -127,7 +124,7 @@ def confusion_matrix(
     _check_same_shape("weights", weights, "labels", labels)
     classes = args.num_classes
     if classes is None:
-        classes = _spanned(apply(maximum, labels, predictions))
+        classes = spanned(apply(maximum, labels, predictions))
     check_shape((classes, classes))
     require_indices(labels, classes)
     require_indices(predictions, classes)

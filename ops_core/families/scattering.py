@@ -1,0 +1,137 @@
+"""Choosing the kernel of a scatter, and how its work is cut."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from ops_core.dtypes import FLOAT64, INT64, Array, DType, Spec, is_float
+from ops_core.families.lookups import INDEX_COST, check_fault, check_indices
+from ops_core.kernels import memory
+from ops_core.kernels.bound import BoundKernel
+from ops_core.kernels.gathering import Lookup
+from ops_core.kernels.kernel import scratch
+from ops_core.kernels.pool import thread_count
+from ops_core.kernels.scattering import elements, rows, totals
+from ops_core.trace import Tensor, compute, compute_many
+from ops_core.trace.elementwise import copy
+
+Combination = Literal["set", "max", "min", "add", "sub", "mul", "div"]
+_CODES = {
+    "set": totals.SET,
+    "max": totals.MAX,
+    "min": totals.MIN,
+    "add": totals.ADD,
+    "sub": totals.SUB,
+    "mul": totals.MUL,
+    "div": totals.DIV,
+}
+# With fewer updates than one for this many elements, only the places that they name are visited.
+_SPARSE = 4
+# A slab of this many elements is worth cutting into bands, though each one reads every index.
+_BANDED = 2**16
+_SMALLEST_SHARE, _MOST_SHARES, _LARGEST_SHARED_TABLE = 2**14, 16, 2**18
+
+
+def scattered(
+    base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: Combination
+) -> Tensor:
+    """Of numbers, none of them empty, and without a gradient."""
+    by_rows = lookup.width == 1 and lookup.inner > elements.LONGEST_ROW
+    return (_by_rows if by_rows else _by_elements)(base, indices, updates, lookup, _CODES[how])
+
+
+def stitched(places: Sequence[Tensor], parts: Sequence[Tensor], spec: Spec) -> Tensor:
+    """As `indexing.stitch`, for a result that is not empty, and without a gradient."""
+    extent, work = spec.shape[0], spec.size + sum(part.size for part in parts)
+    bands, count = thread_count(), len(parts)
+    known = count, spec.size // extent, -(-extent // bands)
+    loop = BoundKernel(rows.stitch_rows, bands, work // bands + 1, *known, moved=(2,))
+
+    def run(*arrays: Array) -> None:
+        fault = np.zeros(1, INT64)
+        loop(arrays, np.zeros(extent, bool), arrays[-1], fault)
+        for listed in arrays[:count] if fault[0] else ():
+            check_indices(listed, extent)
+
+    return compute(run, [*places, *parts], spec, work=work, scratch_bytes=extent)
+
+
+def grouped(indices: Tensor, extent: int) -> list[Tensor]:
+    """`bounds` and `order`: `order[bounds[i]:bounds[i + 1]]` are the flat places that hold i."""
+    return _sorted(indices.astype(INT64), Lookup(1, extent, 1, indices.size, 1, 1, 0))
+
+
+def _sorted(indices: Tensor, lookup: Lookup) -> list[Tensor]:
+    groups = lookup.outer // lookup.sharing
+    specs = [Spec(INT64, (groups * (lookup.extent + 1),)), Spec(INT64, (indices.size,))]
+    cost = INDEX_COST * (1 + lookup.extent + 4 * lookup.picks)
+    loop = BoundKernel(rows.sort_by_index, groups, cost, lookup)
+
+    def run(listed: Array, bounds: Array, order: Array) -> None:
+        fault = np.zeros(1, INT64)
+        loop(listed, bounds, order, fault)
+        check_fault(fault, listed, lookup)
+
+    return compute_many(run, [indices], specs, work=specs[0].size + 2 * indices.size)
+
+
+def _wide(dtype: DType) -> DType:
+    return FLOAT64 if is_float(dtype) else dtype
+
+
+def _unless_uniform(base: Tensor) -> Tensor:
+    return base if any(base.view.strides) else base[(0,) * base.ndim]
+
+
+def _by_rows(base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: int) -> Tensor:
+    items = lookup.outer * lookup.extent * -(-lookup.inner // rows.SPAN)
+    work, wide = base.size + updates.size, np.empty(0, _wide(base.dtype))
+    loop = BoundKernel(rows.scatter_rows, items, 64 + 2 * work // items, lookup, how, wide)
+    operands = [_unless_uniform(base), updates, *_sorted(indices, lookup)]
+    return compute(loop, operands, base.spec, work=work, overwrites=(0,), launches_only=True)
+
+
+def _cuts(lookup: Lookup, how: int) -> elements.Cuts:
+    """Bands change no result, so they follow the threads. Shares follow only the shapes."""
+    outer, extent, inner, picks, _, width, _ = lookup
+    span = min(inner, max(16, min(256, 2**16 // extent // 16 * 16)))
+    is_sparse, band, shares = picks * _SPARSE < extent, extent, 1
+    if outer == width == 1 and not is_sparse:
+        can_merge = totals.MAX <= how <= totals.SUB and extent * inner <= _LARGEST_SHARED_TABLE
+        if can_merge and picks * inner >= 2 * _SMALLEST_SHARE and picks >= 3 * extent:
+            affordable = min(picks * inner // _SMALLEST_SHARE, picks // (16 * extent), _MOST_SHARES)
+            shares = 1 << max(1, affordable.bit_length() - 1)
+        elif extent * inner >= _BANDED:
+            band = -(-extent // thread_count())
+    return elements.Cuts(span, band, shares, (band + elements.SPARE_ROWS) * span, is_sparse)
+
+
+def _by_elements(
+    base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: int
+) -> Tensor:
+    wide, cuts = _wide(base.dtype) if how >= totals.ADD else base.dtype, _cuts(lookup, how)
+    is_exact = base.dtype == FLOAT64 and totals.ADD <= how <= totals.SUB
+    is_staged = wide != base.dtype or is_exact or not cuts.is_sparse
+    table = cuts.cells * (is_staged + is_exact)
+    own, shared = (table, 0) if cuts.shares == 1 else (0, table * cuts.shares)
+    items = lookup.outer * -(-lookup.inner // cuts.span) * -(-lookup.extent // cuts.band)
+    items, work = items * cuts.shares, base.size + updates.size
+    kernel = elements.scatter_elements(is_staged)
+    loop = BoundKernel(kernel, items, INDEX_COST * work // items, lookup, cuts, how)
+
+    def run(old: Array, listed: Array, values: Array, out: Array) -> None:
+        if cuts.is_sparse and not np.may_share_memory(old, out):
+            out[...] = old
+        status = np.zeros(2, INT64)
+        loop(old, listed, values, out, scratch(own, wide), memory.empty((shared,), wide), status)
+        check_fault(status, listed, lookup)
+
+    return compute(
+        run,
+        [copy(base) if cuts.is_sparse else _unless_uniform(base), indices, updates],
+        base.spec,
+        work=work,
+        scratch_bytes=wide.itemsize * (own * thread_count() + shared),
+        overwrites=(0,),
+    )

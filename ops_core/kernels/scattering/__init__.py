@@ -1,0 +1,1 @@
+"""Combining values into the elements, or rows of them, that indices name."""
