@@ -102,13 +102,9 @@ class App(FastAPI):
         parts, headers, status = reply
         metrics, compute_seconds = self.service.metrics, exchange.compute_seconds
         seconds, request_id = perf_counter() - exchange.started, self._request_id(exchange)
-        metrics.count(route.path, exchange.op, status, compute_seconds)
-        queue = b"0"
-        if exchange.used_pool:
-            exchange.stop_work()
-            queue = b"%.3f" % (exchange.ticket.queue_seconds * 1000)
-            if exchange.op:
-                metrics.queue_seconds(exchange.op).observe(exchange.ticket.queue_seconds)
+        queue_seconds = exchange.ticket.queue_seconds if exchange.used_pool else None
+        metrics.count(route.path, exchange.op, status, queue_seconds, compute_seconds)
+        queue = b"%.3f" % (queue_seconds * 1000) if queue_seconds else b"0"
         if status >= 400 or seconds > _SLOW_SECONDS or self._logs_all:
             _log(exchange, request_id, status, seconds, detail or "Answered")
         timing = _TIMING % (queue, (compute_seconds or 0) * 1000, seconds * 1000)

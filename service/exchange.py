@@ -12,8 +12,8 @@ request's limits, memory budget and deadline.
 
 import asyncio
 import math
-from collections.abc import Callable, Iterable, Mapping, Sized
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from time import perf_counter
 from typing import Any, Protocol, TypeVar
@@ -30,10 +30,12 @@ from service import bodies
 from service.metrics import Metrics
 from service.pool import Pool, Ticket
 from service.problems import Reply
+from service.quick_plans import Cost, QuickPlans
 from service.settings import MIB, Settings
-from service.store import Store
+from service.store import NotAtHandError, Store
 from service.transport.cycle import EXTENSION, Cycle
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 Result_co = TypeVar("Result_co", covariant=True)
 
@@ -42,6 +44,10 @@ _INLINE_WORK = 2**21
 _INLINE_BYTES = 2 * MIB
 _INLINE_VALUES = 4096
 _INLINE_STEPS = 256
+# A job that ends within this time is spared the cost of being watched.
+_UNWATCHED_SECONDS = 0.005
+# Nothing can stop a run on the event loop, so a call with less time than this goes to the pool.
+_TIGHT_SECONDS = 1
 
 # What a value outside binary data costs, as a Python object and in elementary operations.
 _VALUE_BYTES = 48
@@ -50,17 +56,6 @@ _VALUE_WORK = 256
 _JSON_NUMBER_BYTES = 25
 
 _CONTENT_TYPES = {form: (b"content-type", form.media_type.encode()) for form in (JSON, MSGPACK)}
-
-
-class Cost(Protocol):
-    @property
-    def work(self) -> int: ...
-
-    @property
-    def output_bytes(self) -> int: ...
-
-    @property
-    def steps(self) -> Sized: ...
 
 
 class Runnable(Protocol[Result_co]):
@@ -79,6 +74,7 @@ class Service:
     pool: Pool
     metrics: Metrics
     store: Store
+    quick_plans: QuickPlans = field(default_factory=QuickPlans)
 
 
 class _NotTinyError(Exception):
@@ -102,10 +98,9 @@ class Exchange:
         self.compute_seconds: float | None = None
         self.used_pool = False
         self.stored: dict[str, Array] = {}  # Read once, so that a call sees one value of each.
+        self.stored_bytes = 0
         self._values = 0
         self._deadline = math.inf
-        self._job: asyncio.Future[Any] | None = None
-        self._watcher: asyncio.Task[None] | None = None
 
     async def read_body(self, data_start: int | None = None) -> Buffer:
         """The raw body. Read it before any other step, since those listen for a disconnect.
@@ -126,20 +121,23 @@ class Exchange:
         return self.body
 
     async def read(self, parse: Callable[[Any], Result]) -> Result:
-        """Decode the body and give the document to `parse`, whose cost must follow its size."""
+        """Decode the body and give the document to `parse`, whose cost must follow its size.
+
+        `parse` may read the store, as a job of `with_store`.
+        """
         form = _request_format(
             self.headers.get(b"content-type"), self.headers.get(b"content-encoding")
         )
         body = await self.read_body()
         if len(body) <= SMALL_BYTES:
-            return parse(form.decode(body))
+            return await self.with_store(partial(parse, form.decode(body)))
         if form is MSGPACK and len(body) <= _INLINE_BYTES:
             try:
                 document = form.decode(body, self._meter_inline)
             except _NotTinyError:
                 self._values = 0
             else:
-                return parse(document)
+                return await self.with_store(partial(parse, document))
 
         def decode_and_parse() -> Result:
             self.ticket.admit(len(body) // 8)
@@ -147,20 +145,42 @@ class Exchange:
 
         return await self.offload(decode_and_parse)
 
+    async def with_store(self, job: Callable[[], Result]) -> Result:
+        """Run a short `job` here, and again in the pool if it turns out to need the disk."""
+        try:
+            return job()
+        except NotAtHandError:
+            pass
+        return await self.offload(job)
+
+    async def change_store(self, change: Callable[[Item], None], item: Item) -> None:
+        """Call `change(item)` in the pool, without holding a slot while it waits for the disk."""
+
+        def job() -> None:
+            with self.ticket.waiting():
+                change(item)
+
+        await self.offload(job)
+
     async def run(self, call: Runnable[Result]) -> Result:
         """Run `call`, which may overwrite those of its inputs that are writable."""
         plan = call.ready_plan()
-        if (
-            plan is None
-            or plan.work > _INLINE_WORK
-            or plan.output_bytes > _INLINE_BYTES
-            or len(plan.steps) > _INLINE_STEPS
-            or len(self.body) > _INLINE_BYTES
-        ):
+        if plan is None:
             return await self.compute(partial(call.run, self.ticket, True))
-        start = perf_counter()
-        result = call.run(self.ticket, True)
-        self.compute_seconds = perf_counter() - start
+        if (
+            plan.work <= _INLINE_WORK
+            and plan.output_bytes <= _INLINE_BYTES
+            and len(plan.steps) <= _INLINE_STEPS
+            and len(self.body) + self.stored_bytes <= _INLINE_BYTES
+        ):
+            return self._run_here(call)
+        quick_plans = self.service.quick_plans
+        if plan in quick_plans and self._may_hold_the_loop():
+            self.ticket.uses_helpers = True
+            result = self._run_here(call)
+        else:
+            result = await self.compute(partial(call.run, self.ticket, True))
+        quick_plans.note(plan, self.compute_seconds or 0)
         return result
 
     async def compute(self, job: Callable[[], Result]) -> Result:
@@ -175,28 +195,21 @@ class Exchange:
 
         It starts in the light lane; it calls `ticket.admit` before doing much.
         """
-        if self._watcher is None:
+        if not self.used_pool:
             self._deadline = perf_counter() + self._seconds_allowed()
-            self._watcher = asyncio.create_task(self._wait_for_disconnect())
-        self.used_pool = True
-        self._job = future = self.service.pool.submit(self.ticket, job)
+            self.used_pool = True
         remaining = self._deadline - perf_counter()
-        await asyncio.wait(
-            (future, self._watcher), timeout=remaining, return_when="FIRST_COMPLETED"
+        if remaining <= 0:
+            raise self._too_late()
+        outcome = self.service.pool.submit(self.ticket, job)
+        timer = outcome.get_loop().call_later(
+            min(remaining, _UNWATCHED_SECONDS), self._start_watching, outcome
         )
-        if future.done():
-            self._job = None
-            try:
-                return future.result()
-            finally:
-                del future  # Or an exception's traceback would hold the body in a cycle.
-        if self._watcher.done():
-            raise bodies.caller_left()
-        raise StatusError(
-            504,
-            f"The call did not finish within its deadline of {self._seconds_allowed():g} seconds "
-            "(NDOPS_TIMEOUT, or the X-Request-Timeout header).",
-        )
+        try:
+            return await outcome
+        finally:
+            timer.cancel()
+            del outcome  # Or an exception's traceback would hold the body in a cycle.
 
     async def reply(
         self, document: object, arrays: Iterable[Array | None] = (), form: Format | None = None
@@ -223,22 +236,21 @@ class Exchange:
         self.ticket.admit(values * _VALUE_WORK)
         self.ticket.reserve(values * _VALUE_BYTES + containers * _CONTAINER_BYTES)
 
-    def stop_work(self) -> None:
-        if self._watcher is not None:
-            self._watcher.cancel()
-            self._watcher = None
-        if self._job is not None:
-            self.ticket.cancel()
-
     def close(self) -> None:
-        """Give the memory back, as soon as no thread uses it."""
-        if self.used_pool:
-            self.stop_work()
-        if self._job is None:
-            self.ticket.release()
-        else:
-            self._job.add_done_callback(self.ticket.release)
-            self._job = None
+        if self.ticket.has_job:
+            self.ticket.cancel()
+        self.ticket.close()
+
+    def _run_here(self, call: Runnable[Result]) -> Result:
+        start = perf_counter()
+        result = call.run(self.ticket, True)
+        self.compute_seconds = perf_counter() - start
+        return result
+
+    def _may_hold_the_loop(self) -> bool:
+        """Waking a thread and being woken by it cost 0.1 ms, which a lone caller is spared."""
+        is_alone = self.cycle is not None and self.cycle.is_alone
+        return is_alone and not self.used_pool and self._seconds_allowed() >= _TIGHT_SECONDS
 
     def _meter_inline(self, values: int, containers: int) -> None:
         self._values += values + containers
@@ -263,9 +275,29 @@ class Exchange:
             )
         return min(seconds, self.service.settings.timeout)
 
-    async def _wait_for_disconnect(self) -> None:
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
+    def _start_watching(self, outcome: "asyncio.Future[Any]") -> None:
+        watcher = asyncio.create_task(self._watch(outcome))
+        outcome.add_done_callback(lambda _: watcher.cancel())
+
+    async def _watch(self, outcome: "asyncio.Future[Any]") -> None:
+        """End `outcome` and its job at the deadline, or when the caller leaves."""
+        try:
+            async with asyncio.timeout(self._deadline - perf_counter()):
+                while (await self._receive())["type"] != "http.disconnect":
+                    pass
+            cause = bodies.caller_left()
+        except TimeoutError:
+            cause = self._too_late()
+        if not outcome.done():
+            outcome.set_exception(cause)
+            self.ticket.cancel()
+
+    def _too_late(self) -> StatusError:
+        return StatusError(
+            504,
+            f"The call did not finish within its deadline of {self._seconds_allowed():g} seconds "
+            "(NDOPS_TIMEOUT, or the X-Request-Timeout header).",
+        )
 
 
 def media_type(header: bytes | None) -> str:

@@ -39,17 +39,23 @@ class Metrics:
         queue = self._histogram("ndops_queue_seconds", "Time a pooled call waited for a thread.")
         compute = self._histogram("ndops_compute_seconds", "Time a call ran.")
         self._requests, self._errors = cache(requests.labels), cache(errors.labels)
-        self._compute_seconds = cache(compute.labels)
-        self.queue_seconds = cache(queue.labels)
+        self._times = cache(queue.labels), cache(compute.labels)
         self.bytes_in_flight = self._gauge("ndops_bytes_in_flight", "Memory held by requests.")
         self.large_calls = self._gauge("ndops_large_calls", "Large calls running or waiting.")
-        self._batch: dict[tuple[str, str, int], list[float | None]] = {}
+        self._batch: dict[tuple[str, str, int], list[tuple[float | None, float | None]]] = {}
 
-    def count(self, route: str, op: str, status: int, compute_seconds: float | None) -> None:
+    def count(
+        self,
+        route: str,
+        op: str,
+        status: int,
+        queue_seconds: float | None = None,
+        compute_seconds: float | None = None,
+    ) -> None:
         """Called on the event loop, as `flush` is."""
         if not self._batch:
             asyncio.get_running_loop().call_later(_FLUSH_SECONDS, self.flush)
-        self._batch.setdefault((route, op, status), []).append(compute_seconds)
+        self._batch.setdefault((route, op, status), []).append((queue_seconds, compute_seconds))
 
     def flush(self) -> None:
         batch, self._batch = self._batch, {}
@@ -57,8 +63,9 @@ class Metrics:
             self._requests(route, op, status).inc(len(requests))
             if status >= 400:
                 self._errors(route, op, status).inc(len(requests))
-            if times := [seconds for seconds in requests if seconds is not None]:
-                self._compute_seconds(op).observe_all(times)
+            for histogram, column in zip(self._times, zip(*requests, strict=True), strict=True):
+                if op and (times := [seconds for seconds in column if seconds is not None]):
+                    histogram(op).observe_all(times)
 
     async def settle(self) -> None:
         """Wait until every request answered so far, by any worker, is counted."""

@@ -1,7 +1,6 @@
 """A call's results on their way out: into the reply, or into the store."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from ndops import wire
@@ -62,13 +61,8 @@ async def reply_with(
                 )
             place, stored[name] = results[output]
             tensors[place], arrays[place] = {"name": output, **reference(stored[name], name)}, None
-        await exchange.offload(partial(put_tensors, exchange, stored))
+        await exchange.change_store(exchange.service.store.put_tensors, stored)
     document, start = {}, 0
     for field, count in counts.items():
         document[field], start = tensors[start : start + count], start + count
     return await exchange.reply(document, arrays)
-
-
-def put_tensors(exchange: Exchange, tensors: dict[str, Array]) -> None:
-    with exchange.ticket.waiting():
-        exchange.service.store.put_tensors(tensors)

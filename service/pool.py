@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from time import perf_counter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ndops.errors import StatusError
 from ndops.formats import SMALL_BYTES
@@ -85,17 +85,37 @@ class Pool:
         return self._large_calls >= self._max_large_calls or self._jobs >= self._max_jobs
 
     def submit(self, ticket: "Ticket", job: Callable[[], Result]) -> "asyncio.Future[Result]":
+        """The caller may end the future itself, if it stops waiting.
+
+        `run_in_executor` would take two more turns of the loop to deliver the result.
+        """
         if self._jobs >= self._max_jobs:
             raise self._queue_is_full()
-        loop = asyncio.get_running_loop()
+        loop, submitted = asyncio.get_running_loop(), perf_counter()
+        outcome: asyncio.Future[Result] = loop.create_future()
+
+        def deliver(settle: Callable[[Any], None], value: object) -> None:
+            self._jobs -= 1
+            ticket.job_ended()
+            if not outcome.done():
+                settle(value)
+
+        def run() -> None:
+            try:
+                result = ticket.run(job, submitted)
+            except BaseException as error:
+                loop.call_soon_threadsafe(deliver, outcome.set_exception, error)
+            else:
+                loop.call_soon_threadsafe(deliver, outcome.set_result, result)
+
+        self._jobs += 1
+        ticket.has_job = True
         try:
-            future = loop.run_in_executor(self._executor, ticket.run, job, perf_counter())
+            self._executor.submit(run)
         except RuntimeError as error:  # No thread could be started, but the job is queued.
             ticket.cancel()
             raise MemoryError from error
-        self._jobs += 1
-        future.add_done_callback(self._job_done)
-        return future
+        return outcome
 
     def take_bytes(self, nbytes: int, held: int, share: float) -> None:
         """For a request that holds `held` already, using at most `share` of the whole budget."""
@@ -142,11 +162,6 @@ class Pool:
             self._trim_timer = None
             self._executor.submit(memory.trim)
 
-    def _job_done(self, future: "asyncio.Future[Result]") -> None:
-        self._jobs -= 1
-        if not future.cancelled():
-            future.exception()  # Nobody else looks if the caller has left.
-
     def _queue_is_full(self) -> StatusError:
         return StatusError(
             503,
@@ -164,9 +179,14 @@ class Ticket(Control):
         self.queue_seconds = 0.0
         self._lane: Lane | None = None
         self._work = self._bytes = self._unbilled = 0
-        self._has_place = False
+        self.has_job = self._has_place = self._is_closed = False
         self._thread: int | None = None
         self.uses_helpers = False  # On the event loop, work is too short to repay waking one.
+
+    @property
+    def is_in_pool(self) -> bool:
+        """Whether the calling thread is running this ticket's job."""
+        return self._thread == threading.get_ident()
 
     def cancel(self) -> None:
         super().cancel()
@@ -184,7 +204,7 @@ class Ticket(Control):
 
     def admit(self, work: int) -> None:
         self._work += work
-        if self._work < HEAVY_WORK or self._thread != threading.get_ident():
+        if self._work < HEAVY_WORK or not self.is_in_pool:
             return
         if self._lane is self._pool.light:
             if not self._has_place:
@@ -194,7 +214,7 @@ class Ticket(Control):
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
-        if self._thread != threading.get_ident():
+        if not self.is_in_pool:
             yield
             return
         lane = self._lane
@@ -215,8 +235,15 @@ class Ticket(Control):
             self._move_to(None)
             control.current.reset(outer)
 
-    def release(self, _: object = None) -> None:
-        if self._bytes or self._has_place:
+    def job_ended(self) -> None:
+        self.has_job = False
+        if self._is_closed:
+            self.close()
+
+    def close(self) -> None:
+        """Give the memory back, as soon as no thread uses it."""
+        self._is_closed = True
+        if (self._bytes or self._has_place) and not self.has_job:
             self._pool.give_back(self._bytes, self._has_place)
             self._bytes, self._has_place = 0, False
 

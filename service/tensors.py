@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ndops import wire
-from ndops.formats import SMALL_BYTES
+from ndops.formats import SMALL_BYTES, bytes_of
 from ops_core.declare.op import MAX_INPUTS
 from ops_core.dtypes import NAMES, Array, by_name
 from ops_core.errors import InvalidCallError, LimitError, Location, brief
@@ -65,7 +65,9 @@ def read_tensor(exchange: Exchange, value: Any, loc: Location, needs_data: bool 
     if not (tensor.flags.c_contiguous and tensor.dtype.isnative):
         exchange.ticket.reserve(tensor.nbytes)  # For the copy that the core will make.
     elif not tensor.flags.aligned and tensor.flags.writeable:  # Only a view of the body can be.
-        return wire.align_in_place(tensor, np.frombuffer(exchange.body, np.uint8))
+        tensor = wire.align_in_place(tensor, np.frombuffer(exchange.body, np.uint8))
+        # The document may be read again, and its data has moved.
+        value.update(dict.fromkeys(value.keys() & {"data", b"data"}, bytes_of(tensor)))
     return tensor
 
 
@@ -75,7 +77,9 @@ def _stored(exchange: Exchange, reference: dict[str, Any]) -> Array:
     check_name(name)
     array = exchange.stored.get(name)
     if array is None:
-        array = exchange.stored[name] = exchange.service.store.tensors.get(name)
+        shelf = exchange.service.store.tensors
+        array = exchange.stored[name] = shelf.get(name, may_wait=exchange.ticket.is_in_pool)
+        exchange.stored_bytes += array.nbytes
         if array.nbytes < SMALLEST_MAPPED_TENSOR:
             exchange.ticket.reserve(array.nbytes)
     has_dtype = dtype is None or (type(dtype) is str and by_name(dtype) == array.dtype)

@@ -29,8 +29,9 @@ class Worker(uvicorn.Server):
         self, settings: Settings, listener: socket.socket, loads: memoryview, place: int
     ) -> None:
         pool.set_thread_count(settings.thread_count())
+        app = create_app(settings)
         config = uvicorn.Config(
-            create_app(settings),
+            app,
             ws="none",
             lifespan="on",
             log_config=None,
@@ -42,7 +43,7 @@ class Worker(uvicorn.Server):
         )
         config.load()
         super().__init__(config)
-        self._settings = settings
+        self._settings, self._metrics = settings, app.service.metrics
         self._make_acceptor = partial(Acceptor, listener, loads, place)
 
     def work(self) -> None:
@@ -56,7 +57,13 @@ class Worker(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         await super().startup(sockets)
-        shared = (self._settings, self.config, self.server_state, self.lifespan.state)
+        shared = (
+            self._settings,
+            self._metrics,
+            self.config,
+            self.server_state,
+            self.lifespan.state,
+        )
         self._acceptor = self._make_acceptor(partial(Connection, *shared), self.config.ssl)
 
     def handle_exit(self, sig: int, frame: object) -> None:

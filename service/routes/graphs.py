@@ -68,7 +68,7 @@ async def graph_descriptor(exchange: Exchange) -> Reply:
 
 async def delete_graph(exchange: Exchange) -> Reply:
     """Delete a stored graph."""
-    await exchange.offload(partial(exchange.service.store.graphs.delete, exchange.params["name"]))
+    await exchange.change_store(exchange.service.store.graphs.delete, exchange.params["name"])
     return Reply([], [], 204)
 
 
@@ -94,7 +94,8 @@ async def run_graph(exchange: Exchange) -> Reply:
 
 
 async def stored_graph(exchange: Exchange, name: str) -> Graph:
-    stored = exchange.service.store.graphs.get(name)
+    shelf, ticket = exchange.service.store.graphs, exchange.ticket
+    stored = await exchange.with_store(lambda: shelf.get(name, may_wait=ticket.is_in_pool))
     return stored.parsed or await exchange.offload(stored.graph)
 
 
@@ -113,7 +114,8 @@ class _Request:
     async def answer(self, graph: Graph) -> Reply:
         exchange = self.exchange
         bind = partial(GraphCall, graph, self.inputs, self.outputs, self.grad)
-        call = await exchange.offload(bind) if exchange.used_pool else bind()
+        is_long = exchange.used_pool and len(exchange.body) > formats.SMALL_BYTES
+        call = await exchange.offload(bind) if is_long else bind()
         results = await exchange.run(call)
         counts = {"outputs": len(call.wanted), "grads": len(results) - len(call.wanted)}
         return await reply_with(exchange, call.output_names, results, self.destinations, **counts)

@@ -8,7 +8,7 @@ from ops_core.declare.binding import typed
 from ops_core.dtypes import FLOAT64, NAMES, Array
 from ops_core.errors import InvalidCallError
 from service.exchange import Exchange
-from service.outputs import put_tensors, reference
+from service.outputs import reference
 from service.problems import Reply
 from service.routing import Route
 from service.schemas import DELETED, STRING, list_of, operation, record, ref
@@ -42,7 +42,7 @@ async def put_tensor(exchange: Exchange) -> Reply:
         return array
 
     array = await exchange.read(parse)
-    await exchange.offload(partial(put_tensors, exchange, {name: array}))
+    await exchange.change_store(exchange.service.store.put_tensors, {name: array})
     return await exchange.reply(reference(array, name) | {"name": name})
 
 
@@ -55,7 +55,7 @@ async def get_tensor(exchange: Exchange) -> Reply:
 
 async def delete_tensor(exchange: Exchange) -> Reply:
     """Delete a stored tensor."""
-    await exchange.offload(partial(exchange.service.store.tensors.delete, exchange.params["name"]))
+    await exchange.change_store(exchange.service.store.tensors.delete, exchange.params["name"])
     return Reply([], [], 204)
 
 

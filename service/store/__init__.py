@@ -1,5 +1,5 @@
 """Named graphs and tensors in the data directory, shared by every worker and replica on it."""
 
-from service.store.shelves import Store
+from service.store.shelves import NotAtHandError, Store
 
-__all__ = ["Store"]
+__all__ = ["NotAtHandError", "Store"]

@@ -10,9 +10,11 @@ import fcntl
 import os
 import shutil
 import tempfile
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from ndops.errors import StatusError
 from ops_core import control
@@ -22,16 +24,26 @@ SHELVES = ("graphs", "tensors")
 
 _WRITE_BYTES = 16 * 2**20
 _SYNCS_AT_ONCE = 16
+_LOCAL_FILE_SYSTEMS = {"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"}
+
+
+class OpenFile:
+    """Open for reading until nothing refers to it."""
+
+    def __init__(self, path: str) -> None:
+        self.descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self.descriptor)
 
 
 class Directory:
     def __init__(self, root: Path, quota: int) -> None:
         self.root, self._quota = root, quota
+        self.is_local = _file_system(root) in _LOCAL_FILE_SYSTEMS
         self._is_prepared = False
         # The file system can commit syncs together only if they wait together.
         self._syncers = ThreadPoolExecutor(_SYNCS_AT_ONCE, "ndops-sync")
 
-    def write(self, files: Mapping[Path, Parts]) -> None:
+    def write(self, files: Mapping[str, Parts]) -> None:
         """When this returns, the files survive a crash. If it refuses, none has changed."""
         sizes = {path: sum(map(len, parts)) for path, parts in files.items()}
         with _as_refusal(), contextlib.ExitStack() as cleanup:
@@ -48,21 +60,26 @@ class Directory:
                 with _changing(ledger, usage):
                     for source, target in zip(staged, files, strict=True):
                         source.replace(target)
-            for folder in {path.parent for path in files}:
+            for folder in set(map(os.path.dirname, files)):
                 _sync(folder)
 
-    def delete(self, path: Path) -> bool:
+    def delete(self, path: str) -> bool:
         """Whether it was there."""
-        if not path.exists():
+        if not os.path.exists(path):
             return False
         with _as_refusal():
             with self._locked() as ledger:
-                if not path.exists():
+                if not os.path.exists(path):
                     return False
                 with _changing(ledger, self._usage(ledger) - _size(path)):
-                    path.unlink()
-            _sync(path.parent)
+                    os.unlink(path)
+            _sync(os.path.dirname(path))
         return True
+
+    def let_go(self, holders: list[Any]) -> None:
+        """Closing a replaced file frees its blocks, which no reply need wait for."""
+        if any(holders):
+            self._syncers.submit(holders.clear)
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[int]:
@@ -103,7 +120,7 @@ class Directory:
     def _measured_usage(self) -> int:
         return sum(_size(path) for shelf in SHELVES for path in (self.root / shelf).iterdir())
 
-    def _usage_after(self, ledger: int, sizes: Mapping[Path, int]) -> int:
+    def _usage_after(self, ledger: int, sizes: Mapping[str, int]) -> int:
         growth = sum(size - _size(path) for path, size in sizes.items())
         usage = self._usage(ledger)
         if growth > 0 and usage + growth > self._quota:
@@ -115,6 +132,17 @@ class Directory:
                     f"{self._quota} (NDOPS_MAX_STORE_BYTES); delete something first.",
                 )
         return usage + growth
+
+
+def _file_system(folder: Path) -> str | None:
+    """Its type, on Linux."""
+    try:
+        lines = Path("/proc/self/mounts").read_text(errors="surrogateescape").splitlines()
+    except OSError:
+        return None
+    types = {Path(words[1].replace(r"\040", " ")): words[2] for words in map(str.split, lines)}
+    folder = Path(os.path.realpath(folder))
+    return next((types[place] for place in (folder, *folder.parents) if place in types), None)
 
 
 @contextlib.contextmanager
@@ -155,7 +183,7 @@ def _write(path: Path, parts: Parts) -> None:
                 file.write(part[start : start + _WRITE_BYTES])
 
 
-def _sync(path: Path) -> None:
+def _sync(path: Path | str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -163,8 +191,8 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def _size(path: Path) -> int:
+def _size(path: Path | str) -> int:
     try:
-        return path.stat().st_size
+        return os.stat(path).st_size
     except FileNotFoundError:
         return 0

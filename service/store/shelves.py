@@ -21,13 +21,13 @@ from ops_core.errors import InvalidCallError, UnknownNameError, brief
 from ops_core.graph import Graph
 from ops_core.trace.invocation import plain
 from service.store import tensor_files
-from service.store.directory import Directory
+from service.store.directory import Directory, OpenFile
 from service.store.tensor_files import Contents
 
 FORMAT_VERSION = 1
 MAX_NAME_LENGTH = 512
-# Each mapping takes a file descriptor, so smaller tensors are read instead.
-SMALLEST_MAPPED_TENSOR = 2**18
+# Smaller tensors are read, which costs less than making and ending a mapping.
+SMALLEST_MAPPED_TENSOR = 2**16
 _CONSTANT = "constant:"
 _SECONDS_BETWEEN_SWEEPS = 2
 _MOST_OFFERED = 200
@@ -35,9 +35,14 @@ _MOST_OFFERED = 200
 Item = TypeVar("Item")
 
 
+class NotAtHandError(Exception):
+    """The answer would take a read of the disk, which the caller may not wait for."""
+
+
 class _Open(NamedTuple, Generic[Item]):
-    identity: tuple[int, int]  # the mapping keeps the inode alive, so no other file can have it
+    identity: tuple[int, ...]
     item: Item
+    holder: object  # Keeps the inode alive, so that no other file can have its identity.
 
 
 class Shelf(Generic[Item]):
@@ -54,19 +59,28 @@ class Shelf(Generic[Item]):
         self._directory, self._kind, self._read = directory, kind, read
         self._folder = directory.root / f"{kind}s"
         self._most_open, self._mapped_bytes = most_open, mapped_bytes
-        self._open: dict[Path, _Open[Item]] = {}
+        self._open: dict[str, _Open[Item]] = {}
         self._sweeping = threading.Lock()
         self._path = functools.lru_cache(maxsize=1024)(self._path_of)
 
-    def get(self, name: str) -> Item:
-        item = self.find(name)
+    def get(self, name: str, may_wait: bool = True) -> Item:
+        item = self.find(name, may_wait)
         if item is None:
-            raise self._unknown(name)
+            raise self._unknown(name) if may_wait else NotAtHandError
         return item
 
-    def find(self, name: str) -> Item | None:
+    def find(self, name: str, may_wait: bool = True) -> Item | None:
+        """Without `may_wait` it reads no file, and raises `NotAtHandError` if it would have to."""
+        path = self._path(name)
         try:
-            return self._load(self._path(name), name)
+            # Only opening a file makes a network file system look again.
+            if self._directory.is_local:
+                identity, known = _identity(os.stat(path)), self._open.get(path)
+                if known is not None and known.identity == identity:
+                    return known.item
+            if not may_wait:
+                raise NotAtHandError
+            return self._load(path, name)
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
@@ -80,8 +94,7 @@ class Shelf(Generic[Item]):
             stamp = {"format": "ndops", "format_version": str(FORMAT_VERSION), "name": name}
             files[self._path(name)] = tensor_files.encoded(Contents(arrays, {**metadata, **stamp}))
         self._directory.write(files)
-        for path in files:
-            self._open.pop(path, None)
+        self._directory.let_go([self._open.pop(path, None) for path in files])
 
     def delete(self, name: str) -> None:
         self._open.pop(self._path(name), None)
@@ -92,25 +105,26 @@ class Shelf(Generic[Item]):
         """In no order. A damaged file is left out; reading it by name tells what is wrong."""
         for path in self._folder.glob("*.safetensors"):
             with contextlib.suppress(OSError, ValueError), path.open("rb") as file:
-                contents = tensor_files.decoded(tensor_files.mapped(file))
-                if self._path_of(contents.metadata.get("name", "")) == path:
+                contents = tensor_files.decoded(tensor_files.mapped(file.fileno()))
+                if self._path_of(contents.metadata.get("name", "")) == str(path):
                     yield contents
 
-    def _path_of(self, name: str) -> Path:
+    def _path_of(self, name: str) -> str:
         check_name(name)
-        return self._folder / f"{hashlib.sha256(name.encode()).hexdigest()}.safetensors"
+        return f"{self._folder}/{hashlib.sha256(name.encode()).hexdigest()}.safetensors"
 
-    def _load(self, path: Path, name: str) -> Item:
-        # Opened each time, since only that makes a network file system look again.
-        with path.open("rb", buffering=0) as file:
-            status = os.fstat(file.fileno())
-            identity = (status.st_dev, status.st_ino)
+    def _load(self, path: str, name: str) -> Item:
+        file = OpenFile(path)
+        status = os.fstat(file.descriptor)
+        known = self._open.get(path)
+        if known is None or known.identity != _identity(status):
             if status.st_size < self._mapped_bytes:
-                return self._decoded(file.read(), name)
-            known = self._open.get(path)
-            if known is None or known.identity != identity:
-                known = _Open(identity, self._decoded(tensor_files.mapped(file), name))
-                self._keep(path, known)
+                item = self._decoded(os.read(file.descriptor, status.st_size), name)
+                known = _Open(_identity(status), item, file)
+            else:
+                mapping = tensor_files.mapped(file.descriptor)
+                known = _Open(_identity(status), self._decoded(mapping, name), mapping)
+            self._keep(path, known)
         return known.item
 
     def _decoded(self, data: bytes | mmap.mmap, name: str) -> Item:
@@ -121,7 +135,7 @@ class Shelf(Generic[Item]):
         except (ValueError, KeyError):
             raise _damaged(self._kind, name) from None
 
-    def _keep(self, path: Path, known: _Open[Item]) -> None:
+    def _keep(self, path: str, known: _Open[Item]) -> None:
         self._open[path] = known
         if len(self._open) > self._most_open:
             self._open.pop(next(iter(self._open.copy())), None)
@@ -129,12 +143,12 @@ class Shelf(Generic[Item]):
             threading.Thread(target=self._sweep, name="ndops-store", daemon=True).start()
 
     def _sweep(self) -> None:
-        """A mapping holds the disk space of a file that another process has replaced or deleted."""
+        """An open file holds its disk space, though another process has replaced or deleted it."""
         while self._open:
             time.sleep(_SECONDS_BETWEEN_SWEEPS)
-            for path, inode in [(p, known.identity[1]) for p, known in self._open.copy().items()]:
+            for path, identity in [(p, known.identity) for p, known in self._open.copy().items()]:
                 with contextlib.suppress(OSError):
-                    if path.stat().st_ino == inode:
+                    if _identity(os.stat(path)) == identity:
                         continue
                 self._open.pop(path, None)
         self._sweeping.release()
@@ -142,6 +156,11 @@ class Shelf(Generic[Item]):
     def _unknown(self, name: str) -> UnknownNameError:
         some = (contents.metadata["name"] for contents in self.listing())
         return UnknownNameError.among(self._kind, name, itertools.islice(some, _MOST_OFFERED))
+
+
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    """We never change a file, but a backup may be copied over one."""
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def check_name(name: object) -> None:
@@ -206,7 +225,7 @@ class Store:
     def __init__(self, root: Path, quota: int) -> None:
         directory = Directory(root, quota)
         self.tensors = Shelf(
-            directory, "tensor", _only_tensor, most_open=128, mapped_bytes=SMALLEST_MAPPED_TENSOR
+            directory, "tensor", _only_tensor, most_open=256, mapped_bytes=SMALLEST_MAPPED_TENSOR
         )
         self.graphs = Shelf(directory, "graph", StoredGraph, most_open=32, mapped_bytes=1)
 

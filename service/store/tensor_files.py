@@ -3,7 +3,7 @@
 import mmap
 import os
 from collections.abc import Mapping
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -63,5 +63,5 @@ def decoded(data: bytes | mmap.mmap) -> Contents:
     return Contents(arrays, metadata)
 
 
-def mapped(file: BinaryIO) -> mmap.mmap:
-    return mmap.mmap(file.fileno(), os.fstat(file.fileno()).st_size, access=mmap.ACCESS_READ)
+def mapped(descriptor: int) -> mmap.mmap:
+    return mmap.mmap(descriptor, os.fstat(descriptor).st_size, access=mmap.ACCESS_READ)

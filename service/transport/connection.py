@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import socket
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 from starlette.types import ASGIApp, Scope
 from uvicorn import Config
@@ -13,6 +14,7 @@ from uvicorn.server import ServerState
 from ndops.errors import StatusError
 from ndops.formats import SMALL_BYTES, Buffer
 from service import problems
+from service.metrics import Metrics
 from service.settings import MIB, Settings
 from service.transport import messages
 from service.transport.cycle import EXTENSION, Cycle
@@ -21,6 +23,7 @@ from service.transport.messages import MAX_HEAD_BYTES, ChunkedBody, Head
 # TLS encrypts all that it is handed at once, so a long reply is handed over in pieces.
 _WRITE_BYTES = 4 * MIB
 _TICK = 0.5
+_FIRST_LOOK = 0.002
 # All connections read into this, and copy out what they keep before the next read.
 _SCRATCH = memoryview(bytearray(SMALL_BYTES + 4096))
 
@@ -28,9 +31,12 @@ logger = logging.getLogger("ndops")
 
 
 class Connection(asyncio.BufferedProtocol):
+    _latest: ClassVar[int] = 0  # The id of the connection whose request came last.
+
     def __init__(
         self,
         settings: Settings,
+        metrics: Metrics,
         config: Config,
         server_state: ServerState,
         app_state: dict[str, Any],
@@ -38,10 +44,10 @@ class Connection(asyncio.BufferedProtocol):
         self.loop = asyncio.get_running_loop()
         self.closed: asyncio.Future[None] = self.loop.create_future()
         self.state = server_state
-        self.lost = False
+        self.lost = self.follows_itself = False
         self.target: memoryview | None = None  # Where the app wants the rest of the body.
         self.writable: asyncio.Event | None = None  # None unless the caller is behind.
-        self._settings = settings
+        self._settings, self._metrics = settings, metrics
         self._app: ASGIApp = config.loaded_app
         self._app_state = app_state
         self._cycle: Cycle | None = None  # Until it is answered and its body has arrived.
@@ -49,7 +55,7 @@ class Connection(asyncio.BufferedProtocol):
         self._unread = 0  # Of a body whose length is known.
         self._chunked: ChunkedBody | None = None
         self._next = b""  # What has arrived of the next request.
-        self._closing = False
+        self._closing = self._has_sent_all = False
         self._idle_ticks = self._stalled_ticks = self._written = self._sent_before = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -97,6 +103,28 @@ class Connection(asyncio.BufferedProtocol):
         else:
             self._feed(_SCRATCH[:nbytes].tobytes())
 
+    def eof_received(self) -> bool:
+        """The caller has left, or has closed only its sending side and waits for the reply.
+
+        Only a write tells which, by drawing a reset. Returns whether to stay open.
+        """
+        cycle = self._cycle
+        if cycle is None or not cycle.complete or self._closing or is_ssl(self.transport):
+            return False
+        self._has_sent_all = True
+        cycle.send_ahead()
+        self._look_for_reset(_FIRST_LOOK)
+        return True
+
+    def _look_for_reset(self, pause: float) -> None:
+        if self.transport.is_closing():
+            return
+        sock = self.transport.get_extra_info("socket")
+        if sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            self.transport.abort()
+        else:
+            self.loop.call_later(pause, self._look_for_reset, min(2 * pause, _TICK))
+
     def _feed(self, data: bytes) -> None:
         if self._closing:
             return
@@ -107,27 +135,28 @@ class Connection(asyncio.BufferedProtocol):
                 self._feed_body(self._cycle, data)
             else:
                 self._next += data
-                self.transport.pause_reading()
+                if len(self._next) > MAX_HEAD_BYTES:  # Till then, reading shows a disconnect.
+                    self.transport.pause_reading()
         except StatusError as error:
             self._refuse(error)
 
     def _feed_head(self, data: bytes) -> None:
         earlier = self._next
-        if earlier:
-            data = earlier + data
+        data = earlier + data if earlier else data.lstrip(b"\r\n")
         end = data.find(b"\r\n\r\n", len(earlier) - 3 if len(earlier) > 3 else 0, MAX_HEAD_BYTES)
         if end >= 0:
             self._begin(messages.parse_head(data[: end + 4]), data[end + 4 :])
         elif len(data) >= MAX_HEAD_BYTES:
             raise StatusError(431, f"The request's headers take more than {MAX_HEAD_BYTES} bytes.")
         else:
-            self._next = data.lstrip(b"\r\n")
+            self._next = data
             if not earlier and self._next:
                 self._idle_ticks = 0
                 Head(data)  # Refuses at once what can never become HTTP, such as TLS.
 
     def _begin(self, head: Head, rest: bytes) -> None:
         self._next = b""
+        self.follows_itself, Connection._latest = Connection._latest == id(self), id(self)
         if len(rest) == head.length:
             self._cycle = cycle = Cycle(self, head, rest, True)
         else:
@@ -179,7 +208,7 @@ class Connection(asyncio.BufferedProtocol):
             if self.lost:
                 pass
             elif not (cycle.answered and cycle.keep_alive):
-                self._close(linger=not cycle.complete)
+                self._close(linger=not cycle.complete or self._has_unread_requests())
             elif cycle.complete:
                 self._go_on()
             else:
@@ -188,12 +217,18 @@ class Connection(asyncio.BufferedProtocol):
                 self.transport.resume_reading()
 
     def _go_on(self) -> None:
-        self._cycle = None
+        self._cycle = self._chunked = None
         if self._next:
             waiting, self._next = self._next, b""
             self._feed(waiting)
-        if self._cycle is None or not self._next:
+        if self._has_sent_all:
+            if self._cycle is None or not self._cycle.complete:
+                self.transport.close()
+        elif self._cycle is None or len(self._next) <= MAX_HEAD_BYTES:
             self.transport.resume_reading()
+
+    def _has_unread_requests(self) -> bool:
+        return bool(self._next) or (self._chunked is not None and self._chunked.overran)
 
     def write(self, data: bytes) -> None:
         if not (self._closing or self.lost):
@@ -223,6 +258,9 @@ class Connection(asyncio.BufferedProtocol):
         """Answer for a request that the app cannot be given, then close."""
         if self._cycle is None or not self._cycle.answered:
             (body,), headers, status = problems.as_problem(error)
+            if self._cycle is None:  # Otherwise the app counts it.
+                self._metrics.count("", "", status)
+                logger.info("%s", error.detail, extra={"fields": {"status": status}})
             headers += [(b"content-length", b"%d" % len(body)), (b"connection", b"close")]
             self.write(messages.reply_head(status, headers) + b"\r\n\r\n" + body)
         self._close(linger=self._task is None)
@@ -231,7 +269,7 @@ class Connection(asyncio.BufferedProtocol):
         """Closing on unread bytes resets the connection, and the caller may lose our reply."""
         self._closing = True
         self._idle_ticks = 0
-        if not linger:
+        if not linger or self._has_sent_all:
             self.transport.close()
         elif not self.transport.is_closing():
             self.transport.resume_reading()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from starlette.types import Message
 
-from service.transport.messages import Head, reply_head
+from service.transport.messages import STATUS_LINE_START, Head, reply_head
 
 if TYPE_CHECKING:
     from service.transport.connection import Connection
@@ -24,6 +24,7 @@ class Cycle:
         self.complete = complete  # The whole body has arrived.
         self.answered = self._body_was_taken = self._was_asked_for_body = False
         self._head = b""
+        self._sent_ahead: int | None = 0  # Bytes of the status line; None once the reply begins.
         self._waiter: asyncio.Future[None] | None = None
 
     @property
@@ -33,6 +34,11 @@ class Cycle:
     @property
     def abandoned(self) -> bool:
         return self._connection.lost
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether the worker has no other request, and its last came from this caller too."""
+        return self._connection.follows_itself and len(self._connection.state.tasks) == 1
 
     def take_body(self) -> bytes:
         """The bytes of the body that have arrived and were not taken before."""
@@ -97,6 +103,12 @@ class Cycle:
         if self._waiter is not None:
             self.wake()
 
+    def send_ahead(self) -> None:
+        """Send the bytes with which every reply starts."""
+        if self._sent_ahead == 0:
+            self._sent_ahead = len(STATUS_LINE_START)
+            self._connection.write(STATUS_LINE_START)
+
     def add(self, chunk: bytes) -> None:
         if not self.answered:
             self.chunks.append(chunk)
@@ -120,4 +132,5 @@ class Cycle:
         body_may_never_come = not self.complete and (self._awaits_continue() or status == 408)
         if ends_by_closing or body_may_never_come or state.lame_duck:
             self.keep_alive = False
+        head, self._sent_ahead = head[self._sent_ahead :], None
         return head + (b"\r\n\r\n" if self.keep_alive else b"\r\nconnection: close\r\n\r\n")

@@ -13,8 +13,9 @@ from service import problems
 
 MAX_HEAD_BYTES = 65536
 _MAX_KEPT_HEAD_BYTES = 2048
+STATUS_LINE_START = b"HTTP/1.1 "
 _STATUS_LINES = {
-    code: f"HTTP/1.1 {code} {problems.title(code)}".encode() for code in range(100, 600)
+    code: STATUS_LINE_START + f"{code} {problems.title(code)}".encode() for code in range(100, 600)
 }
 
 
@@ -43,7 +44,7 @@ class Head:
         self.length = (
             None if b"transfer-encoding" in named else int(named.get(b"content-length", 0))
         )
-        self.expects_continue = b"expect" in named
+        self.expects_continue = b"expect" in named and self.scope.get("http_version") == "1.1"
 
     def on_url(self, url: bytes) -> None:
         self._url += url

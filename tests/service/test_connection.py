@@ -13,6 +13,7 @@ import pytest
 from ndops import wire
 from ndops.formats import MSGPACK
 from service.launch import running_server
+from tests.graph.building import document, node
 from tests.service.waiting import wait_for
 
 SMALL = b'{"inputs": [[9]]}'
@@ -49,18 +50,23 @@ def reply(sock):
 
 
 def assert_answered(sock):
-    status, document = reply(sock)
-    assert (status, set(document["outputs"][0]["data"])) == (200, {6})
+    status, answer = reply(sock)
+    assert (status, set(answer["outputs"][0]["data"])) == (200, {6})
 
 
 def until_closed(sock):
     return b"".join(iter(lambda: sock.recv(65536), b""))
 
 
-def bytes_in_flight(server):
+def metric(server, sample):
     with connected(server) as sock:
         sock.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
-        return float(until_closed(sock).split(b"\nndops_bytes_in_flight ")[1].split()[0])
+        values = until_closed(sock).decode().partition(f"\nndops_{sample} ")[2].split()
+        return float(values[0]) if values else 0
+
+
+def bytes_in_flight(server):
+    return metric(server, "bytes_in_flight")
 
 
 @pytest.mark.parametrize("body", [SMALL, LARGE], ids=["small", "large"])
@@ -106,6 +112,13 @@ class TestFraming:
         assert replies.index(b"id: r0") < replies.index(b"id: r1") < replies.index(b"id: r2")
         assert replies.endswith(b"\r\n\r\n")
 
+    def test_a_caller_that_closes_its_sending_side_gets_every_reply(self, server, body):
+        with connected(server) as sock:
+            sock.sendall((head(len(body)) + body + b"\r\n\r\n") * 2)
+            sock.shutdown(socket.SHUT_WR)
+            before, *replies = until_closed(sock).split(b"HTTP/1.1 200 OK")
+        assert (before, [text.endswith(b"6.0]}]}") for text in replies]) == (b"", [True, True])
+
     def test_a_slow_body_gets_408(self, strict_server, body):
         with connected(strict_server) as sock:
             sock.sendall(head(len(body)) + body[:-1])
@@ -132,6 +145,32 @@ def test_a_broken_request_gets_a_problem_and_is_closed(strict_server, request_by
         sock.sendall(request_bytes)
         assert reply(sock)[1]["status"] == status
         assert sock.recv(1) == b""
+
+
+def test_a_request_that_never_reaches_a_route_is_counted(strict_server):
+    sample = 'errors_total{op="",route="",status="400"}'
+    before = metric(strict_server, sample)
+    with connected(strict_server) as sock:
+        sock.sendall(b"not http\r\n\r\n")
+        assert reply(sock)[0] == 400
+    assert metric(strict_server, sample) == before + 1
+
+
+@pytest.mark.parametrize("afterwards", [b"", b"GET /healthz HTTP/1.1\r\n\r\n"])
+def test_a_caller_that_leaves_during_a_call_stops_it(strict_server, afterwards):
+    nodes = [node("matmul", [f"v{k}", "v0"], [f"v{k + 1}"]) for k in range(1000)]
+    inputs = {"v0": wire.write_tensor(np.zeros((1000, 1000), np.float32))}
+    request = {"graph": document(nodes, ["v1000"], v0="float32"), "inputs": inputs}
+    body = b"".join(MSGPACK.encode(request))
+    sample = 'errors_total{op="graph",route="/run",status="499"}'
+    before = metric(strict_server, sample)
+    with connected(strict_server) as sock:
+        sock.sendall(head(len(body), content_type="msgpack").replace(b"ops/relu6", b"run"))
+        sock.sendall(body)
+        wait_for(lambda: metric(strict_server, "large_calls"))
+        sock.sendall(afterwards)
+    wait_for(lambda: bytes_in_flight(strict_server) == 0)
+    assert metric(strict_server, sample) == before + 1
 
 
 def test_a_caller_that_sends_all_of_a_refused_body_still_reads_the_refusal(strict_server):

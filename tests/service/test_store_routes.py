@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from ops_core.graph import GraphCall
-from service.store import tensor_files
+from service.store import shelves, tensor_files
 from tests.graph.building import document, node
 from tests.service.graph_fuzzing import BIG_ENDIAN, send
 
@@ -145,7 +145,9 @@ def test_null_fields_are_absent(http):
 
 def test_a_call_sees_one_value_of_a_tensor_that_is_being_replaced(http, monkeypatch):
     versions = iter([np.ones(1), np.zeros(1)])
-    monkeypatch.setattr(http.app.service.store.tensors, "get", lambda name: next(versions))
+    monkeypatch.setattr(
+        http.app.service.store.tensors, "get", lambda name, may_wait: next(versions)
+    )
     assert data(http.post("/ops/subtract", json={"inputs": [{"ref": "w"}] * 2})) == [[0]]
 
 
@@ -174,6 +176,34 @@ def test_a_graph_whose_text_is_damaged_is_a_conflict(http, tmp_path):
     file.write_bytes(file.read_bytes().replace(b'"inputs"', bytes(8)))
     assert http.get("/graphs/layer/descriptor").status_code == 409
     assert http.post("/graphs/layer", json={}).status_code == 409
+
+
+@pytest.mark.parametrize("is_local", [True, False])
+def test_the_event_loop_reads_no_stored_file(http, monkeypatch, is_local):
+    http.put("/tensors/w", json=WEIGHTS)
+    http.put("/graphs/layer", json=LAYER)
+    threads, open_file = [], shelves.OpenFile
+
+    def noting_open(path):
+        threads.append(threading.current_thread().name)
+        return open_file(path)
+
+    monkeypatch.setattr(shelves, "OpenFile", noting_open)
+    monkeypatch.setattr(http.app.service.store.tensors._directory, "is_local", is_local)
+    for _ in range(2):
+        assert data(http.post("/graphs/layer", json={"inputs": {"x": {"ref": "w"}}})) == [
+            [0, 0, 6, 6]
+        ]
+    assert [name.startswith("ndops") for name in threads] == [True] * (2 if is_local else 4)
+
+
+@pytest.mark.parametrize("padding", range(1, 5))
+def test_a_misaligned_tensor_survives_a_second_reading(http, padding):
+    http.put("/tensors/one", json={"dtype": "float32", "data": 1})
+    x = np.arange(10_000, dtype=np.float32)
+    tensor = {"name": "n" * padding, "dtype": "float32", "shape": x.shape, "data": x.tobytes()}
+    reply = send(http, "POST", "/ops/add", {"inputs": [tensor, {"ref": "one"}]})
+    assert (x + 1).tobytes() in reply.content
 
 
 def test_a_long_graph_never_runs_on_the_event_loop(http, monkeypatch):
