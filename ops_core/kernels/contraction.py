@@ -94,6 +94,7 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                 _list_places(row_walk, first_row, rows, bases[0], a_rows, out_rows)
                 for spare in range(rows, rows + tile_rows - 1):
                     put(a_rows, spare, get(a_rows, 0))
+            pace = min(LANES, -(-panel_width * tile_rows // rows))
             b_base = bases[1] + panel * blocking.panel_step
             out_base = bases[2] + part * blocking.part_step + column
             first_depth = part * blocking.part
@@ -103,10 +104,10 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                 if done != listed_depth:
                     listed_depth = done
                     _list_places(depth_walk, done, depth, 0, a_depths, b_depths)
-                # Between them, the first tiles fetch the next chunk of a packed b.
+                # Between them, the tiles fetch the next chunk of a packed b, as slowly as they can.
                 next_chunk = b_base + get(b_depths, 0) + blocking.ahead
                 for top in range(0, rows, tile_rows):
-                    ahead = next_chunk + min(top // tile_rows, vectors - 1) * depth * LANES
+                    ahead = next_chunk + top // tile_rows * depth * pace
                     operands = (tile, 0, a, a_rows, top, a_depths, b, b_base, b_depths)
                     is_last = top + tile_rows >= rows
                     following = 0 if is_last else top + tile_rows
@@ -118,9 +119,9 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                             for k in range(0, _FETCHED_DEPTH, LANES):
                                 prefetch(a, get(a_rows, row) + get(a_depths, 0) + k)
                     if width > whole_from:
-                        multiply(*operands, depth, panel_width, ahead)
+                        multiply(*operands, depth, panel_width, ahead, pace)
                     else:
-                        multiply(*operands, depth, width, ahead)
+                        multiply(*operands, depth, width, ahead, pace)
                     live = min(tile_rows, rows - top)
                     for lane in range(0, width, LANES):
                         count, base = width - lane, out_base + lane

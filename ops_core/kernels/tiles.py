@@ -67,7 +67,8 @@ def tile_product(rows: int, vectors: int) -> Callable[..., None]:
     """A helper that sets `tile[i, j]` to the sum over k of `a[i + k] * b[k + j]`.
 
     Rows and depths are places that tables give; j counts on from there. The loops of constant
-    length are unrolled, so the sums stay in registers.
+    length are unrolled, so the sums stay in registers. Meanwhile it fetches b from `ahead` on,
+    `pace` elements for each k.
     """
     size = rows * vectors * LANES
 
@@ -85,6 +86,7 @@ def tile_product(rows: int, vectors: int) -> Callable[..., None]:
         depth: int,
         width: int,
         ahead: int,
+        pace: int,
     ) -> None:
         sums, origins = stack(size, tile), stack(rows, a_rows)
         for row in range(rows):
@@ -93,7 +95,7 @@ def tile_product(rows: int, vectors: int) -> Callable[..., None]:
                 store(sums, (row * vectors + vector) * LANES, splat(scalar_like(tile, 0)))
         for k in range(depth):
             a_at, b_at = get(a_depths, k), b_base + get(b_depths, k)
-            prefetch(b, ahead + k * LANES)
+            prefetch(b, ahead + k * pace)
             for vector in range(vectors):
                 if vector and vector * LANES >= width:
                     break

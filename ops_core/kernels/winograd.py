@@ -211,6 +211,7 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
         for item in range(start, stop):
             first, panel = item // panels * block, item % panels
             count, left_over = min(block, patches - first), outputs - panel * panel_width
+            pace = min(LANES, -(-panel_width * tile_rows // count))
             if item == start or panel == 0:
                 for patch in range(-(-count // tile_rows) * tile_rows):
                     image, row, column = _corner(out, first + min(patch, count - 1))
@@ -222,15 +223,14 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
                         _prefetch_cells(x, out, patch + count)
                 b_base = (panel * POINTS + point) * channels * panel_width
                 for patch in range(0, count, tile_rows):
-                    share = min(patch // tile_rows, vectors - 1)
-                    ahead = b_base + (panel_width + share * LANES) * channels
+                    ahead = b_base + (panel_width + patch // tile_rows * pace) * channels
                     at = point * product_step + patch * panel_width
                     rows = (products, at, inputs, places.patches, point * block + patch)
                     depths = (places.channels, points, b_base, places.weights, channels)
                     if left_over > panel_width - LANES:
-                        multiply(*rows + depths, panel_width, ahead)
+                        multiply(*rows + depths, panel_width, ahead, pace)
                     else:
-                        multiply(*rows + depths, left_over, ahead)
+                        multiply(*rows + depths, left_over, ahead, pace)
             for patch in range(count):
                 image, row, column = _corner(out, first + patch)
                 for lane in range(0, min(panel_width, left_over), LANES):
