@@ -18,7 +18,7 @@ _FEW_VECTORS = 2
 # Terms that one running sum takes; longer sums are cut up, so that they do not drift.
 _DOT_PART, _SWEEP_PART = 8192, 256
 # With more rows than this, a copy of b in panels pays for itself.
-_ROWS_WORTH_PACKING = 400
+_ROWS_WORTH_PACKING = 100
 
 
 def transposed(x: Tensor) -> Tensor:

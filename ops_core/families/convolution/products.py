@@ -15,9 +15,10 @@ from ops_core.trace.shapes import dense_strides
 from ops_core.trace.tensor import Key
 
 # Rows and vectors, by how many vectors the registers hold. The first are the quickest when full.
+# Each row takes a general register too, and with more of them the loop spills.
 _TILES = {
-    32: ((6, 4), (8, 3), (7, 2), (10, 1), (4, 4), (1, 8)),
-    16: ((6, 2), (10, 1), (1, 6)),
+    32: ((6, 4), (7, 3), (8, 2), (8, 1), (4, 4), (1, 8)),
+    16: ((6, 2), (8, 1), (1, 6)),
     8: ((6, 1), (1, 4)),
 }
 _NARROW_PANEL_PENALTY = 1.15
@@ -45,7 +46,7 @@ def rounded_up(count: int, step: int) -> int:
 def best_tile(rows: int, columns: int, dtype: DType) -> Tile:
     def step_time(tile_rows: int, vectors: int) -> float:
         loads = tile_rows + vectors
-        return max(tile_rows * vectors, loads + 2) + loads / 2 if vectors else 0
+        return max(tile_rows * vectors, loads + 4) + loads / 6 if vectors else 0
 
     def time(tile: Tile) -> float:
         panels, left = divmod(-(-columns // LANES), tile.vectors)
