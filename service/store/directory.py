@@ -8,60 +8,71 @@ import contextlib
 import errno
 import fcntl
 import os
-import shutil
-import tempfile
+import secrets
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ndops.errors import StatusError
+from ndops.formats import SMALL_BYTES
 from ops_core import control
 
 Parts = Sequence[bytes | memoryview]
 SHELVES = ("graphs", "tensors")
 
 _WRITE_BYTES = 16 * 2**20
-_SYNCS_AT_ONCE = 16
+_SYNCS_AT_ONCE = 32
 _LOCAL_FILE_SYSTEMS = {"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"}
 
 
 class OpenFile:
-    """Open for reading until nothing refers to it."""
+    """Open until nothing refers to it. Python's own files take four more system calls."""
 
-    def __init__(self, path: str) -> None:
-        self.descriptor = os.open(path, os.O_RDONLY)
+    def __init__(self, path: Path | str, flags: int = os.O_RDONLY) -> None:
+        self.descriptor = os.open(path, flags, 0o666)
         weakref.finalize(self, os.close, self.descriptor)
+
+    def sync(self) -> None:
+        os.fsync(self.descriptor)
 
 
 class Directory:
     def __init__(self, root: Path, quota: int) -> None:
         self.root, self._quota = root, quota
         self.is_local = _file_system(root) in _LOCAL_FILE_SYSTEMS
+        self._ledger, self._staging_folder = f"{root}/ledger", f"{root}/staging"
         self._is_prepared = False
         # The file system can commit syncs together only if they wait together.
         self._syncers = ThreadPoolExecutor(_SYNCS_AT_ONCE, "ndops-sync")
 
-    def write(self, files: Mapping[str, Parts]) -> None:
-        """When this returns, the files survive a crash. If it refuses, none has changed."""
+    def write(self, files: Mapping[str, Parts]) -> dict[str, OpenFile]:
+        """When this returns, the files survive a crash. If it refuses, none has changed.
+
+        Gives the first few of them, still open.
+        """
         sizes = {path: sum(map(len, parts)) for path, parts in files.items()}
         with _as_refusal(), contextlib.ExitStack() as cleanup:
             with self._locked() as ledger:
-                self._usage_after(ledger, sizes)
+                if self._usage(ledger) + sum(sizes.values()) > self._quota:
+                    self._usage_after(ledger, sizes)
                 staging = cleanup.enter_context(self._staging())
-            staged = [staging / str(number) for number in range(len(files))]
-            for path, parts in zip(staged, files.values(), strict=True):
-                _write(path, parts)
-            list(self._syncers.map(_sync, staged))
+            staged = {f"{staging}.{number}": parts for number, parts in enumerate(files.values())}
+            waiting = iter(staged.items())
+            written = self._write_synced(islice(waiting, _SYNCS_AT_ONCE))
+            while self._write_synced(islice(waiting, _SYNCS_AT_ONCE)):
+                pass
             with self._locked() as ledger:
                 usage = self._usage_after(ledger, sizes)
                 control.current.get().check()
                 with _changing(ledger, usage):
                     for source, target in zip(staged, files, strict=True):
-                        source.replace(target)
+                        os.replace(source, target)
             for folder in set(map(os.path.dirname, files)):
                 _sync(folder)
+        return dict(zip(files, written, strict=False))
 
     def delete(self, path: str) -> bool:
         """Whether it was there."""
@@ -76,17 +87,17 @@ class Directory:
             _sync(os.path.dirname(path))
         return True
 
-    def let_go(self, holders: list[Any]) -> None:
+    def let_go(self, holders: dict[str, Any]) -> None:
         """Closing a replaced file frees its blocks, which no reply need wait for."""
-        if any(holders):
+        if any(holders.values()):
             self._syncers.submit(holders.clear)
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[int]:
         """The ledger is the lock between writers, and holds the bytes in use."""
-        if not (self._is_prepared and (self.root / "staging").exists()):
+        if not (self._is_prepared and os.path.exists(self._staging_folder)):
             self._prepare()
-        with _lock(self.root / "ledger") as ledger:
+        with _lock(self._ledger) as ledger:
             if not self._is_prepared:
                 os.ftruncate(ledger, 0)  # it is never synced, so a power cut may have left it stale
                 self._is_prepared = True
@@ -100,18 +111,40 @@ class Directory:
         _sync(self.root.parent)
 
     @contextlib.contextmanager
-    def _staging(self) -> Iterator[Path]:
-        """Entered under the lock. A folder whose own lock is free was left by a dead writer."""
-        for folder in (self.root / "staging").iterdir():
-            with contextlib.suppress(OSError), _lock(folder / "lock", fcntl.LOCK_NB):
-                shutil.rmtree(folder)
-        with (
-            tempfile.TemporaryDirectory(
-                dir=self.root / "staging", ignore_cleanup_errors=True
-            ) as name,
-            _lock(Path(name, "lock")),
-        ):
-            yield Path(name)
+    def _staging(self) -> Iterator[str]:
+        """Gives a locked file, whose path starts those of this writer's others.
+
+        Entered under the ledger's lock, so a file whose own lock is free was left by a dead writer.
+        """
+        for name in os.listdir(self._staging_folder):
+            if "." not in name:
+                with (
+                    contextlib.suppress(OSError),
+                    _lock(f"{self._staging_folder}/{name}", fcntl.LOCK_NB),
+                ):
+                    self._clear_staging(name)
+        name = secrets.token_hex(8)
+        with _lock(f"{self._staging_folder}/{name}"):
+            try:
+                yield f"{self._staging_folder}/{name}"
+            finally:
+                with contextlib.suppress(OSError):
+                    self._clear_staging(name)
+
+    def _clear_staging(self, writer: str) -> None:
+        """The lock goes last, so that a kill here leaves nothing that is never found."""
+        for name in sorted(os.listdir(self._staging_folder), reverse=True):
+            if name.startswith(writer):
+                os.unlink(f"{self._staging_folder}/{name}")
+
+    def _write_synced(self, files: Iterable[tuple[str, Parts]]) -> list[OpenFile]:
+        written = [_written(path, parts) for path, parts in files]
+        others = [self._syncers.submit(file.sync) for file in written[1:]]
+        if written:
+            written[0].sync()
+        for other in others:
+            other.result()
+        return written
 
     def _usage(self, ledger: int) -> int:
         noted = os.pread(ledger, 32, 0)
@@ -146,7 +179,7 @@ def _file_system(folder: Path) -> str | None:
 
 
 @contextlib.contextmanager
-def _lock(path: Path, flags: int = 0) -> Iterator[int]:
+def _lock(path: str, flags: int = 0) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
@@ -175,20 +208,18 @@ def _as_refusal() -> Iterator[None]:
         raise StatusError(507, f"The data directory (NDOPS_DATA_DIR) {cause}.") from None
 
 
-def _write(path: Path, parts: Parts) -> None:
-    with path.open("wb") as file:
-        for part in parts:
-            for start in range(0, len(part), _WRITE_BYTES):
-                control.current.get().check()
-                file.write(part[start : start + _WRITE_BYTES])
+def _written(path: str, parts: Parts) -> OpenFile:
+    file = OpenFile(path, os.O_RDWR | os.O_CREAT | os.O_EXCL)
+    for part in parts if sum(map(len, parts)) > SMALL_BYTES else [b"".join(parts)]:
+        rest = memoryview(part)
+        while rest:
+            control.current.get().check()
+            rest = rest[os.write(file.descriptor, rest[:_WRITE_BYTES]) :]
+    return file
 
 
 def _sync(path: Path | str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    OpenFile(path).sync()
 
 
 def _size(path: Path | str) -> int:

@@ -80,7 +80,7 @@ class Shelf(Generic[Item]):
                     return known.item
             if not may_wait:
                 raise NotAtHandError
-            return self._load(path, name)
+            return self._load(path, name, OpenFile(path))
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
@@ -93,8 +93,14 @@ class Shelf(Generic[Item]):
         for name, (arrays, metadata) in items.items():
             stamp = {"format": "ndops", "format_version": str(FORMAT_VERSION), "name": name}
             files[self._path(name)] = tensor_files.encoded(Contents(arrays, {**metadata, **stamp}))
-        self._directory.write(files)
-        self._directory.let_go([self._open.pop(path, None) for path in files])
+        written = self._directory.write(files)
+        replaced = {path: self._open.pop(path, None) for path in files}
+        for name, (path, file) in zip(items, written.items(), strict=False):
+            # What was read and is now replaced, such as a weight in training, will be read again.
+            if replaced[path] is not None:
+                with contextlib.suppress(OSError):
+                    self._load(path, name, file)
+        self._directory.let_go(replaced)
 
     def delete(self, name: str) -> None:
         self._open.pop(self._path(name), None)
@@ -113,13 +119,12 @@ class Shelf(Generic[Item]):
         check_name(name)
         return f"{self._folder}/{hashlib.sha256(name.encode()).hexdigest()}.safetensors"
 
-    def _load(self, path: str, name: str) -> Item:
-        file = OpenFile(path)
+    def _load(self, path: str, name: str, file: OpenFile) -> Item:
         status = os.fstat(file.descriptor)
         known = self._open.get(path)
         if known is None or known.identity != _identity(status):
             if status.st_size < self._mapped_bytes:
-                item = self._decoded(os.read(file.descriptor, status.st_size), name)
+                item = self._decoded(os.pread(file.descriptor, status.st_size, 0), name)
                 known = _Open(_identity(status), item, file)
             else:
                 mapping = tensor_files.mapped(file.descriptor)

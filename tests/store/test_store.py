@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -59,6 +60,38 @@ def test_files_are_safetensors(store, tmp_path, shape):
             name, theirs = file.metadata()["name"], file.get_tensor("tensor")
         assert (str(theirs.dtype), theirs.tolist()) == (f"torch.{name}", np.ones(shape).tolist())
         np.testing.assert_array_equal(store.tensors.get(name), arrays[name], strict=True)
+
+
+def test_every_file_is_synced_before_its_rename_and_the_folder_after(store, tmp_path, monkeypatch):
+    store.put_tensors({"first": np.ones(1)})
+    events, fsync, replace = [], os.fsync, os.replace
+
+    def noting_fsync(descriptor):
+        fsync(descriptor)
+        events.append(("synced", os.fstat(descriptor).st_ino))
+
+    def noting_replace(source, target):
+        events.append(("renamed", os.stat(source).st_ino))
+        replace(source, target)
+
+    monkeypatch.setattr(os, "fsync", noting_fsync)
+    monkeypatch.setattr(os, "replace", noting_replace)
+    store.put_tensors({f"t{k}": np.full(k, k) for k in range(70)})
+    assert {("renamed", inode) for _, inode in events[:70]} == set(events[70:140])
+    assert events[140:] == [("synced", (tmp_path / "tensors").stat().st_ino)]
+
+
+def test_a_kept_tensor_is_never_taken_for_its_replacement(store, tmp_path):
+    other = Store(tmp_path, quota=2**30)
+    for version in range(60):
+        writer = store if version % 3 else other
+        writer.put_tensors({"a": np.full(3, version), "b": np.full(30_000, -version)})
+        if version % 4 == 0:
+            for reader in (store, other):
+                assert (reader.tensors.get("a")[2], reader.tensors.get("b")[-1]) == (
+                    version,
+                    -version,
+                )
 
 
 def test_a_damaged_or_newer_file_is_named_as_such(store, tmp_path, monkeypatch):
