@@ -24,6 +24,7 @@ from service.routes import ROUTES
 from service.routing import NOT_FOUND, Route, Router
 from service.settings import MIB, Settings
 from service.store import Store
+from service.transport import eager
 from service.transport.messages import in_batches
 
 _SLOW_SECONDS = 1
@@ -42,9 +43,9 @@ class App(FastAPI):
 
     def __init__(self, settings: Settings, routes: Sequence[Route]) -> None:
         super().__init__(title="ndops", openapi_url=None)
-        metrics = Metrics()
+        pool = Pool(settings)
         store = Store(settings.data_dir, settings.max_store_bytes)
-        self.service = Service(settings, Pool(settings, metrics), metrics, store)
+        self.service = Service(settings, pool, Metrics(pool), store)
         self._guard = Guard(settings)
         self._router = Router(routes)
         self._id_format = secrets.token_hex(6).encode() + b"-%x"
@@ -72,6 +73,7 @@ class App(FastAPI):
             try:
                 self._guard.check(exchange.headers, route.public)
                 if route is NOT_FOUND and self._is_for_fastapi(scope):
+                    await eager.enter_task()
                     return await super().__call__(scope, receive, send)
                 reply = await route.handler(exchange)
                 detail = None

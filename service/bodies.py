@@ -11,6 +11,7 @@ from ops_core.errors import LimitError
 from ops_core.kernels import memory
 from service.pool import Ticket
 from service.settings import MIB, Settings
+from service.transport import eager
 from service.transport.cycle import Cycle
 
 _ALIGNMENT = 64
@@ -85,6 +86,7 @@ class BodyReader:
             if self._deadline is None or self._bytes_in_period >= MIB:
                 self._deadline = asyncio.get_running_loop().time() + self._settings.body_timeout
                 self._bytes_in_period = 0
+            await eager.enter_task()
             try:
                 async with asyncio.timeout_at(self._deadline):
                     message = await self._receive()

@@ -8,6 +8,7 @@ from functools import cache
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from service.pool import Pool
 from service.supervisor import METRICS_DIR_VARIABLE
 
 _SECONDS = (0.0001, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60)
@@ -31,7 +32,8 @@ class Metrics:
     So under load requests are added in batches, a few milliseconds late at most.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
         self._registry = registry = CollectorRegistry()
         labels = ("route", "op", "status")
         requests = Counter("ndops_requests", "Requests answered.", labels, registry=registry)
@@ -40,8 +42,8 @@ class Metrics:
         compute = self._histogram("ndops_compute_seconds", "Time a call ran.")
         self._requests, self._errors = cache(requests.labels), cache(errors.labels)
         self._times = cache(queue.labels), cache(compute.labels)
-        self.bytes_in_flight = self._gauge("ndops_bytes_in_flight", "Memory held by requests.")
-        self.large_calls = self._gauge("ndops_large_calls", "Large calls running or waiting.")
+        self._bytes = self._gauge("ndops_bytes_in_flight", "Memory held by requests.")
+        self._large_calls = self._gauge("ndops_large_calls", "Large calls running or waiting.")
         self._batch: dict[tuple[str, str, int], list[tuple[float | None, float | None]]] = {}
 
     def count(
@@ -67,6 +69,11 @@ class Metrics:
                 if op and (times := [seconds for seconds in column if seconds is not None]):
                     histogram(op).observe_all(times)
 
+    def update_gauges(self) -> None:
+        """Each worker calls this ten times a second, and the one that renders once more."""
+        self._bytes.set(self._pool.bytes_in_flight)
+        self._large_calls.set(self._pool.large_calls)
+
     async def settle(self) -> None:
         """Wait until every request answered so far, by any worker, is counted."""
         self.flush()
@@ -74,6 +81,7 @@ class Metrics:
             await asyncio.sleep(4 * _FLUSH_SECONDS)
 
     def render(self) -> bytes:
+        self.update_gauges()
         if METRICS_DIR_VARIABLE not in os.environ:
             return generate_latest(self._registry)
         of_all_workers = CollectorRegistry()

@@ -21,7 +21,6 @@ from ops_core.control import Control, Limits
 from ops_core.errors import LimitError
 from ops_core.kernels import memory
 from ops_core.kernels import pool as kernel_pool
-from service.metrics import Metrics
 from service.settings import Settings
 
 Result = TypeVar("Result")
@@ -65,24 +64,23 @@ class Lane:
 
 
 class Pool:
-    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.budget = settings.memory_budget()
         self.limits = Limits(settings.max_output_bytes, max_work=settings.max_work)
         threads = kernel_pool.thread_count()
         self.light, self.heavy = Lane(_LIGHT_SLOTS), Lane(threads)
-        self._metrics = metrics
         self._max_queue = settings.max_queue
         self._max_large_calls = threads + settings.max_queue
         self._max_jobs = self._max_large_calls + _MAX_LIGHT_CALLS
         self._executor = ThreadPoolExecutor(self._max_jobs, "ndops")
         self._lock = threading.Lock()
-        self._bytes = self._large_calls = self._jobs = 0
+        self.bytes_in_flight = self.large_calls = self._jobs = 0
         self._trim_timer: asyncio.TimerHandle | None = None
         self._used_since_trim_check = False
 
     @property
     def is_full(self) -> bool:
-        return self._large_calls >= self._max_large_calls or self._jobs >= self._max_jobs
+        return self.large_calls >= self._max_large_calls or self._jobs >= self._max_jobs
 
     def submit(self, ticket: "Ticket", job: Callable[[], Result]) -> "asyncio.Future[Result]":
         """The caller may end the future itself, if it stops waiting.
@@ -125,30 +123,27 @@ class Pool:
                 f"{self.budget} (NDOPS_MAX_BYTES_IN_FLIGHT)."
             )
         with self._lock:
-            if self._bytes > held and self._bytes + nbytes > self.budget * share:
+            others = self.bytes_in_flight - held
+            if others and self.bytes_in_flight + nbytes > self.budget * share:
                 raise StatusError(
                     503,
-                    f"Other calls hold {self._bytes - held} of the server's {self.budget} bytes "
+                    f"Other calls hold {others} of the server's {self.budget} bytes "
                     f"(NDOPS_MAX_BYTES_IN_FLIGHT), too many for {nbytes} more; try again shortly.",
                 )
-            self._bytes += nbytes
-            self._metrics.bytes_in_flight.set(self._bytes)
+            self.bytes_in_flight += nbytes
 
     def take_place(self) -> None:
         with self._lock:
-            if self._large_calls >= self._max_large_calls:
+            if self.large_calls >= self._max_large_calls:
                 raise self._queue_is_full()
-            self._large_calls += 1
-            self._metrics.large_calls.set(self._large_calls)
+            self.large_calls += 1
 
     def give_back(self, nbytes: int, place: bool) -> None:
         """Called on the event loop."""
         with self._lock:
-            self._bytes -= nbytes
-            self._metrics.bytes_in_flight.set(self._bytes)
+            self.bytes_in_flight -= nbytes
             if place:
-                self._large_calls -= 1
-                self._metrics.large_calls.set(self._large_calls)
+                self.large_calls -= 1
         self._used_since_trim_check = True
         if self._trim_timer is None:
             self._trim_when_idle()

@@ -66,6 +66,10 @@ class Worker(uvicorn.Server):
         )
         self._acceptor = self._make_acceptor(partial(Connection, *shared), self.config.ssl)
 
+    async def on_tick(self, counter: int) -> bool:
+        self._metrics.update_gauges()
+        return await super().on_tick(counter)
+
     def handle_exit(self, sig: int, frame: object) -> None:
         # Ctrl-C reaches us twice, from the terminal and the supervisor, and must still drain.
         self.should_exit = True

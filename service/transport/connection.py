@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import os
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, ClassVar, cast
 
 from starlette.types import ASGIApp, Scope
@@ -16,7 +18,7 @@ from ndops.formats import SMALL_BYTES, Buffer
 from service import problems
 from service.metrics import Metrics
 from service.settings import MIB, Settings
-from service.transport import messages
+from service.transport import eager, messages
 from service.transport.cycle import EXTENSION, Cycle
 from service.transport.messages import MAX_HEAD_BYTES, ChunkedBody, Head
 
@@ -47,19 +49,22 @@ class Connection(asyncio.BufferedProtocol):
         self.lost = self.follows_itself = False
         self.target: memoryview | None = None  # Where the app wants the rest of the body.
         self.writable: asyncio.Event | None = None  # None unless the caller is behind.
+        self.task: asyncio.Task[None] | None = None  # Once the app has had to wait.
         self._settings, self._metrics = settings, metrics
         self._app: ASGIApp = config.loaded_app
         self._app_state = app_state
         self._cycle: Cycle | None = None  # Until it is answered and its body has arrived.
-        self._task: asyncio.Task[None] | None = None
         self._unread = 0  # Of a body whose length is known.
         self._chunked: ChunkedBody | None = None
         self._next = b""  # What has arrived of the next request.
-        self._closing = self._has_sent_all = False
+        self._is_answering = self._closing = self._has_sent_all = False
         self._idle_ticks = self._stalled_ticks = self._written = self._sent_before = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
+        # Only without TLS are the socket's bytes those of the requests.
+        sock = transport.get_extra_info("socket")
+        self._descriptor: int | None = None if is_ssl(self.transport) else sock.fileno()
         self._scope: dict[str, Any] = {
             "type": "http",
             "asgi": {"version": "3.0", "spec_version": "2.3"},
@@ -103,13 +108,20 @@ class Connection(asyncio.BufferedProtocol):
         else:
             self._feed(_SCRATCH[:nbytes].tobytes())
 
+    def read_now(self) -> None:
+        """Fill `target` from what the kernel holds, which spares a turn of the loop, and go on."""
+        self.transport.resume_reading()
+        if self._descriptor is not None and self.target and not self.transport.is_closing():
+            with suppress(OSError):  # The transport's own read will meet any real fault.
+                self.buffer_updated(os.readv(self._descriptor, [self.target]))
+
     def eof_received(self) -> bool:
         """The caller has left, or has closed only its sending side and waits for the reply.
 
         Only a write tells which, by drawing a reset. Returns whether to stay open.
         """
         cycle = self._cycle
-        if cycle is None or not cycle.complete or self._closing or is_ssl(self.transport):
+        if cycle is None or not cycle.complete or self._closing or self._descriptor is None:
             return False
         self._has_sent_all = True
         cycle.send_ahead()
@@ -135,10 +147,18 @@ class Connection(asyncio.BufferedProtocol):
                 self._feed_body(self._cycle, data)
             else:
                 self._next += data
-                if len(self._next) > MAX_HEAD_BYTES:  # Till then, reading shows a disconnect.
-                    self.transport.pause_reading()
         except StatusError as error:
             self._refuse(error)
+            return
+        if self._holds_enough():
+            self.transport.pause_reading()
+
+    def _holds_enough(self) -> bool:
+        """Of what the app has yet to take. Until then we read on, to see a disconnect."""
+        cycle = self._cycle
+        if cycle is None or self._closing:
+            return False
+        return len(self._next) > MAX_HEAD_BYTES if cycle.complete else bool(cycle.chunks)
 
     def _feed_head(self, data: bytes) -> None:
         earlier = self._next
@@ -168,8 +188,10 @@ class Connection(asyncio.BufferedProtocol):
         scope["headers"] = head.headers.copy()
         scope["state"] = self._app_state.copy()
         scope["extensions"] = {EXTENSION: cycle}
-        self._task = self.loop.create_task(self._answer(cycle, scope))
-        self.state.tasks.add(self._task)
+        self._is_answering = True
+        if task := eager.start(self._answer(cycle, scope)):
+            self.task = task
+            self.state.tasks.add(task)
 
     def _feed_body(self, cycle: Cycle, data: bytes) -> None:
         if self._chunked is None:
@@ -185,13 +207,11 @@ class Connection(asyncio.BufferedProtocol):
                 cycle.keep_alive = False
         if complete:
             self._end_body(cycle)
-        elif cycle.chunks:
-            self.transport.pause_reading()  # Until the app has taken them.
 
     def _end_body(self, cycle: Cycle) -> None:
         cycle.complete = True
         cycle.wake()
-        if cycle.answered and self._task is None:
+        if cycle.answered and not self._is_answering:
             self._go_on()
 
     # Answering
@@ -202,8 +222,8 @@ class Connection(asyncio.BufferedProtocol):
         except Exception:
             logger.exception("The app failed")
         finally:
-            self.state.tasks.discard(self._task)
-            self._task = None
+            self.state.tasks.discard(self.task)
+            self.task, self._is_answering = None, False
             self._idle_ticks = 0
             if self.lost:
                 pass
@@ -217,14 +237,22 @@ class Connection(asyncio.BufferedProtocol):
                 self.transport.resume_reading()
 
     def _go_on(self) -> None:
+        if self._next:  # In a turn of its own, so that other callers get theirs.
+            self.loop.call_soon(self._take_next)
+        else:
+            self._take_next()
+
+    def _take_next(self) -> None:
+        if self.lost:
+            return
+        waiting, self._next = self._next, b""
         self._cycle = self._chunked = None
-        if self._next:
-            waiting, self._next = self._next, b""
+        if waiting:
             self._feed(waiting)
         if self._has_sent_all:
             if self._cycle is None or not self._cycle.complete:
                 self.transport.close()
-        elif self._cycle is None or len(self._next) <= MAX_HEAD_BYTES:
+        elif not self._holds_enough():
             self.transport.resume_reading()
 
     def _has_unread_requests(self) -> bool:
@@ -258,12 +286,12 @@ class Connection(asyncio.BufferedProtocol):
         """Answer for a request that the app cannot be given, then close."""
         if self._cycle is None or not self._cycle.answered:
             (body,), headers, status = problems.as_problem(error)
-            if self._cycle is None:  # Otherwise the app counts it.
+            if not self._is_answering:  # Otherwise the app counts it.
                 self._metrics.count("", "", status)
                 logger.info("%s", error.detail, extra={"fields": {"status": status}})
             headers += [(b"content-length", b"%d" % len(body)), (b"connection", b"close")]
             self.write(messages.reply_head(status, headers) + b"\r\n\r\n" + body)
-        self._close(linger=self._task is None)
+        self._close(linger=not self._is_answering)
 
     def _close(self, linger: bool) -> None:
         """Closing on unread bytes resets the connection, and the caller may lose our reply."""
@@ -286,7 +314,7 @@ class Connection(asyncio.BufferedProtocol):
                 self.transport.abort()
             return
         self._stalled_ticks, self._sent_before = 0, sent
-        if self._task is None:
+        if not self._is_answering:
             self._idle_ticks += 1
             self._close_if_idle_for((self._idle_ticks - 1) * _TICK)
 

@@ -38,7 +38,8 @@ class Cycle:
     @property
     def is_alone(self) -> bool:
         """Whether the worker has no other request, and its last came from this caller too."""
-        return self._connection.follows_itself and len(self._connection.state.tasks) == 1
+        connection = self._connection
+        return connection.follows_itself and connection.state.tasks <= {connection.task}
 
     def take_body(self) -> bytes:
         """The bytes of the body that have arrived and were not taken before."""
@@ -69,12 +70,15 @@ class Cycle:
         if self.complete or connection.lost:
             return len(arrived)
         connection.target = rest[len(arrived) :]
-        connection.transport.resume_reading()
-        timer = connection.loop.call_later(seconds, self.wake)
         try:
-            await self._woken()
+            connection.read_now()
+            if not self.complete:
+                timer = connection.loop.call_later(seconds, self.wake)
+                try:
+                    await self._woken()
+                finally:
+                    timer.cancel()
         finally:
-            timer.cancel()
             missing, connection.target = len(connection.target), None
         self._body_was_taken = not missing
         return len(rest) - missing
