@@ -104,6 +104,9 @@ def elementwise():
             tf.pow(y * y, x),
             tf.math.divide_no_nan(x, y - y),
             raw.Round(x=i),
+            raw.FloorDiv(x=x * 4, y=0.1),
+            tf.bitwise.invert(i & j | i ^ 5),
+            tf.nn.l2_loss(x),
             tf.add_n([x, y, x]),
             tf.nn.softsign(x),
             tf.nn.leaky_relu(x, 1.5),
@@ -150,6 +153,12 @@ def shapes():
             tf.one_hot(i - 1, 3, 7, -1, axis=1),
             tf.range(tf.size(i), 0, -3),
             tf.range(0.5, tf.cast(tf.size(i), tf.float32), 0.75),
+            tf.range(0.0, 0.075 * tf.cast(tf.size(i), tf.float32), 0.1),
+            tf.where(x > 0),
+            tf.roll(x, [1, -1], [2, 1]),
+            tf.scatter_nd(i, x[0, :2, 0], [3, 3]),
+            tf.tensor_scatter_nd_add(x[0], i, x[1, 0, :2]),
+            tf.tensor_scatter_nd_update(x[0], i, x[1, 0, :2]),
             tf.fill(tf.shape(i), True),
             raw.OnesLike(x=i) + raw.ZerosLike(x=i),
             tf.linalg.band_part(x, 1, 0),
@@ -246,6 +255,9 @@ def volumes_and_resizing():
         samplings = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
         return [
             tf.nn.conv3d(x, weights, [1, 2, 1, 2, 1], "SAME"),
+            tf.nn.conv3d_transpose(
+                x, tf.tile(weights[..., :1], [1, 1, 1, 1, 2]), [1, 5, 6, 28, 2], [2, 1, 2], "SAME"
+            ),
             tf.nn.max_pool3d(x, [2, 3, 1], 2, "SAME"),
             tf.nn.avg_pool3d(x, 2, [1, 2, 3], "VALID"),
             *(

@@ -70,6 +70,20 @@ def test_forms_that_the_node_tests_lack_agree_with_onnx_runtime(opset, body):
     assert_agrees_with_onnx_runtime(model.SerializeToString(), *feeds)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = InstanceNormalization(x, v, v)",
+        "y = GlobalMaxPool(x)",
+        "q = QuantizeLinear<axis = -3>(x, v) y = DequantizeLinear(q, v)",
+        "q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z)",
+    ],
+)
+def test_the_rank_need_not_be_known(body):
+    model = model_of(f"g (float[] x) => (float[] y) {{ {body} }}", v=np.float32([0.1, 0.2, 0.3]))
+    assert_agrees_with_onnx_runtime(model.SerializeToString(), {"x": normal(2, 3, 4, 5)})
+
+
 def test_everything_unsupported_is_listed_at_once():
     text = """g (float[3] x, string[1] s) => (float[] y) {
         a = own.Mystery(x)

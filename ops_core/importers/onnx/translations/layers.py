@@ -5,13 +5,6 @@ from ops_core.importers.builder import Builder, Value
 from ops_core.importers.onnx.node import Node, translates
 
 
-def spatial_axes(node: Node) -> list[int]:
-    axes = list(range(2, len(node.shape(0))))
-    if not axes:
-        raise node.unsupported("an input without spatial axes")
-    return axes
-
-
 @translates("Gemm")
 def _gemm(b: Builder, node: Node) -> Value:
     alpha, beta = node.attribute("alpha"), node.attribute("beta")
@@ -48,8 +41,10 @@ def _batch_normalisation(b: Builder, node: Node) -> list[Value]:
 
 @translates("InstanceNormalization")
 def _instance_normalisation(b: Builder, node: Node) -> Value:
-    args = {"dimensions": spatial_axes(node), "epsilon": node.attribute("epsilon")}
-    return b("layer_norm", *node.inputs, channels_first=True, **args)
+    x, gamma, beta = node.inputs
+    rows = b("reshape", x, shape=[0, 0, -1], zero_keeps_extent=True)
+    args = {"dimensions": 2, "epsilon": node.attribute("epsilon"), "channels_first": True}
+    return b("reshape", b("layer_norm", rows, gamma, beta, **args), b("shape_of", x))
 
 
 @translates("LayerNormalization")

@@ -1,7 +1,5 @@
 """Quantized integers, through ordinary arithmetic."""
 
-import numpy as np
-
 from ops_core.dtypes import FLOAT32, INT32, INT64, UINT8, is_float
 from ops_core.importers.builder import Builder, Value
 from ops_core.importers.onnx.node import Node, translates
@@ -10,13 +8,15 @@ from ops_core.importers.onnx.tensors import dtype_of
 
 def _spread(b: Builder, node: Node, place: int) -> Value:
     """A scale or zero point for the whole tensor, each index of an axis, or each block along it."""
-    x, parameter, axis = node[0], node[place], node.attribute("axis", 1)
+    parameter: Value = node[place]
+    x, axis = node[0], node.attribute("axis", 1)
     if block := node.attribute("block_size"):
         return b("gather", parameter, b("range", b("size_at", x, axis=axis)) // block, axis=axis)
-    if node.shape(place) in ([], [1]):
-        return b("reshape", parameter, np.empty(0, INT64))
-    later_axes = -1 - axis if axis < 0 else len(node.shape(0)) - 1 - axis
-    return b("reshape", parameter, shape=[-1] + [1] * later_axes)
+    if node.known_shape(place) == []:
+        return parameter
+    rank = b("rank", x).astype(INT64)
+    is_axis = b("equals", b("range", rank), rank + axis if axis < 0 else axis)
+    return b("reshape", parameter, 1 - 2 * is_axis.astype(INT64))  # -1 there, and 1 elsewhere
 
 
 @translates("QuantizeLinear")

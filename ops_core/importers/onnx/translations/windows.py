@@ -5,9 +5,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ops_core.importers.builder import Builder, Value
 from ops_core.importers.onnx.node import Node, translates
-from ops_core.importers.onnx.translations.layers import spatial_axes
 
 _CONVOLUTIONS = {1: "conv1d", 2: "conv2d", 3: "conv3dnew"}
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
@@ -162,15 +163,15 @@ def _norm_pool(b: Builder, node: Node) -> Value:
 
 @translates("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
 def _global_pool(b: Builder, node: Node) -> Value:
-    over = {"dimensions": spatial_axes(node), "keep_dims": True}
+    x, shape = node[0], node.known_shape(0)
+    axes = np.arange(2, len(shape)) if shape else b("range", 2, b("rank", x))
+    reduce = functools.partial(b, keep_dims=True)
     if node.type != "GlobalLpPool":
-        return b("reduce_max" if node.type == "GlobalMaxPool" else "reduce_mean", node[0], **over)
+        return reduce("reduce_max" if node.type == "GlobalMaxPool" else "reduce_mean", x, axes)
     p = node.attribute("p")
     if p in (1, 2):
-        return b(f"reduce_norm{p:g}", node[0], **over)
-    return b(
-        "pow", b("reduce_sum", b("pow", b("abs", node[0]), exponent=p), **over), exponent=1 / p
-    )
+        return reduce(f"reduce_norm{p:g}", x, axes)
+    return b("pow", reduce("reduce_sum", b("pow", b("abs", x), exponent=p), axes), exponent=1 / p)
 
 
 @translates("Resize", "Upsample")

@@ -6,7 +6,7 @@ from ops_core.importers.tensorflow.node import Node, translate_directly, transla
 
 _NAMESAKES = (
     *("Abs", "Acos", "Acosh", "Add", "Asin", "Asinh", "Atan", "Atanh", "Ceil", "Cos", "Cosh"),
-    *("Elu", "Erf", "Erfc", "Exp", "Expm1", "Floor", "FloorDiv", "FloorMod", "Log", "Log1p"),
+    *("Elu", "Erf", "Erfc", "Exp", "Expm1", "Floor", "FloorMod", "Log", "Log1p"),
     *("Maximum", "Minimum", "Neg", "Relu", "Relu6", "Rint", "Rsqrt", "Selu", "Sigmoid", "Sign"),
     *("Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Square", "Tan", "Tanh", "TruncateDiv"),
 )
@@ -16,9 +16,13 @@ translate_directly(
         "AddN": "mergeadd",
         "AddV2": "add",
         "Atan2": "tf_atan2",
+        "BitwiseAnd": "bitwise_and",
+        "BitwiseOr": "bitwise_or",
+        "BitwiseXor": "bitwise_xor",
         "Div": "divide",
         "DivNoNan": "divide_no_nan",
         "Inv": "Reciprocal",
+        "Invert": "toggle_bits",
         "LogicalAnd": "boolean_and",
         "LogicalNot": "boolean_not",
         "LogicalOr": "boolean_or",
@@ -52,6 +56,12 @@ def _equality(b: Builder, node: Node, x: Value, y: Value) -> Value:
     # Where this is off, shapes that clash give one bool in TensorFlow, and a refusal here.
     node.ignore("incompatible_shape_error")
     return b("equals" if node.type == "Equal" else "not_equals", x, y)
+
+
+@translates("FloorDiv")
+def _floor_division(b: Builder, node: Node, x: Value, y: Value) -> Value:
+    """TensorFlow floors the rounded quotient: 1 // 0.1 is 10, not Python's 9."""
+    return b("floor", x / y) if is_float(x.dtype) else x // y
 
 
 @translates("Round")

@@ -14,7 +14,7 @@ _REDUCTIONS = {
     "Sum": "reduce_sum",
 }
 
-translate_directly({"Softmax": "softmax", "LogSoftmax": "log_softmax"})
+translate_directly({"L2Loss": "l2_loss", "Softmax": "softmax", "LogSoftmax": "log_softmax"})
 
 
 @translates("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")

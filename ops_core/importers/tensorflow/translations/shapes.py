@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 
-from ops_core.dtypes import INT32, NAMES
+from ops_core.dtypes import INT32, INT64, NAMES, is_float
 from ops_core.importers.builder import Builder, Value
 from ops_core.importers.tensorflow.node import Node, translate_directly, translates
 
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 _MEASURES = {"Rank": "rank", "Shape": "shape_of", "Size": "size"}
+_BY_COORDINATES = {
+    "GatherNd": "gather_nd",
+    "ScatterNd": "scatter_nd",
+    "TensorScatterAdd": "scatter_nd_add",
+    "TensorScatterUpdate": "scatter_nd_update",
+}
 
 translate_directly(
     {
@@ -19,9 +25,9 @@ translate_directly(
         "OnesLike": "ones_as",
         "Pad": "pad",
         "PadV2": "pad",
-        "Range": "range",
         "Reshape": "reshape",
         "ReverseV2": "reverse",
+        "Roll": "roll",
         "Slice": "slice",
         "SpaceToBatchND": "space_to_batch_nd",
         "Tile": "tile",
@@ -29,7 +35,7 @@ translate_directly(
         "ZerosLike": "zeros_as",
     }
 )
-translate_directly({"Fill": "fill"}, keeps_dtype=False)
+translate_directly({"Fill": "fill", "Where": "Where"}, keeps_dtype=False)
 
 
 @translates("Identity", "IdentityN", "NoOp", "Snapshot")
@@ -56,6 +62,15 @@ def _shapes(b: Builder, node: Node, *inputs: Value) -> list[Value]:
 @translates("BroadcastGradientArgs")
 def _summed_axes(b: Builder, node: Node, x_shape: Value, y_shape: Value) -> list[Value]:
     return b.many("broadcastgradientargs", x_shape, y_shape, outputs=2)
+
+
+@translates("Range")
+def _range(b: Builder, node: Node, start: Value, limit: Value, step: Value) -> Value:
+    """TensorFlow counts the steps in the bounds' own precision."""
+    if not is_float(start.dtype):
+        return node.keeping_dtype(b("range", start, limit, step))
+    count = b("ceil", (limit - start) / step).astype(INT64)
+    return start + b("range", count).astype(start.dtype) * step
 
 
 @translates("Squeeze")
@@ -99,10 +114,10 @@ def _gather(b: Builder, node: Node, *inputs: Value) -> Value:
     return b("gather", *inputs, batch_dims=node.attribute("batch_dims", 0))
 
 
-@translates("GatherNd")
-def _gather_by_coordinates(b: Builder, node: Node, x: Value, indices: Value) -> Value:
+@translates(*_BY_COORDINATES)
+def _by_coordinates(b: Builder, node: Node, *inputs: Value) -> Value:
     node.choice("bad_indices_policy", "", "DEFAULT", "ERROR")
-    return b("gather_nd", x, indices)
+    return b(_BY_COORDINATES[node.type], *inputs)
 
 
 @translates("MirrorPad")

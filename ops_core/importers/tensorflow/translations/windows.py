@@ -52,6 +52,19 @@ def _convolution(b: Builder, node: Node, *inputs: Value) -> Value:
     return b(op, *inputs, groups=_GROUPS_FROM_CHANNELS, **geometry)
 
 
+@translates("Conv3DBackpropInputV2")
+def _transposed_in_three_axes(
+    b: Builder, node: Node, shape: Value, weights: Value, x: Value
+) -> Value:
+    geometry = _geometry(node, dilation="dilations")
+    return b("conv3dnew_bp", _zeros(b, shape, x), weights, x, **geometry)
+
+
+def _zeros(b: Builder, shape: Value, like: Value) -> Value:
+    """Stands for the input of a linear op, whose gradient reads only its shape."""
+    return b("fill", shape, np.zeros((), like.dtype))
+
+
 @translates("DepthwiseConv2dNative")
 def _depthwise(b: Builder, node: Node, x: Value, weights: Value) -> Value:
     return b("depthwise_conv2d", x, weights, **_geometry(node, dilation="dilations"))
@@ -69,8 +82,7 @@ def _max_pool_gradient(b: Builder, node: Node, x: Value, y: Value, grad: Value) 
 
 @translates("AvgPoolGrad")
 def _average_pool_gradient(b: Builder, node: Node, shape: Value, grad: Value) -> Value:
-    geometry = _geometry(node, kernel="ksize")
-    return b("avgpool2d_bp", b("fill", shape, np.zeros((), grad.dtype)), grad, **geometry)
+    return b("avgpool2d_bp", _zeros(b, shape, grad), grad, **_geometry(node, kernel="ksize"))
 
 
 def _sampling(node: Node) -> str:
