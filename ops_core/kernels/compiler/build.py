@@ -2,11 +2,14 @@
 
 import functools
 import importlib
-from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Flags, compile_extra
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import typeof_impl
 
 from ops_core.kernels.compiler import intrinsics, vectors
@@ -19,33 +22,56 @@ vectors.register()
 intrinsics.register()
 
 
-def _jit(function: Callable[..., Any], **options: bool) -> Any:
+class _HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """A helper is only ever linked into a body, so it needs no machine code of its own."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _compiled(function: Any, kinds: tuple[Any, ...], helper: Device | None = None) -> Any:
     # No wrappers and no allocator: the code must run in a process that has not loaded Numba.
-    return numba.njit(
-        function,
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-        _nrt=False,
-        error_model="numpy",
-        **options,
+    flags, context = Flags(), cpu_target.target_context
+    flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_compile = True
+    flags.nrt, flags.error_model = False, "numpy"
+    flags.forceinline = bool(helper and helper.inline)
+    library = (_HelperLibrary if helper else JITCodeLibrary)(context.codegen(), function.__name__)
+    library.enable_object_caching()
+    return compile_extra(
+        cpu_target.typing_context, context, function, kinds, None, flags, {}, library
     )
 
 
 @functools.cache
-def _dispatcher(helper: Device) -> Any:
-    return _jit(helper.function, forceinline=helper.inline)
+def _helper_type(helper: Device) -> Any:
+    compiled_for = functools.cache(lambda kinds: _compiled(helper.function, kinds, helper))
+
+    def definition(*given: Any) -> Any:
+        # Otherwise it is compiled again for each constant that an argument starts from.
+        compiled = compiled_for(tuple(map(numba.types.unliteral, given)))
+
+        def generate(context: Any, builder: Any, *values: Any) -> Any:
+            context.add_linking_libs([compiled.library])
+            return context.call_internal(builder, compiled.fndesc, compiled.signature, values)
+
+        return compiled.signature.return_type, generate
+
+    return numba.types.Function(vectors.template(lambda: None, definition))
 
 
-typeof_impl.register(Device)(lambda helper, _: numba.types.Dispatcher(_dispatcher(helper)))
+typeof_impl.register(Device)(lambda helper, _: _helper_type(helper))
 
 
+@global_compiler_lock  # type: ignore[untyped-decorator]
 def build(order: Order) -> list[bytes]:
     """The body's object code, and that of its entry point."""
     function = getattr(importlib.import_module(order.module), order.name).__wrapped__
-    body = _jit(function if order.constants is None else function(*order.constants))
+    body = function if order.constants is None else function(*order.constants)
     types = (numba.int64, numba.int64, *map(argument_type, order.signature))
-    body.compile(types)
-    compiled = body.overloads[types]
+    compiled = _compiled(body, types)
     _, _, (body_object, _) = compiled.library.serialize_using_object_code()
     entry = llvm.parse_assembly(str(entry_module(compiled, order.signature)))
     return [body_object, _machine().emit_object(entry)]
