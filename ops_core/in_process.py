@@ -11,7 +11,7 @@ from ops_core.catalogue import find
 from ops_core.control import current
 from ops_core.dtypes import Array
 from ops_core.trace.invocation import plain
-from ops_core.trace.plan import Plan, Shortcut
+from ops_core.trace.plan import Plan
 
 _NONE = ()
 _MOST_SHORTCUTS = 512
@@ -19,7 +19,8 @@ _LONGEST_SPELLING = 512
 _MOST_HELD_BYTES = 64 * 1024
 
 # Calls that have run before, by their spelling: binding again would cost more than their work.
-_shortcuts: dict[Hashable, Shortcut] = {}
+# A tuple names the inputs whose values are part of the key.
+_shortcuts: dict[Hashable, Any] = {}
 
 
 def _key(name: str, inputs: list[Any], spelling: object) -> Hashable:
@@ -39,13 +40,20 @@ def _key(name: str, inputs: list[Any], spelling: object) -> Hashable:
     return key
 
 
-def _remember(key: Hashable, plan: Plan) -> None:
+def _remember(key: Hashable, plan: Plan, inputs: list[Array]) -> None:
     held_bytes = sum(value.nbytes for value in plan.slots if value is not None)
-    if plan.depends_on_values or held_bytes > _MOST_HELD_BYTES:
+    if plan.guarded is None or held_bytes > _MOST_HELD_BYTES:
         return
     if len(_shortcuts) >= _MOST_SHORTCUTS:
         _shortcuts.clear()
-    _shortcuts[key] = plan.shortcut() or (lambda inputs: plan.run(current.get(), inputs))
+    if plan.guarded:
+        _shortcuts[key] = plan.guarded
+        key = _with_values(key, plan.guarded, inputs)
+    _shortcuts[key] = plan.shortcut(inputs) or (lambda inputs: plan.run(current.get(), inputs))
+
+
+def _with_values(key: Hashable, places: tuple[int, ...], inputs: list[Array]) -> Hashable:
+    return key, places, *[inputs[place].tobytes() for place in places]
 
 
 def execute(
@@ -65,12 +73,15 @@ def execute(
         is_plain_call = args is None and i_args is t_args is b_args is d_args is _NONE
         key = _key(name, inputs, None if is_plain_call else (args, i_args, t_args, b_args, d_args))
         shortcut = _shortcuts.get(key)
+        if type(shortcut) is tuple:
+            shortcut = _shortcuts.get(_with_values(key, shortcut, inputs))
         if shortcut is not None:
-            return shortcut(inputs)
+            outputs: list[Array] = shortcut(inputs)
+            return outputs
     call = bind(find(name), inputs, args, i_args, t_args, b_args, d_args)
     outputs = call.run(None, False, [out] if isinstance(out, np.ndarray) else out)
     if key is not None and all(type(x) is np.ndarray and plain(x) is x for x in inputs):
-        _remember(key, call.last_plan)
+        _remember(key, call.last_plan, call.arrays)
     return outputs
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ops_core.control import current
+from ops_core.control import Control, current
 from ops_core.dtypes import Array
 from ops_core.kernels.runtime import sharing
 from ops_core.kernels.runtime.loader import Code
@@ -29,7 +29,7 @@ class _Team:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.board = np.zeros(sharing.SEATS + size * sharing.LINE, np.int64)
+        self.board = np.zeros(sharing.board_size(size), np.int64)
         self.board[sharing.THREADS] = size
         self.python_threads = ThreadPoolExecutor(size, "ndops-split")
         self._first_use = itertools.count()
@@ -71,9 +71,9 @@ def prepare() -> Code:
     return _team.lead
 
 
-def board() -> Array:
-    """Where the current caller posts its loops."""
-    team = _team if current.get().uses_helpers else _team_of(1)
+def board(control: Control, most_threads: int = MAX_THREADS) -> Array:
+    """Where a caller posts its loops."""
+    team = _team if control.uses_helpers and _team.size <= most_threads else _team_of(1)
     _ = team.lead  # starts the helpers
     return team.board
 
@@ -81,7 +81,7 @@ def board() -> Array:
 def share(code: Code, args: tuple[Any, ...], count: int, grain: int, forwards: bool) -> int:
     """Run a kernel over `range(count)` in slices of `grain`, and give its status."""
     control = current.get()
-    job = (board(), code.address, args, grain, forwards, control.stop_flag)
+    job = (board(control), code.address, args, grain, forwards, control.stop_flag)
     status: int = _team.lead.call(job, 0, count, 0)
     control.check()
     return status

@@ -12,6 +12,7 @@ from ops_core.control import current
 from ops_core.dtypes import INT64, Array
 from ops_core.kernels import kernel, memory, pool
 from ops_core.kernels.kernel import Launch, grain_of, postponed
+from ops_core.kernels.runtime import sharing
 from ops_core.kernels.runtime.body import Body
 from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import Opaque, placed
@@ -89,12 +90,13 @@ class Tape:
         rows = [(code.address, id(args), items) for code, args, items in self._calls]
         self._table = np.array(rows, INT64).reshape(-1, 3)
         self._player = player()
+        self._threads = pool.thread_count()  # its scratch has room for no more
         is_brief = sum(launch.items * launch.cost for launch in launches) < kernel.WORTH_SHARING
         self._call = self._player.call_holding_gil if is_brief else self._player.call
 
     def play(self, arrays: tuple[Array, ...]) -> None:
         control, table = current.get(), self._table
-        bases = (control.stop_flag, pool.board(), *arrays)
+        bases = (control.stop_flag, pool.board(control, self._threads), *arrays)
         status = self._call((table, bases, len(bases)), 0, len(table), 0)
         control.check()
         if status:
@@ -105,6 +107,9 @@ def _as_native_call(launch: Launch) -> tuple[Code, tuple[Any, ...], int]:
     code, items, cost, args, forwards = launch
     if items * cost < kernel.WORTH_SHARING:
         return code, args, items
-    board, stop_flag = placed(_BOARD, 0, pool.board().shape), placed(_STOP_FLAG, 0, (1,))
+    board, stop_flag = (
+        placed(_BOARD, 0, (sharing.board_size(pool.thread_count()),)),
+        placed(_STOP_FLAG, 0, (1,)),
+    )
     job = board, code.address, args, grain_of(items, cost), forwards, stop_flag
     return pool.prepare(), job, items

@@ -8,9 +8,10 @@ import numpy as np
 from ops_core.control import Control, current
 from ops_core.dtypes import NAMES, Array, native_dtype
 from ops_core.errors import InvalidCallError, brief
-from ops_core.trace.plan import Outlet, Plan
+from ops_core.trace.plan import Plan
 from ops_core.trace.plan_cache import PlanCache, plans
 from ops_core.trace.recording import Trace
+from ops_core.trace.steps import Outlet
 from ops_core.trace.tensor import Tensor
 
 _C_ORDER_AND_ALIGNED = 0x101
@@ -78,8 +79,10 @@ class Invocation:
             names, outputs = self.build(trace.inputs)
             plan = self.plan(trace, outputs)
         plan.names = (plan.upgrade or plan).names = names
-        plan.depends_on_values = bool(trace.inputs_read)
-        self.plans.put(self.signature, self.arrays, trace, plan)
+        guarded, probes = trace.guards()
+        plan.guarded = guarded if probes == [] else None
+        if probes is not None:
+            self.plans.put(self.signature, self.arrays, plan, guarded, probes)
         return plan
 
 

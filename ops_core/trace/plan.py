@@ -1,30 +1,20 @@
 """`Plan`: a trace ready to run, as steps over numbered slots."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from ops_core.control import Control
-from ops_core.dtypes import Array, DType, Shape
+from ops_core.dtypes import Array
 from ops_core.kernels.kernel import Variant
-from ops_core.kernels.memory import POOLED_BYTES, empty
-from ops_core.kernels.pool import thread_count
+from ops_core.kernels.memory import empty
 from ops_core.kernels.tape import player
-from ops_core.trace import spares, taping
-from ops_core.trace.steps import Step
+from ops_core.trace import taping
+from ops_core.trace.shortcuts import Shortcut, shortcut_of
+from ops_core.trace.steps import Outlet, Step
 
-Shortcut = Callable[[Sequence[Any]], list[Array]]
 # Work and bytes below which a call is not worth accounting for.
 _TINY = 16384
-
-
-class Outlet(NamedTuple):
-    slot: int
-    shape: Shape
-    dtype: DType
-    overwritable: frozenset[int]  # inputs whose own memory may be given as this output
 
 
 @dataclass(slots=True)
@@ -39,36 +29,21 @@ class Plan:
     names: Sequence[str] = ()
     upgrade: "Plan | None" = None  # a faster plan, whose kernels are yet to be compiled
     successor: "Plan | None" = None  # the same, once they are
-    depends_on_values: bool = False
+    # The inputs whose values it holds for; None if only computing on them can tell.
+    guarded: tuple[int, ...] | None = ()
     has_run: bool = field(default=False, init=False)
     _tiny: Shortcut | None = field(default=None, init=False)
     was_used: bool = field(default=False, init=False)
-    # The steps on tapes, by the thread count that their scratch was sized for.
-    _taped: dict[int, list[Step]] = field(default_factory=dict, init=False)
+    _taped: list[Step] | None = field(default=None, init=False)
 
     def is_compiled(self) -> bool:
         return all(kernel.is_compiled(signature) for kernel, signature in self.kernels)
 
-    def shortcut(self) -> Shortcut | None:
-        """`run` without a caller's control, if the plan is one step straight from the inputs."""
-        if len(self.steps) != 1 or len(self.outlets) != 1 or self.depends_on_values:
-            return None
-        (run, operands, allocations, *_), outlet = self.steps[0], self.outlets[0]
-        has_constants = any(value is not None for value in self.slots)
-        if has_constants or not outlet or [a.shape for a in allocations] != [outlet.shape]:
-            return None
-        _, shape, dtype, _ = outlet
-        pooled = spares.empty if self.output_bytes <= spares.LARGEST_BYTES else empty
-        allocate = np.empty if self.output_bytes < POOLED_BYTES else pooled
-        count = len(operands)
-        is_in_order = operands == tuple(range(count))
-
-        def run_directly(inputs: Sequence[Any]) -> list[Array]:
-            result = allocate(shape, dtype)
-            run(tuple(inputs[:count] if is_in_order else [inputs[k] for k in operands]), (result,))
-            return [result]
-
-        return run_directly
+    def shortcut(self, inputs: Sequence[Array | None]) -> Shortcut | None:
+        """For a plan that has run on such inputs, and comes to one step."""
+        steps = self._taped or self._tape(inputs)
+        is_one_step = len(steps) == 1 and steps[0].allocations
+        return shortcut_of(steps[0], self.slots, self.outlets) if is_one_step else None
 
     def run(
         self,
@@ -80,11 +55,11 @@ class Plan:
         """With `donate`, writable inputs may be overwritten; `targets` pairs slots with arrays."""
         control.limits.check(self.output_bytes, self.working_bytes, self.work)
         if self._tiny and not targets:
-            return self._tiny(inputs)
+            return self._tiny([*inputs])
         control.admit(self.work)
         steps = self.steps
         if self.has_run and not targets:
-            steps = self._taped.get(thread_count()) or self._tape(inputs)
+            steps = self._taped or self._tape(inputs)
         control.reserve(self.working_bytes)
         donated = donate and {
             k for k, x in enumerate(inputs) if x is not None and x.flags.writeable
@@ -108,21 +83,17 @@ class Plan:
                 for slot in released:
                     slots[slot] = None
                 control.check()
-        if not self.has_run:
-            self._prepare_for_reruns()
-        return [outlet and slots[outlet.slot].reshape(outlet.shape) for outlet in self.outlets]
-
-    def _prepare_for_reruns(self) -> None:
-        if self.work < _TINY and self.working_bytes < _TINY:
-            self._tiny = self.shortcut()
-        if taping.may_gain(self.steps):
+        if not self.has_run and taping.may_gain(steps):
             player()  # a plan that has run compiles nothing more
         self.has_run = True
+        return [outlet and slots[outlet.slot].reshape(outlet.shape) for outlet in self.outlets]
 
     def _tape(self, inputs: Sequence[Array | None]) -> list[Step]:
         steps = self.steps
         if taping.may_gain(steps):
             steps, peak_bytes = taping.taped(steps, self.slots, inputs)
             self.working_bytes = max(self.working_bytes, peak_bytes)
-        self._taped = {thread_count(): steps}
+        self._taped = steps
+        if steps and self.work < _TINY and self.working_bytes < _TINY:
+            self._tiny = self.shortcut(inputs)
         return steps

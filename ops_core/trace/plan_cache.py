@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 from ops_core.control import Control
 from ops_core.dtypes import Array
 from ops_core.trace.plan import Plan
-from ops_core.trace.recording import MOST_GUARDED_BYTES, Trace, findings
+from ops_core.trace.recording import Probes, findings
 
 # Weights approximate bytes held.
 _SHARED_CAPACITY = 64 * 1024 * 1024
@@ -66,15 +66,17 @@ class PlanCache:
             key = key, findings(entry.plan.run(control, inputs))
         return self.get(key, inputs)
 
-    def put(self, signature: Hashable, inputs: Sequence[Array], trace: Trace, plan: Plan) -> None:
-        read = trace.inputs_read
-        small = tuple(place for place in read if inputs[place].nbytes <= MOST_GUARDED_BYTES)
-        probes = [] if small == read else trace.probes
-        if probes is None or sum(inputs[place].nbytes for place in small) > MOST_GUARDED_BYTES:
-            return
+    def put(
+        self,
+        signature: Hashable,
+        inputs: Sequence[Array],
+        plan: Plan,
+        guarded: tuple[int, ...],
+        probes: Probes,
+    ) -> None:
         with self._lock:
-            if read:
-                guard = _Guard(small)
+            if guarded or probes:
+                guard = _Guard(guarded)
                 self._insert(signature, guard)
                 signature = guard.key(signature, inputs)
             for probe, found in probes:

@@ -8,8 +8,8 @@ from ops_core.trace.epilogues import absorbed
 from ops_core.trace.fusion import Scope, fused
 from ops_core.trace.lowering import Lowered, lower
 from ops_core.trace.nodes import Buffer, Node, View, needed_nodes
-from ops_core.trace.plan import Outlet, Plan
-from ops_core.trace.steps import Allocation, Step
+from ops_core.trace.plan import Plan
+from ops_core.trace.steps import Allocation, Outlet, Step
 
 
 def make_plan(

@@ -16,9 +16,13 @@ from ops_core.trace.tensor import Tensor
 
 # A plan that looked at more of its inputs' data than this is not worth keeping.
 MOST_GUARDED_BYTES = 4096
+# Up to here an input is likely a shape or axes; beyond, data that will differ in the next call.
+_MOST_SETTING_BYTES = 256
 # What a traced tensor takes, with its step and its part of the plan.
 _TENSOR_BYTES = 2048
 _TENSORS_A_BILL = 1024
+
+Probes = list[tuple[Plan, bytes]]
 
 
 class NeedsValuesError(Exception):
@@ -40,13 +44,13 @@ class Trace:
             for place, given in enumerate(inputs)
         ]
         self._without_data = sum(1 << k for k, array in enumerate(self._arrays) if array is None)
-        self._read = self._unbilled = 0
+        self._read = self._read_directly = self._unbilled = 0
         self._computed: list[Buffer] = []
         self.inputs = [Tensor(buffer.whole()) for buffer in self._buffers]
         self.checks: list[Node] = []
         self.made: dict[Hashable, Tensor] = {}  # for steps that several ops would make alike
         # The plans that ran while tracing, and what they gave. None if that was a lot of data.
-        self.probes: list[tuple[Plan, bytes]] | None = []
+        self.probes: Probes | None = []
 
     def __enter__(self) -> Self:
         self._token = _current.set(self)
@@ -58,10 +62,23 @@ class Trace:
         for buffer in self._computed:
             buffer.value = None
 
-    @property
-    def inputs_read(self) -> tuple[int, ...]:
-        """The inputs whose values have shaped the trace."""
-        return tuple(place for place in range(len(self.inputs)) if self._read >> place & 1)
+    def guards(self) -> tuple[tuple[int, ...], Probes | None]:
+        """What must be the same in another call that takes this trace's plan.
+
+        These are the values of some inputs, and the findings of some probes. With None for the
+        probes, too much would have to be.
+        """
+        sizes = {k: x.spec.nbytes for k, x in enumerate(self._buffers) if self._read >> k & 1}
+        guarded = tuple(
+            place
+            for place, size in sizes.items()
+            if size <= _MOST_SETTING_BYTES
+            or self.probes is None
+            or self._read_directly >> place & 1
+        )
+        if sum(sizes[place] for place in guarded) > MOST_GUARDED_BYTES:
+            return (), None
+        return guarded, [] if len(guarded) == len(sizes) else self.probes
 
     def account(self, tensors: int) -> None:
         """A trace can be far larger than its graph, since each derivative multiplies the steps."""
@@ -99,8 +116,8 @@ class Trace:
         if buffer.node is None:
             array = self._arrays[buffer.sources.bit_length() - 1]
             assert array is not None
+            self._read_directly |= buffer.sources
             if array.nbytes > MOST_GUARDED_BYTES:
-                self.probes = None
                 return view.reader()(array)
             return view.reader()(array.copy())  # a kept plan must not hold the caller's memory
         self.compute([buffer])

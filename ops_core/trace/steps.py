@@ -23,3 +23,10 @@ class Step(NamedTuple):
     allocations: tuple[Allocation, ...]
     released: tuple[int, ...]
     launches_only: bool = False  # as in `compute`
+
+
+class Outlet(NamedTuple):
+    slot: int
+    shape: Shape
+    dtype: DType
+    overwritable: frozenset[int]  # inputs whose own memory may be given as this output

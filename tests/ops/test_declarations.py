@@ -12,6 +12,8 @@ from ops_core.declare.descriptor import describe
 from ops_core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Spec, is_float
 from ops_core.kernels import kernel, pool
 from ops_core.samples import example_calls, sample_calls
+from ops_core.trace.invocation import Invocation
+from ops_core.trace.plan_cache import PlanCache
 from tests.checks import assert_close, assert_gradients_match_differences
 
 
@@ -86,15 +88,16 @@ def test_inputs_are_left_untouched(op):
 
 
 @every_op
-def test_a_replayed_plan_gives_the_same(op):
+def test_a_replayed_plan_gives_the_same(op, monkeypatch):
     for inputs, args in calls_of(op):
         outputs = bind(op, inputs, args).run()
         upstream = [y if is_float(y.dtype) else None for y in outputs]
         for grads in [None, upstream] if op.differentiable and sample_calls(op) else [None]:
-            call = bind(op, copies(inputs), args, output_grads=grads)
-            replayed = [call.run() for _ in range(2)][-1]
-            call.last_plan.has_run = False
-            assert_identical(*([y for y in ys if y is not None] for ys in (replayed, call.run())))
+            monkeypatch.setattr(Invocation, "plans", PlanCache())
+            call = bind(op, inputs, args, output_grads=grads)
+            first, *later = ([y for y in call.run() if y is not None] for _ in range(3))
+            for replayed in later:
+                assert_identical(replayed, first)
 
 
 @every_op
@@ -120,9 +123,11 @@ def test_results_do_not_depend_on_the_threads(op, monkeypatch):
             expected = ops_core.execute(op.name, inputs, args=args)
             pool.set_thread_count(3)
             with monkeypatch.context() as patch:
+                patch.setattr(Invocation, "plans", PlanCache())
                 patch.setattr(kernel, "WORTH_SHARING", 1)
                 patch.setattr(kernel, "_LONGEST_SLICE_COST", 1)
-                assert_identical(ops_core.execute(op.name, inputs, args=args), expected)
+                for _ in ("in steps", "replayed"):
+                    assert_identical(bind(op, inputs, args).run(), expected)
     finally:
         pool.set_thread_count(threads)
 

@@ -37,6 +37,10 @@ _AWAKE_NANOSECONDS = 60_000
 _SPINS_BEFORE_YIELD = 20_000
 
 
+def board_size(threads: int) -> int:
+    return SEATS + threads * LINE
+
+
 @device
 def _take_slice(board: Array, worker: int) -> bool:
     """Run one slice, and tell whether there was one."""
