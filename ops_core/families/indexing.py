@@ -5,11 +5,11 @@ An index out of range is refused, and one below 0 counts from the end only with 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ops_core.dtypes import BOOL, INT64, UINT8, Array, Shape, Spec, widened
+from ops_core.dtypes import BOOL, INT64, UINT8, Array, DType, Shape, Spec, bits_of, widened
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families.lookups import (
     INDEX_COST,
@@ -23,6 +23,7 @@ from ops_core.families.sequences import arange
 from ops_core.kernels import gathering
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.gathering import Lookup
+from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, compute, concat, differentiable, full, where
 
 _ON_BOOLS: dict[Combination, Combination] = {"add": "max", "mul": "min"}
@@ -94,11 +95,28 @@ def _check_updates(updates: Tensor, shape: Shape) -> None:
         )
 
 
+def _row_loop(lookup: Lookup, dtype: DType) -> Callable[..., None]:
+    """A short row moves as more and narrower words, to fill a vector and touch few cache lines."""
+    row_bytes = lookup.inner * dtype.itemsize
+    word = next((w for w in (4, 2) if not row_bytes % w and row_bytes >= w * LANES), 1)
+    spans = -(-row_bytes // (word * gathering.SPAN))
+    items, cost = lookup.outer * lookup.picks * spans, 2 * INDEX_COST + row_bytes // (2 * spans)
+    in_words, bits = lookup._replace(inner=row_bytes // word), np.dtype(f"u{word}")
+    loop = BoundKernel(gathering.gather_rows, items, cost, in_words)
+    return lambda table, listed, out, fault: loop(
+        table.ravel().view(bits), listed, out.ravel().view(bits), fault
+    )
+
+
+def _element_loop(lookup: Lookup, dtype: DType) -> BoundKernel:
+    items, bits = -(-lookup.outer * lookup.picks * lookup.inner // gathering.BLOCK), bits_of(dtype)
+    cost = gathering.BLOCK * INDEX_COST
+    return BoundKernel(gathering.gather_elements, items, cost, lookup, seen_as={0: bits, 2: bits})
+
+
 def _gather(x: Tensor, indices: Tensor, lookup: Lookup, shape: Shape) -> Tensor:
-    size, by_rows = math.prod(shape), lookup.width < lookup.inner
-    kernel = gathering.gather_rows if by_rows else gathering.gather_elements
-    cost = gathering.BLOCK * (2 + 2 * INDEX_COST // (lookup.inner if by_rows else 2))
-    loop = BoundKernel(kernel, -(-size // gathering.BLOCK), cost, lookup, moved=(0, 2))
+    size = math.prod(shape)
+    loop = (_row_loop if lookup.width < lookup.inner else _element_loop)(lookup, x.dtype)
 
     def run(table: Array, listed: Array, out: Array) -> None:
         fault = np.zeros(1, INT64)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from ops_core.dtypes import FLOAT64, INT64, Array, DType, Spec, is_float
+from ops_core.dtypes import FLOAT64, INT64, Array, DType, Spec, bits_of, is_float
 from ops_core.families.lookups import INDEX_COST, check_fault, check_indices
 from ops_core.kernels import memory
 from ops_core.kernels.bound import BoundKernel
@@ -46,7 +46,9 @@ def stitched(places: Sequence[Tensor], parts: Sequence[Tensor], spec: Spec) -> T
     extent, work = spec.shape[0], spec.size + sum(part.size for part in parts)
     bands, count = thread_count(), len(parts)
     known = count, spec.size // extent, -(-extent // bands)
-    loop = BoundKernel(rows.stitch_rows, bands, work // bands + 1, *known, moved=(2,))
+    loop = BoundKernel(
+        rows.stitch_rows, bands, work // bands + 1, *known, seen_as={2: bits_of(spec.dtype)}
+    )
 
     def run(*arrays: Array) -> None:
         fault = np.zeros(1, INT64)
@@ -117,8 +119,8 @@ def _by_elements(
     own, shared = (table, 0) if cuts.shares == 1 else (0, table * cuts.shares)
     items = lookup.outer * -(-lookup.inner // cuts.span) * -(-lookup.extent // cuts.band)
     items, work = items * cuts.shares, base.size + updates.size
-    kernel = elements.scatter_elements(is_staged)
-    loop = BoundKernel(kernel, items, INDEX_COST * work // items, lookup, cuts, how)
+    kernel = elements.scatter_elements(how, is_staged)
+    loop = BoundKernel(kernel, items, INDEX_COST * work // items, lookup, cuts)
 
     def run(old: Array, listed: Array, values: Array, out: Array) -> None:
         if cuts.is_sparse and not np.may_share_memory(old, out):

@@ -1,39 +1,43 @@
 """`BoundKernel`: a kernel made ready for one step of a plan, whose types never change."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ops_core.dtypes import bits_of
+from ops_core.dtypes import DType
 from ops_core.kernels.kernel import Kernel, launch
 from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import FLAT, Opaque, signature_of
 
 
 class BoundKernel:
-    """The kernel takes `known`, then the arguments of each call, whose arrays it sees as flat.
+    """The kernel takes `known`, then each call's arguments: arrays as flat, tuples as `Opaque`.
 
-    Arrays at the places `moved` are seen as unsigned integers, so one variant serves each width.
-    A plain tuple among those arguments is `Opaque`.
+    `seen_as` gives arrays that are only moved another dtype of their width, by place in a call.
     """
 
     def __init__(
-        self, kernel: Kernel, count: int, cost: int, *known: Any, moved: tuple[int, ...] = ()
+        self,
+        kernel: Kernel,
+        count: int,
+        cost: int,
+        *known: Any,
+        seen_as: Mapping[int, DType] | None = None,
     ) -> None:
         self._kernel, self._count, self._cost = kernel, count, cost
-        self._known, self._moved = known, moved
+        self._known, self._seen_as = known, seen_as or {}
         self._code: Code | None = None
 
     def __call__(self, *given: Any) -> None:
         launch(self._code or self._compile(given), self._count, self._cost, self._known + given)
 
     def _compile(self, given: tuple[Any, ...]) -> Code:
-        entries = [_entry(arg, place in self._moved) for place, arg in enumerate(given)]
+        entries = (self._entry(place, arg) for place, arg in enumerate(given))
         self._code = self._kernel.code((*signature_of(self._known), *entries))
         return self._code
 
-
-def _entry(arg: Any, is_moved: bool) -> Any:
-    if type(arg) is np.ndarray:
-        return bits_of(arg.dtype) if is_moved else arg.dtype, FLAT
-    return Opaque if type(arg) is tuple else signature_of([arg])[0]
+    def _entry(self, place: int, arg: Any) -> Any:
+        if type(arg) is np.ndarray:
+            return self._seen_as.get(place, arg.dtype), FLAT
+        return Opaque if type(arg) is tuple else signature_of([arg])[0]

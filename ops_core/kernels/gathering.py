@@ -2,16 +2,19 @@
 
 from typing import NamedTuple
 
-from ops_core.dtypes import Array
+from ops_core.dtypes import UINT64, Array
 from ops_core.kernels.copying.tiles import copy_run
 from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import where
+from ops_core.kernels.lanes.expr import Expr, bitcast
+from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import Vector, device, get, load, mask_bits, prefetch, put, stack, store
 from ops_core.kernels.target import LANES
 
-# Elements of the result in one item.
+# Elements of the result in one item of `gather_elements`, and the most in one of `gather_rows`.
 BLOCK = 1024
-_ROWS_AHEAD = 8
+SPAN = 4096
+_ROWS_AHEAD = 16
 _STRETCH = 1024
 _INDICES_AHEAD = 256
 
@@ -31,12 +34,19 @@ class Lookup(NamedTuple):
     wrap: int  # added to a negative index
 
 
+@lanewise
+def _is_below(index: Expr, extent: Expr) -> Expr:
+    """And not negative, in one comparison."""
+    return bitcast(index, UINT64) < bitcast(extent, UINT64)
+
+
 @device
 def index_at(indices: Array, place: int, lookup: Lookup) -> int:
     """The index counted from the start, or -1 if it is out of range."""
     index: int = get(indices, place)
-    index += lookup.wrap & (index >> 63)
-    return index if 0 <= index < lookup.extent else -1
+    if _is_below(index, lookup.extent):
+        return index
+    return index + lookup.wrap if -lookup.wrap <= index < 0 else -1
 
 
 @device
@@ -46,33 +56,36 @@ def indices_at(indices: Array, place: int, count: int, lookup: Lookup) -> tuple[
     prefetch(indices, place + _INDICES_AHEAD + LANES // 2)
     index = load(indices, place, count)
     index += (index >> 63) & lookup.wrap
-    return index, mask_bits((index < 0) | (index >= lookup.extent)) != 0
+    return index, mask_bits(~_is_below(index, lookup.extent)) != 0
 
 
 @kernel
 def gather_rows(
     start: int, stop: int, lookup: Lookup, table: Array, indices: Array, out: Array, fault: Array
 ) -> None:
-    inner, count = lookup.inner, lookup.picks
-    position, end = start * BLOCK, min(stop * BLOCK, len(out))
-    row, column = position // inner, position % inner
-    while position < end:
-        slab, first = row // count, row % count
-        listed, origin = slab // lookup.sharing * count, slab * lookup.extent
-        for place in range(listed + first, listed + count):
-            index = index_at(indices, place, lookup)
+    """An item is a row of the result or, if that is longer, `SPAN` elements of one."""
+    inner, picks = lookup.inner, lookup.picks
+    spans, item = (inner + SPAN - 1) // SPAN, start
+    while item < stop:
+        row, left = item // spans, item % spans * SPAN
+        slab, first = row // picks, row % picks
+        listed, origin = slab // lookup.sharing * picks + first, slab * lookup.extent * inner + left
+        count, length = (
+            min(picks - first, stop - item) if spans == 1 else 1,
+            min(SPAN, inner - left),
+        )
+        for step in range(count):
+            index = index_at(indices, listed + step, lookup)
             if index < 0:
                 fault[0] = 1
                 return
-            coming = get(indices, min(place + _ROWS_AHEAD, len(indices) - 1))
-            prefetch(table, (origin + coming) * inner)
-            prefetch(table, (origin + coming) * inner + inner - 1)
-            length = min(inner - column, end - position)
-            copy_run(table, (origin + index) * inner + column, out, position, length)
-            position, column = position + length, 0
-            if position == end:
-                break
-        row += count - first
+            coming = (
+                origin + get(indices, min(listed + step + _ROWS_AHEAD, len(indices) - 1)) * inner
+            )
+            prefetch(table, coming)
+            prefetch(table, coming + length - 1)
+            copy_run(table, origin + index * inner, out, (row + step) * inner + left, length)
+        item += count
 
 
 @kernel

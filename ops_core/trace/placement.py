@@ -114,13 +114,16 @@ def _copied(spec: Spec, passes: Sequence[Sequence[tuple[View, View]]]) -> Tensor
     buffers = dict.fromkeys(source.buffer for pairs in passes for source, _ in pairs)
     places = {buffer: place for place, buffer in enumerate(buffers)}
     copiers = [
-        Copier([move_of(places[s.buffer], _spread(s, t.shape), t) for s, t in pairs], spec)
+        Copier(
+            [move_of((places[s.buffer], len(places)), _spread(s, t.shape), t) for s, t in pairs],
+            spec.dtype,
+        )
         for pairs in passes
     ]
 
     def run(*arrays: Array) -> None:
         for copier in copiers:
-            copier(arrays, arrays[-1])
+            copier(arrays)
 
     sources = [Tensor(buffer.whole()) for buffer in buffers]
     return compute(run, sources, spec, work=spec.size, launches_only=True)

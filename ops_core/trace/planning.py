@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ops_core.kernels.kernel import Variant
 from ops_core.trace import elementwise
+from ops_core.trace.copies import with_copies_joined
 from ops_core.trace.epilogues import absorbed
 from ops_core.trace.fusion import Scope, fused
 from ops_core.trace.lowering import Lowered, lower
@@ -22,7 +23,7 @@ def make_plan(
     buffers = dict.fromkeys(view.buffer for view in owned if view)
     nodes = needed_nodes(buffers, checks)
     if len(nodes) > 1:
-        nodes = fused(absorbed(nodes, buffers), buffers, scope)
+        nodes = list(with_copies_joined(fused(absorbed(nodes, buffers), buffers, scope)))
     return _Planner(inputs, owned, nodes).plan()
 
 

@@ -1,4 +1,4 @@
-"""`Copier`: any number of strided copies into one array, in as few launches as may be."""
+"""`Copier`: any number of strided copies of one dtype, in as few launches as may be."""
 
 import math
 from collections.abc import Sequence
@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ops_core.dtypes import INT64, Array, Spec, bits_of
+from ops_core.dtypes import INT64, Array, DType, bits_of
 from ops_core.kernels.copying.jobs import TILE, Job, Move, job_of
 from ops_core.kernels.copying.loop import copy_loop
 from ops_core.kernels.kernel import launch
 from ops_core.kernels.runtime.loader import Code
-from ops_core.kernels.runtime.signature import FLAT, Opaque, signature_of
+from ops_core.kernels.runtime.signature import Opaque, signature_of
 from ops_core.kernels.target import PAST_THE_CACHES
 
 
@@ -24,36 +24,41 @@ class _Launch(NamedTuple):
 
 
 class Copier:
-    """The moves must not overlap in the target. Nothing is planned until the first call."""
+    """The moves must not overlap in their targets. Nothing is planned until the first call."""
 
-    def __init__(self, moves: Sequence[Move], target: Spec) -> None:
-        self._moves, self._target = moves, target
+    def __init__(self, moves: Sequence[Move], dtype: DType) -> None:
+        self._moves, self._dtype = moves, dtype
 
-    def __call__(self, sources: tuple[Array, ...], target: Array) -> None:
+    def __call__(self, arrays: tuple[Array, ...]) -> None:
         """The arrays are whole buffers in C order."""
         for code, items, cost, tables in self._launches:
-            launch(code, items, cost, (*tables, sources, target))
+            launch(code, items, cost, (*tables, arrays))
 
     @cached_property
     def _launches(self) -> list[_Launch]:
         groups: dict[object, list[Job]] = {}
         for move in self._moves:
             if 0 not in move.shape:
-                job = job_of(move, self._target.dtype.itemsize)
-                groups.setdefault(id(job) if job.pattern else job.method, []).append(job)
+                job = job_of(move, self._dtype.itemsize)
+                groups.setdefault(
+                    (job.method, *(t.tobytes() for t in job.pattern or ())), []
+                ).append(job)
         return [self._launch(jobs) for jobs in groups.values()]
 
     def _launch(self, jobs: list[Job]) -> _Launch:
-        bits = bits_of(self._target.dtype)
+        bits = bits_of(self._dtype)
         schedule = _schedule(jobs)
         tables = (
             schedule,
             np.array([job.fields for job in jobs], INT64),
             _walks(jobs),
             *(jobs[0].pattern or (np.empty((0, 0), INT64), np.empty((0, 0, 0), bits))),
-            int(self._target.nbytes >= PAST_THE_CACHES),
+            int(
+                sum(math.prod(move.shape) for move in self._moves) * bits.itemsize
+                >= PAST_THE_CACHES
+            ),
         )
-        code = copy_loop(jobs[0].method).code((*signature_of(tables), Opaque, (bits, FLAT)))
+        code = copy_loop(jobs[0].method).code((*signature_of(tables), Opaque))
         cost = sum(map(_cost, jobs)) * max(bits.itemsize, 2) // 4
         return _Launch(code, len(schedule), cost // len(schedule) + 1, tables)
 

@@ -15,13 +15,15 @@ TILE = 4096
 # Smaller copies go by rows, which spares them the planning and the other kernels.
 _WORTH_CHOOSING = 2048
 _LINE_BYTES = 64
+_SHORT_AXIS, _SMALL_PLANE = 8, 512
 _LONGEST_PATTERN = 64 * LANES
 
 
 class Move(NamedTuple):
     """One copy. Strides and offsets count elements."""
 
-    source: int  # its place among the sources
+    source: int  # its place among the arrays
+    target: int
     shape: Shape
     source_strides: Shape
     source_offset: int
@@ -73,10 +75,13 @@ def job_of(move: Move, itemsize: int) -> Job:
     across, down, (width, height) = choice.across, choice.down, choice.tile
     walk = [[*_in_tiles(across, width), width, 0], [*_in_tiles(down, height), 0, height]]
     walk += [[*axis, 0, 0] for axis in choice.rest]
-    # An axis that shares the tile's cache lines in the source comes round before they are gone.
+    # An axis that shares the tile's cache lines comes round before they are gone.
     near = [row for row in walk[2:] if 0 < abs(row[1]) * itemsize <= 2 * _LINE_BYTES]
+    near += [
+        row for row in walk[2:] if row not in near and row[0] < _SHORT_AXIS and row[2] < down.target
+    ]
     walk = near + [row for row in walk if row not in near and row[0] > 1]
-    fields = (*Plane(*across, *down), width, height, move.source)
+    fields = (*Plane(*across, *down), width, height, move.source, move.target)
     return Job(choice.method, fields, walk, offsets, size, _span(axes), choice.pattern)
 
 
@@ -108,9 +113,14 @@ def _is_vector_run(axis: Axis) -> bool:
 
 
 def _second_axis(across: Axis, others: list[Axis]) -> tuple[Axis, list[Axis]]:
-    """The densest in the source, if it is denser than `across`; else the next in the target."""
+    """The densest in the source, if it is denser than `across`; else the next in the target.
+
+    Axes so short that a tile would be mostly overhead are passed over for a long one after them.
+    """
     denser = [axis for axis in others if 0 < abs(axis.source) < abs(across.source)]
     down = min(denser, key=lambda axis: abs(axis.source), default=others[0] if others else _UNIT)
+    if down.extent < _SHORT_AXIS and across.extent * down.extent < _SMALL_PLANE:
+        down = next((axis for axis in others if axis.extent >= _SHORT_AXIS), down)
     return down, [axis for axis in others if axis is not down]
 
 
@@ -174,10 +184,11 @@ def _by_pattern(axes: list[Axis], itemsize: int) -> _Choice | None:
 
 
 def _pattern_of(offsets: Array, itemsize: int) -> Pattern | None:
-    """Windows that cover each vector's offsets, and stay within the span of them all."""
-    last_window = offsets.max() - LANES + 1
-    if last_window < offsets.min():
-        return None
+    """Windows that cover each vector's offsets, and stay within the span of them all.
+
+    If that is under a vector, one window covers it, and the kernel reads no further.
+    """
+    last_window = max(offsets.max() - LANES + 1, offsets.min())
     windows: list[Array] = []
     lanes, is_due = [], np.ones(offsets.shape, bool)
     while is_due.any():

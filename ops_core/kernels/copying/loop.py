@@ -1,4 +1,4 @@
-"""The kernel that works through the tiles of any number of copies into one target."""
+"""The kernel that works through the tiles of any number of copies."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -18,8 +18,8 @@ _MOST_AXES = MAX_RANK + 2
 def copy_loop(method: Method) -> Callable[..., None]:
     """An item of `schedule` is a job and a range of its tiles.
 
-    A row of `jobs` is a `Plane`, the tiles' width and height, and the source's place. A job's
-    walk has four operands: the source, the target, and the column and the row in the plane.
+    A row of `jobs` is a `Plane`, the tiles' width and height, and the places of its arrays. A
+    job's walk has four operands: the source, the target, and the column and the row in the plane.
     """
     is_by_rows, is_by_transposing = method == "rows", method == "transposing"
 
@@ -32,14 +32,13 @@ def copy_loop(method: Method) -> Callable[..., None]:
         windows: Array,
         lanes: Array,
         streams: int,
-        sources: Reference,
-        target: Array,
+        arrays: Reference,
     ) -> None:
         counters, origins = stack(_MOST_AXES, jobs), stack(4, jobs)
         for item in range(start, stop):
             job, walk = jobs[schedule[item, 0]], walks[schedule[item, 0]]
             plane = Plane(job[0], job[1], job[2], job[3], job[4], job[5])
-            source = array_among(sources, job[8], target)
+            source, target = array_among(arrays, job[8], lanes), array_among(arrays, job[9], lanes)
             if address(source, 0) == address(target, 0):
                 continue  # a whole buffer, given up to be its own copy
             seek(walk, schedule[item, 1], counters, origins)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ops_core.dtypes import Array
-from ops_core.kernels.lanes.basic import where
+from ops_core.kernels.lanes.basic import max_across, where
 from ops_core.kernels.lanes.expr import Expr, shuffle
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
@@ -11,6 +11,7 @@ from ops_core.kernels.simd import (
     address,
     device,
     get,
+    lane,
     load,
     load_rows,
     permute,
@@ -183,6 +184,7 @@ def _by_windows(
         second = _window(windows, lanes, vector * depth + min(1, depth - 1))
         third = _window(windows, lanes, vector * depth + min(2, depth - 1))
         fourth = _window(windows, lanes, vector * depth + depth - 1)
+        reach = lane(max_across(first[1]), 0) + 1 if depth == 1 else LANES
         for row in range(tile.height):
             row_origin = tile.origin + row * plane.source_pitch
             at = tile.at + row * plane.target_pitch + vector * LANES
@@ -190,7 +192,7 @@ def _by_windows(
             while left < tile.width:
                 column = min(left, last)
                 origin = row_origin + column * plane.source_step
-                picked = permute(load(source, origin + first[0]), first[1])
+                picked = permute(load(source, origin + first[0], reach), first[1])
                 if depth > 1:
                     picked = _joined(picked, source, origin, second)
                 if depth > 2:

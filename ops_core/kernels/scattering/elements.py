@@ -37,6 +37,7 @@ from ops_core.kernels.target import LANES
 LONGEST_ROW = 7
 SPARE_ROWS = 2 * LANES
 _STRETCH = 256
+_CACHED_BYTES = 4 * 1024 * 1024
 # The words of a call's `status`.
 FAULT, _SHARES_DONE = range(2)
 
@@ -68,7 +69,7 @@ class _Part(NamedTuple):
 
 
 @kernel_family
-def scatter_elements(is_staged: bool) -> Callable[..., None]:
+def scatter_elements(how: int, is_staged: bool) -> Callable[..., None]:
     """Without `is_staged`, which needs sparse cuts, the result itself is the table."""
 
     def body(
@@ -76,7 +77,6 @@ def scatter_elements(is_staged: bool) -> Callable[..., None]:
         stop: int,
         lookup: Lookup,
         cuts: Cuts,
-        how: int,
         base: Array,
         indices: Array,
         values: Array,
@@ -133,12 +133,6 @@ def _part(lookup: Lookup, cuts: Cuts, item: int, share: int) -> _Part:
     )
 
 
-@lanewise
-def _rows_within(rows: Expr, count: Expr, spare: Expr) -> Expr:
-    """Rows of other bands go to spare ones past the end, so that no branch depends on them."""
-    return select((rows >= 0) & (rows < count), rows, spare + lane_numbers())
-
-
 @device
 def _update(
     target: Array,
@@ -151,40 +145,88 @@ def _update(
     part: _Part,
 ) -> bool:
     """Tells whether every index was in range."""
-    listed, origin, inner = part.listed, part.origin, lookup.inner
-    is_exact = sums_exactly(how, values)
-    if lookup.width == 1:
-        cells = stack(_STRETCH, indices)
-        for first in range(0, part.picks, _STRETCH):
-            length = min(_STRETCH, part.picks - first)
-            for step in range(0, length, LANES):
-                index, is_faulty = indices_at(indices, listed + first + step, length - step, lookup)
-                if is_faulty:
-                    return False
-                rows = _rows_within(index - part.low, part.rows, splat(part.rows + (step & LANES)))
-                store(cells, step, rows * pitch + at)
-            if inner == 1:
-                for step in range(length):
-                    value = get(values, origin + first + step)
-                    combine_at(target, get(cells, step), how, is_exact, value)
-                continue
-            for step in range(length):
-                cell, source = get(cells, step), origin + (first + step) * inner
-                for column in range(LONGEST_ROW):
-                    if column < inner:
-                        value = get(values, source + column)
-                        combine_at(target, cell + column, how, is_exact, value)
-    else:
+    if lookup.width > 1:
+        return _by_columns(target, at, pitch, how, lookup, indices, values, part)
+    if part.rows < lookup.extent:
+        return _in_band(target, how, lookup, indices, values, part)
+    if pitch == 1:
         for place in range(part.picks):
-            for column in range(0, part.width, 8):
-                prefetch(indices, listed + (place + 2) * inner + column)
-                prefetch(values, origin + (place + 2) * inner + column)
-            for column in range(part.width):
-                index = index_at(indices, listed + place * inner + column, lookup)
-                if index < 0:
-                    return False
-                value = get(values, origin + place * inner + column)
-                combine_at(target, at + index * pitch + column, how, is_exact, value)
+            row = index_at(indices, part.listed + place, lookup)
+            if row < 0:
+                return False
+            combine_at(target, at + row, how, values, part.origin + place)
+        return True
+    for place in range(part.picks):
+        row = index_at(indices, part.listed + place, lookup)
+        if row < 0:
+            return False
+        _combine_row(target, at + row * pitch, how, values, part.origin + place * pitch, pitch)
+    return True
+
+
+@device
+def _combine_row(
+    target: Array, cell: int, how: int, values: Array, origin: int, width: int
+) -> None:
+    for column in range(LONGEST_ROW):
+        if column < width:
+            combine_at(target, cell + column, how, values, origin + column)
+
+
+@lanewise
+def _rows_within(rows: Expr, count: Expr, spare: Expr) -> Expr:
+    """Rows of other bands go to spare ones past the end, so that no branch depends on them."""
+    return select((rows >= 0) & (rows < count), rows, spare + lane_numbers())
+
+
+@device
+def _in_band(
+    totals: Array, how: int, lookup: Lookup, indices: Array, values: Array, part: _Part
+) -> bool:
+    """Vectors find the cells of a stretch of indices, and a bare loop then follows them."""
+    cells, width = stack(_STRETCH, indices), part.width
+    is_far, parts = len(totals) * totals.itemsize > _CACHED_BYTES, 1 + sums_exactly(how, values)
+    for first in range(0, part.picks, _STRETCH):
+        length = min(_STRETCH, part.picks - first)
+        for step in range(0, length, LANES):
+            index, is_faulty = indices_at(indices, first + step, length - step, lookup)
+            if is_faulty:
+                return False
+            rows = _rows_within(index - part.low, part.rows, splat(part.rows + (step & LANES)))
+            store(cells, step, rows * width)
+        for step in range(length if is_far else 0):
+            prefetch(totals, get(cells, step) * parts)
+        if width == 1:
+            for step in range(length):
+                combine_at(totals, get(cells, step), how, values, first + step)
+        else:
+            for step in range(length):
+                _combine_row(totals, get(cells, step), how, values, (first + step) * width, width)
+    return True
+
+
+@device
+def _by_columns(
+    target: Array,
+    at: int,
+    pitch: int,
+    how: int,
+    lookup: Lookup,
+    indices: Array,
+    values: Array,
+    part: _Part,
+) -> bool:
+    inner = lookup.inner
+    for place in range(part.picks):
+        listed, origin = part.listed + place * inner, part.origin + place * inner
+        for column in range(0, part.width, 8):
+            prefetch(indices, listed + 2 * inner + column)
+            prefetch(values, origin + 2 * inner + column)
+        for column in range(part.width):
+            row = index_at(indices, listed + column, lookup)
+            if row < 0:
+                return False
+            combine_at(target, at + row * pitch + column, how, values, origin + column)
     return True
 
 

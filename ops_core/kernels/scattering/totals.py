@@ -13,7 +13,7 @@ from ops_core.kernels.reduce import reducers
 from ops_core.kernels.simd import Vector, device, get, load, put, store
 from ops_core.kernels.target import LANES
 
-# Chosen at run time, so that one kernel serves them all. Those from ADD on round at each step.
+# Those from ADD on round at each step.
 SET, MAX, MIN, ADD, SUB, MUL, DIV = range(7)
 
 # A sum, and what it has lost.
@@ -106,8 +106,9 @@ def load_exact(totals: Array, cell: int, count: int) -> Exact:
 
 
 @device
-def combine_at(totals: Array, cell: int, how: int, is_exact: bool, value: Any) -> None:
-    if is_exact:
+def combine_at(totals: Array, cell: int, how: int, values: Array, place: int) -> None:
+    value = get(values, place)
+    if sums_exactly(how, values):
         total, lost = added_exactly(how, (get(totals, 2 * cell), get(totals, 2 * cell + 1)), value)
         put(totals, 2 * cell, total)
         put(totals, 2 * cell + 1, lost)
