@@ -39,6 +39,11 @@ def take(
     return _gather(x, indices.astype(INT64), lookup, shape)
 
 
+def take_known(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """`take` at int64 indices that we made ourselves, so that no Python need look for a fault."""
+    return _gather(x, indices, *of_slices(x.shape, indices.shape, axis, 0, False), are_known=True)
+
+
 def take_along(x: Tensor, indices: Tensor, axis: int, *, negative: bool = False) -> Tensor:
     """As `np.take_along_axis`, for shapes that agree on every other axis."""
     lookup = of_elements(x.shape, indices.shape, axis, negative)
@@ -79,6 +84,11 @@ def scatter_along(
     return _scatter(base, indices.astype(INT64), updates.astype(base.dtype), lookup, how)
 
 
+def occurrences(indices: Tensor, extent: int) -> Tensor:
+    """How often each of 0 to `extent - 1` stands in `indices`."""
+    return scatter(full((extent,), 0, INT64), indices, full(indices.shape, 1, INT64), 0)
+
+
 def stitch(places: Sequence[Tensor], parts: Sequence[Tensor], extent: int) -> Tensor:
     """`extent` rows of zeros, but for `result[places[k]] = parts[k]`, in order."""
     zeros = full((extent, *parts[0].shape[1:]), 0, parts[0].dtype)
@@ -114,7 +124,9 @@ def _element_loop(lookup: Lookup, dtype: DType) -> BoundKernel:
     return BoundKernel(gathering.gather_elements, items, cost, lookup, seen_as={0: bits, 2: bits})
 
 
-def _gather(x: Tensor, indices: Tensor, lookup: Lookup, shape: Shape) -> Tensor:
+def _gather(
+    x: Tensor, indices: Tensor, lookup: Lookup, shape: Shape, are_known: bool = False
+) -> Tensor:
     size = math.prod(shape)
     loop = (_row_loop if lookup.width < lookup.inner else _element_loop)(lookup, x.dtype)
 
@@ -128,7 +140,7 @@ def _gather(x: Tensor, indices: Tensor, lookup: Lookup, shape: Shape) -> Tensor:
 
     if not size:
         require_indices(indices, lookup.extent, lookup.wrap > 0)
-    result = compute(run, [x, indices], Spec(x.dtype, shape), work=size)
+    result = compute(run, [x, indices], Spec(x.dtype, shape), work=size, launches_only=are_known)
     return differentiable(result, [x], pullback)
 
 

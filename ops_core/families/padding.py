@@ -8,7 +8,7 @@ import numpy as np
 
 from ops_core.dtypes import INT64, Array, Shape, Spec
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.indexing import scatter, take
+from ops_core.families.indexing import scatter, take_known
 from ops_core.trace import Tensor, assemble, compute, concat, differentiable, full
 from ops_core.trace.placement import along
 
@@ -53,7 +53,7 @@ def extended(x: Tensor, margins: Sequence[Margins], mode: Mode) -> Tensor:
         some = [margins[axis] if axis in chosen else (0, 0) for axis in range(x.ndim)]
         result = _by_slices(result, some, mode)
     for axis in wide:
-        result = take(result, _sources(x.shape[axis], margins[axis], mode), axis)
+        result = take_known(result, _sources(x.shape[axis], margins[axis], mode), axis)
 
     def pullback(grad: Tensor) -> list[Tensor]:
         for axis in axes:

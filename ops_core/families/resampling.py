@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ops_core.dtypes import BOOL, INT64, Array, DType, Spec
-from ops_core.families.indexing import take
+from ops_core.families.indexing import take_known
 from ops_core.kernels.resampling import SPAN, Weights, weighted_sums
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, compute, differentiable
@@ -140,7 +140,7 @@ def nearest(x: Tensor, axis: int, stretch: Stretch, rounding: Rounding) -> Tenso
         chosen: Array = rounded(places + shift).clip(0, stretch.size - 1)
         return chosen
 
-    return take(x, _of_places(stretch, cells, INT64), axis)
+    return take_known(x, _of_places(stretch, cells, INT64), axis)
 
 
 def lies_outside(stretch: Stretch) -> Tensor:

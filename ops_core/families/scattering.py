@@ -82,8 +82,8 @@ def _wide(dtype: DType) -> DType:
     return FLOAT64 if is_float(dtype) else dtype
 
 
-def _unless_uniform(base: Tensor) -> Tensor:
-    return base if any(base.view.strides) else base[(0,) * base.ndim]
+def _unless_uniform(x: Tensor) -> Tensor:
+    return x if any(x.view.strides) else x[(0,) * x.ndim]
 
 
 def _by_rows(base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: int) -> Tensor:
@@ -131,7 +131,11 @@ def _by_elements(
 
     return compute(
         run,
-        [copy(base) if cuts.is_sparse else _unless_uniform(base), indices, updates],
+        [
+            copy(base) if cuts.is_sparse else _unless_uniform(base),
+            indices,
+            _unless_uniform(updates),
+        ],
         base.spec,
         work=work,
         scratch_bytes=wide.itemsize * (own * thread_count() + shared),

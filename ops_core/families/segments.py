@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ops_core.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array, DType, is_float, widened
-from ops_core.families.indexing import scatter, take
+from ops_core.families.indexing import occurrences, scatter, take
 from ops_core.families.scattering import Combination, grouped
-from ops_core.families.selection import occurrences
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.lanes.basic import maximum, sqrt
 from ops_core.kernels.lanes.expr import Expr, bitcast, select

@@ -1,4 +1,4 @@
-"""The best few of each row, the distinct values, and how often indices occur."""
+"""The best few of each row, and the distinct values."""
 
 import secrets
 
@@ -6,7 +6,6 @@ import numpy as np
 
 from ops_core.dtypes import INT32, INT64, Array, Spec
 from ops_core.families.indexing import take
-from ops_core.families.lookups import check_indices, require_indices
 from ops_core.kernels import memory, pool
 from ops_core.kernels.lanes.expr import Expr
 from ops_core.kernels.reduce import selection
@@ -16,8 +15,6 @@ from ops_core.trace import Tensor, apply, compute, full
 # Unknown to callers, so that none can choose values that collide. No result depends on it.
 _SALT = secrets.randbits(63) | 1
 _TASK_SIZE = 2**16
-_SMALLEST_SHARE = 2**15
-_MOST_SHARES = 16
 
 
 def best_positions(x: Tensor, k: int, largest: bool, by_value: bool) -> Tensor:
@@ -97,19 +94,3 @@ def distinct(x: Tensor) -> tuple[Tensor, Tensor]:
     found = compute(run, [x], spec, work=32 * size, scratch_bytes=16 * slots)
     (count,) = found[-1].ints()
     return take(x, found[size : size + count], 0), found[:size]
-
-
-def occurrences(indices: Tensor, extent: int) -> Tensor:
-    """How often each of 0 to `extent - 1` stands in int64 `indices`. Any other is refused."""
-    if not extent:
-        require_indices(indices, extent)
-    shares = max(1, min(_MOST_SHARES, indices.size // max(_SMALLEST_SHARE, 8 * extent)))
-    work = indices.size + shares * extent
-
-    def run(listed: Array, counts: Array) -> None:
-        fault = np.zeros(1, INT64)
-        selection.count_indices(shares, 10 * work // shares, listed.ravel(), counts, fault)
-        if fault[0]:
-            check_indices(listed, extent)
-
-    return compute(run, [indices], Spec(INT64, (shares, extent)), work=work).sum(0)

@@ -26,7 +26,7 @@ def scattered(how, x, key, updates):
     return result
 
 
-@pytest.mark.parametrize("shape", [(7, 900, 1), (3, 40, 3), (2, 9, 1500)])
+@pytest.mark.parametrize("shape", [(7, 900, 1), (3, 40, 3), (2, 9, 4500)])
 @pytest.mark.parametrize("axis", [0, 1, -1])
 @pytest.mark.parametrize("dtype", ["bool", "float32"])
 def test_gather(shape, axis, dtype):
@@ -102,10 +102,28 @@ def test_scatter_in_bands(how, shape):
     assert_close(run(f"scatter_{how}", x, indices, updates), scattered(how, x, indices, updates))
 
 
+@pytest.mark.parametrize("how", ["add", "sub", "max"])
+@pytest.mark.parametrize("shape", [(7,), (2001, 3)])
+def test_scatter_in_shares(how, shape):
+    random = np.random.default_rng(8)
+    x, indices = random.normal(size=shape).astype("float32"), random.integers(0, shape[0], 140_001)
+    updates = random.normal(size=(len(indices), *shape[1:])).astype("float32")
+    assert_close(run(f"scatter_{how}", x, indices, updates), scattered(how, x, indices, updates))
+    indices[-1] = shape[0]
+    assert_refused(f"Index {shape[0]} ", f"scatter_{how}", x, indices, updates)
+
+
+@pytest.mark.parametrize(("dtype", "large"), [("float32", 2**24), ("float64", 2**53)])
 @pytest.mark.parametrize("row", [(), (3,), (40,)])
-def test_sums_do_not_drift(row):
-    x, ones = np.full((2, *row), 2**24, "float32"), np.ones((8, *row), "float32")
-    assert (run("scatter_add", x, [1] * 8, ones)[1] == 16777224).all()
+@pytest.mark.parametrize(("extent", "count"), [(2, 8), (99, 8), (2, 70_002), (70_000, 70_002)])
+def test_sums_do_not_drift(dtype, large, row, extent, count):
+    x, ones = np.full((extent, *row), large, dtype), np.ones((count, *row), dtype)
+    x[0] = np.inf
+    indices = np.r_[0, 0, np.ones(count - 2, int)]
+    total = run("scatter_add", x, indices, ones)
+    assert np.isposinf(total[0]).all()
+    assert (total[1] == large + count - 2).all()
+    assert (total[2:] == large).all()
 
 
 @pytest.mark.parametrize("name", ["scatter_max", "scatter_min"])
@@ -137,6 +155,23 @@ def test_stitching_undoes_partitioning():
     assert_close(run("dynamic_stitch", *places, *parts), X.reshape(15, 4))
 
 
+@pytest.mark.parametrize("width", [1, 37])
+def test_stitching_keeps_the_last_row_and_leaves_zeros(width):
+    first, second = np.multiply.outer([[1, 2], [3, 4]], np.ones(width))
+    expected = np.multiply.outer([2, 0, 0, 3, 4], np.ones(width))
+    assert_close(run("dynamic_stitch", [3, 0], [3, 4], first, second), expected)
+    assert_gradients_match_differences(
+        "dynamic_stitch", [np.array([3, 0]), np.array([3, 4]), first, second], {}
+    )
+    assert_refused("Index -1 ", "dynamic_stitch", [3, -1], first)
+
+
+def test_the_gradient_of_a_partition_takes_integers():
+    x, parts = np.zeros(3, int), [np.array([2**62 + 1]), np.array([2, 3])]
+    x_grad, _ = run("dynamic_partition_bp", x, [1, 0, 1], *parts, count=2)
+    assert x_grad.tolist() == [2, 2**62 + 1, 3]
+
+
 @pytest.mark.parametrize(
     ("pattern", "name", "inputs", "args"),
     [
@@ -151,6 +186,8 @@ def test_stitching_undoes_partitioning():
         ("Index 9 ", "scatter_add", [np.zeros(9, "float32"), [9], [1]], {}),
         ("Index 2 ", "dynamic_partition", [[1], [2]], {"count": 2}),
         ("Index -1 ", "dynamic_stitch", [[-1], [2]], {}),
+        ("1 upstream gradients for 2", "dynamic_partition_bp", [[1], [0], [1]], {"count": 2}),
+        (r"\[2\].*\[1\]", "dynamic_partition_bp", [[1], [0], [1, 2]], {"count": 1}),
         ("repeats one", "invert_permutation", [[0, 0]], {}),
         ("divided by zero", "scatter_div", [np.ones(2, int), [0], [0]], {}),
         (r"\[2, 5, 4\].*\[1, 5, 4\]", "scatter_upd", [X, [0], X[:2]], {}),

@@ -103,6 +103,15 @@ def test_tallies():
         ("segment_sum", [[2**53, *[1] * 8], [0] * 9], {}, [2**53 + 8]),
         ("segment_mean", [np.full(4, 60000, FLOAT16), [0] * 4], {}, [60000]),
         ("segment_max", [[1, NAN, 2, -INF], [0, 0, 0, 1]], {}, [NAN, -INF]),
+        ("unsorted_segment_sum", [[2**53, *[1] * 8], [0] * 9, 1], {}, [2**53 + 8]),
+        ("bincount", [[0] * 9, [2**53, *[1] * 8]], {}, [2**53 + 8]),
+        (
+            "unsorted_segment_min",
+            [[1, NAN, -2, INF, -3, -4], [0, 0, 0, 1, 2, 2], 3],
+            {},
+            [NAN, INF, -4],
+        ),
+        ("unsorted_segment_max", [np.array([-2, -1], FLOAT16), [1, 1], 2], {}, [-65504, -1]),
         ("unsorted_segment_max", [[-INF], [0], 1], {}, [-INF]),
         ("unsorted_segment_min", [np.ones(1, INT8), [1]], {"num_segments": 2}, [127, 1]),
         ("unsorted_segment_sum", [[[1, 2], [3, 4]], [[0, 1], [1, 1]], 2], {}, [1, 9]),
@@ -116,6 +125,14 @@ def test_tallies():
 def test_edges(op, inputs, args, expected):
     result = run(op, *inputs, **args)
     np.testing.assert_array_equal(result, np.asarray(expected, result.dtype), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"), [("sum", [6, 6]), ("min", [0, 6]), ("prod", [18, 42]), ("mean", [3, 3])]
+)
+def test_gradients_take_integers(kind, expected):
+    x_grad, _ = run(f"unsorted_segment_{kind}_bp", np.array([7, 3]), [0, 0], np.array([6]))
+    assert (x_grad.tolist(), x_grad.dtype) == (expected, FLOAT32 if kind == "mean" else INT64)
 
 
 def test_gradients_at_ties_and_zeros():

@@ -7,13 +7,11 @@ from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.expr import Expr, cast, constant
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.reduce.reducers import Reducer, State
-from ops_core.kernels.reduce.selection import lowest_bit
 from ops_core.kernels.simd import (
     device,
     get,
     load,
     load_each,
-    mask_bits,
     prefetch,
     put,
     splat,
@@ -36,19 +34,11 @@ def _first_row(ids: Array, segment: int) -> int:
     return low
 
 
-@device
-def _end_of_run(ids: Array, row: int, segment: int) -> int:
-    while True:
-        others = ~mask_bits(load(ids, row, len(ids) - row, -1) == segment)
-        row += int(lowest_bit(others))
-        if others & ((1 << LANES) - 1):
-            return row
-
-
 @kernel_family
 def segment_loop(reducer: Reducer) -> Callable[..., None]:
     """An item is a segment. Either `index` holds each row's id, in order, and `order` is empty, or
-    the rows of segment i are `order[index[i]:index[i + 1]]`. `empty` holds one value.
+    the rows of segment i are `order[index[i]:index[i + 1]]`. Only the first is for a width
+    of 1. `empty` holds one value.
     """
     dtype, parts = reducer.step.parameters[-2], len(reducer.start.results)
     begin = lanewise(lambda _: reducer.start())
@@ -77,14 +67,17 @@ def segment_loop(reducer: Reducer) -> Callable[..., None]:
         last = _first_row(index, start) if is_sorted else index[start]
         for segment in range(start, stop):
             first = last
-            last = _end_of_run(index, first, segment) if is_sorted else index[segment + 1]
+            single = begin(0)
+            while is_sorted and last < len(index) and get(index, last) == segment:
+                if width == 1:
+                    single = step(single, get(x, last))
+                last += 1
+            if not is_sorted:
+                last = get(index, segment + 1)
             if first == last:
                 for column in range(0, width, LANES):
                     store(out, segment * width + column, get(empty, 0), width - column)
             elif width == 1:
-                single = begin(0)
-                for slot in range(first, last):
-                    single = step(single, get(x, slot if is_sorted else order[slot]))
                 put(out, segment, finish(single, last - first))
             else:
                 for left in range(0, width, _TILE):

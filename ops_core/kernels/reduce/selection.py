@@ -129,19 +129,3 @@ def number_distinct(start: int, stop: int, x: Array, salt: int, table: Array, fo
             distinct += 1
         found[position] = table[slot, 1]
     found[2 * size] = distinct
-
-
-@kernel
-def count_indices(start: int, stop: int, indices: Array, counts: Array, fault: Array) -> None:
-    """An item is an even share of the indices, counted into its own row."""
-    shares, extent = counts.shape
-    share = (len(indices) + shares - 1) // shares
-    for row in range(start, stop):
-        for index in range(extent):
-            counts[row, index] = 0
-        for place in range(row * share, min((row + 1) * share, len(indices))):
-            index = get(indices, place)
-            if not 0 <= index < extent:
-                fault[0] = 1
-                return
-            counts[row, index] += 1

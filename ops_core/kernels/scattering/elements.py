@@ -147,14 +147,16 @@ def _update(
     """Tells whether every index was in range."""
     if lookup.width > 1:
         return _by_columns(target, at, pitch, how, lookup, indices, values, part)
-    if part.rows < lookup.extent:
-        return _in_band(target, how, lookup, indices, values, part)
+    is_far = part.rows * pitch * target.itemsize > _CACHED_BYTES
+    if is_far or part.rows < lookup.extent:
+        return _by_stretches(target, at, is_far, how, lookup, indices, values, part)
     if pitch == 1:
+        varying = _varying(values)
         for place in range(part.picks):
             row = index_at(indices, part.listed + place, lookup)
             if row < 0:
                 return False
-            combine_at(target, at + row, how, values, part.origin + place)
+            combine_at(target, at + row, how, values, (part.origin + place) & varying)
         return True
     for place in range(part.picks):
         row = index_at(indices, part.listed + place, lookup)
@@ -162,6 +164,12 @@ def _update(
             return False
         _combine_row(target, at + row * pitch, how, values, part.origin + place * pitch, pitch)
     return True
+
+
+@device
+def _varying(values: Array) -> int:
+    """A mask for places. With rows of one element, a single value may stand for all."""
+    return -1 if len(values) > 1 else 0
 
 
 @device
@@ -180,28 +188,38 @@ def _rows_within(rows: Expr, count: Expr, spare: Expr) -> Expr:
 
 
 @device
-def _in_band(
-    totals: Array, how: int, lookup: Lookup, indices: Array, values: Array, part: _Part
+def _by_stretches(
+    totals: Array,
+    at: int,
+    is_far: bool,
+    how: int,
+    lookup: Lookup,
+    indices: Array,
+    values: Array,
+    part: _Part,
 ) -> bool:
     """Vectors find the cells of a stretch of indices, and a bare loop then follows them."""
-    cells, width = stack(_STRETCH, indices), part.width
-    is_far, parts = len(totals) * totals.itemsize > _CACHED_BYTES, 1 + sums_exactly(how, values)
+    cells, width, parts = stack(_STRETCH, indices), part.width, 1 + sums_exactly(how, values)
     for first in range(0, part.picks, _STRETCH):
-        length = min(_STRETCH, part.picks - first)
+        length, origin = min(_STRETCH, part.picks - first), part.origin + first * width
         for step in range(0, length, LANES):
-            index, is_faulty = indices_at(indices, first + step, length - step, lookup)
+            index, is_faulty = indices_at(
+                indices, part.listed + first + step, length - step, lookup
+            )
             if is_faulty:
                 return False
             rows = _rows_within(index - part.low, part.rows, splat(part.rows + (step & LANES)))
-            store(cells, step, rows * width)
+            store(cells, step, rows * width + at)
         for step in range(length if is_far else 0):
             prefetch(totals, get(cells, step) * parts)
         if width == 1:
             for step in range(length):
-                combine_at(totals, get(cells, step), how, values, first + step)
+                combine_at(
+                    totals, get(cells, step), how, values, (origin + step) & _varying(values)
+                )
         else:
             for step in range(length):
-                _combine_row(totals, get(cells, step), how, values, (first + step) * width, width)
+                _combine_row(totals, get(cells, step), how, values, origin + step * width, width)
     return True
 
 

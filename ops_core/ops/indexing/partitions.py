@@ -10,7 +10,7 @@ from ops_core.declare import Anything, Args, Example, IArg, Index, Output, dtype
 from ops_core.declare.backward import check_grad_shape
 from ops_core.declare.op import MAX_INPUTS
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.indexing import stitch, take
+from ops_core.families.indexing import stitch, take_known
 from ops_core.families.lookups import spanned
 from ops_core.families.scattering import grouped
 from ops_core.trace import Tensor, concat, differentiable_many
@@ -33,7 +33,9 @@ def _rows(x: Tensor, indices: Tensor) -> Tensor:
 def _partition(x: Tensor, indices: Tensor, count: int) -> list[Tensor]:
     rows = _rows(x, indices)
     bounds, order = grouped(indices, count)
-    parts = [take(rows, order[start:end], 0) for start, end in itertools.pairwise(bounds.ints())]
+    parts = [
+        take_known(rows, order[start:end], 0) for start, end in itertools.pairwise(bounds.ints())
+    ]
     return differentiable_many(parts, [rows], lambda *grads: [_rejoined(grads, order)])
 
 

@@ -20,13 +20,12 @@ from ops_core.declare import (
 )
 from ops_core.declare.arguments import Slot
 from ops_core.declare.values import Count
-from ops_core.dtypes import FLOAT64, is_float
+from ops_core.dtypes import FLOAT64, INT64, Array, Spec, is_float
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.lookups import require_indices
+from ops_core.families.lookups import check_indices
 from ops_core.families.reducing import squeezed
 from ops_core.families.segments import Segments
-from ops_core.trace import Tensor, require
-from ops_core.trace.elementwise import copy
+from ops_core.trace import Tensor, compute
 
 
 def _rows_and_ids(x: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,11 +42,17 @@ def _rows_and_ids(x: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
 def _sorted_count(ids: Tensor) -> int:
     if not ids.size:
         return 0
-    require(ids[:-1] <= ids[1:], "segment_ids must not decrease; else use the unsorted_ op.")
-    # A copy of the last id, so that the plan depends on that alone and can be kept.
-    count = max(0, copy(ids[-1]).ints()[0] + 1)
-    require_indices(ids[:1], count)
-    return count
+
+    def run(listed: Array, are_in_order: Array, last: Array) -> None:
+        if not are_in_order:
+            raise InvalidCallError("segment_ids must not decrease; else use the unsorted_ op.")
+        if listed[0] < 0:
+            check_indices(listed, max(0, int(listed[-1]) + 1))
+        last[()] = listed[-1]
+
+    # The plan depends on the last id alone, so it can be kept.
+    last = compute(run, [ids, (ids[:-1] <= ids[1:]).all()], Spec(INT64, ()), work=1)
+    return last.ints()[0] + 1
 
 
 class Unsorted(Args):

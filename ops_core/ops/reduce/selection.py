@@ -10,8 +10,8 @@ from ops_core.declare.arguments import Slot
 from ops_core.declare.values import Count, Int
 from ops_core.dtypes import BOOL, INT32, INT64
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.indexing import take_along
-from ops_core.families.selection import best_positions, distinct, occurrences
+from ops_core.families.indexing import occurrences, take_along
+from ops_core.families.selection import best_positions, distinct
 from ops_core.families.sequences import arange
 from ops_core.kernels.lanes.expr import Expr
 from ops_core.trace import Tensor, apply, axis_of

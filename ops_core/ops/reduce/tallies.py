@@ -9,10 +9,9 @@ from ops_core.declare import Args, DArg, Example, IArg, Index, Known, Number, Ou
 from ops_core.declare.values import Count, DTypeName, Int
 from ops_core.dtypes import INT32, INT64, DType, is_float
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.indexing import scatter
+from ops_core.families.indexing import occurrences, scatter
 from ops_core.families.lookups import require_indices, spanned
 from ops_core.families.reducing import squeezed
-from ops_core.families.selection import occurrences
 from ops_core.kernels.lanes.basic import maximum, minimum
 from ops_core.trace import Tensor, apply, full
 

@@ -19,7 +19,7 @@ from ops_core.declare import (
 )
 from ops_core.declare.values import Int, Ints
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.indexing import take
+from ops_core.families.indexing import take_known
 from ops_core.families.parameters import (
     integers,
 )
@@ -102,7 +102,7 @@ def reverse_sequence(x: Anything, lengths: Index, args: SequenceArgs) -> Tensor:
 
     def turned(y: Tensor) -> Tensor:
         merged = y.reshape([*x.shape[:first], sources.size, *x.shape[end:]])
-        return differentiable(take(merged, sources, first), [y], lambda grad: [turned(grad)])
+        return differentiable(take_known(merged, sources, first), [y], lambda grad: [turned(grad)])
 
     return turned(x)
 

@@ -11,7 +11,7 @@ from ops_core.declare.arguments import Positional
 from ops_core.declare.values import Counts, Int
 from ops_core.dtypes import INT64, Array, Spec
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.indexing import take
+from ops_core.families.indexing import take_known
 from ops_core.families.parameters import check_one_an_axis, integers
 from ops_core.trace import Tensor, axis_of, compute, constant
 
@@ -90,7 +90,9 @@ def repeat(x: Anything, repeats: Index | None, args: RepeatArgs) -> Tensor:
     def run(lengths: Array, out: Array) -> None:
         out[:] = np.repeat(np.arange(extent), lengths)
 
-    return take(x, compute(run, [lengths], spec, work=spec.size, scratch_bytes=spec.nbytes), axis)
+    return take_known(
+        x, compute(run, [lengths], spec, work=spec.size, scratch_bytes=spec.nbytes), axis
+    )
 
 
 class MeshgridArgs(Args):
