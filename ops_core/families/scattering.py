@@ -134,7 +134,7 @@ def _by_elements(
         [
             copy(base) if cuts.is_sparse else _unless_uniform(base),
             indices,
-            _unless_uniform(updates),
+            _unless_uniform(updates) if lookup.inner == 1 else updates,
         ],
         base.spec,
         work=work,

@@ -197,3 +197,10 @@ def test_the_gradient_of_a_partition_takes_integers():
 )
 def test_refusals(pattern, name, inputs, args):
     assert_refused(pattern, name, *inputs, **args)
+
+
+@pytest.mark.parametrize("row", [(), (3,)])
+def test_replaced_rows_have_no_gradient(row):
+    x, ones = np.zeros((3, *row)), np.ones((3, *row))
+    x_grad, _, _ = ops_core.grad("scatter_upd", [x, [2, 0], x[:2]], [ones])
+    assert_close(x_grad, np.multiply.outer([0, 1, 0], ones[0]))
