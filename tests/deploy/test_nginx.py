@@ -81,8 +81,19 @@ def test_every_call_is_answered_through_a_kill_and_a_rolling_restart(tmp_path):
                 restart(place, lambda server: server.process.terminate())
 
 
-@pytest.mark.parametrize(("store", "status"), [(None, 200), ({"output": "w"}, 502)])
-def test_a_call_that_a_replica_dropped_is_repeated_unless_it_stores(tmp_path, store, status):
+GRAPH = {"constants": {"output": 9}, "outputs": ["output"]}
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status"),
+    [
+        ("/ops/relu6", {"inputs": [[9]]}, 200),
+        ("/ops/relu6", {"inputs": [[9]], "store": {"output": "w"}}, 502),
+        ("/run", {"graph": GRAPH}, 200),
+        ("/run", {"graph": GRAPH, "store": {"output": "w"}}, 502),
+    ],
+)
+def test_a_call_that_a_replica_dropped_is_repeated_unless_it_stores(tmp_path, path, body, status):
     def drop_one_call():
         connection, _ = dying.accept()
         with connection, dying:
@@ -97,8 +108,8 @@ def test_a_call_that_a_replica_dropped_is_repeated_unless_it_stores(tmp_path, st
         ):
             dropped = thread.submit(drop_one_call)
             reply = httpx.post(
-                f"{url}/ops/relu6",
-                json={"inputs": [[9]], "store": store},
+                url + path,
+                json=body,
                 headers={"authorization": f"Bearer {TOKEN}"},
                 timeout=60,
                 trust_env=False,
