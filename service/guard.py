@@ -16,13 +16,16 @@ class Guard:
         self._token = settings.token.get_secret_value().strip().encode() if settings.token else None
         self._hosts = {host.lower() for host in settings.allowed_hosts}
         self._checks_host = (settings.on_loopback or bool(self._hosts)) and "*" not in self._hosts
+        self._on_loopback = settings.on_loopback
         self._origins = settings.cors_origins
         self._allows_host = lru_cache(maxsize=16)(self._is_our_host)
 
     def check(self, headers: dict[bytes, bytes], public: bool) -> None:
         """Web pages can reach a local server by DNS rebinding, or with a plain form."""
         host = headers.get(b"host", b"localhost")
-        if self._checks_host and not self._allows_host(host):
+        # A cluster's probes name the pod's own address.
+        is_probe = public and not self._on_loopback
+        if self._checks_host and not (self._allows_host(host) or is_probe):
             raise StatusError(
                 403,
                 f"The Host header {brief(host.decode('latin-1'))} is not this server's; use "

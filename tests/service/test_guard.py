@@ -34,6 +34,13 @@ def test_a_name_can_be_allowed(make_http):
     assert http.get("/healthz", headers={"host": "two.test:443"}).status_code == 200
 
 
+@pytest.mark.parametrize(("address", "status"), [("0.0.0.0", 200), ("127.0.0.1", 403)])
+def test_off_loopback_a_probe_may_use_any_name(make_http, address, status):
+    http = make_http(host=address, no_auth=True, allowed_hosts="one.test")
+    assert http.get("/readyz", headers={"host": "pod.test"}).status_code == status
+    assert http.get("/ops", headers={"host": "pod.test"}).status_code == 403
+
+
 @pytest.mark.parametrize(
     ("origin", "status"), [("http://localhost", 200), ("http://page.test", 403)]
 )
