@@ -44,6 +44,8 @@ _INLINE_WORK = 2**21
 _INLINE_BYTES = 2 * MIB
 _INLINE_VALUES = 4096
 _INLINE_STEPS = 256
+# Binary data is seldom touched in decoding: at worst it is moved, to align it.
+_INLINE_BINARY_BYTES = 16 * MIB
 # A job that ends within this time is spared the cost of being watched.
 _UNWATCHED_SECONDS = 0.005
 # Nothing can stop a run on the event loop, so a call with less time than this goes to the pool.
@@ -131,7 +133,7 @@ class Exchange:
         body = await self.read_body()
         if len(body) <= SMALL_BYTES:
             return await self.with_store(partial(parse, form.decode(body)))
-        if form is MSGPACK and len(body) <= _INLINE_BYTES:
+        if form is MSGPACK and len(body) <= _INLINE_BINARY_BYTES:
             try:
                 document = form.decode(body, self._meter_inline)
             except _NotTinyError:
@@ -233,7 +235,7 @@ class Exchange:
                 "large tensors as binary data in msgpack."
             )
         self.ticket.check()
-        self.ticket.admit(values * _VALUE_WORK)
+        self.ticket.admit_python(values * _VALUE_WORK)
         self.ticket.reserve(values * _VALUE_BYTES + containers * _CONTAINER_BYTES)
 
     def close(self) -> None:
@@ -258,7 +260,7 @@ class Exchange:
             raise _NotTinyError
 
     def _encode_long_json(self, document: object, values: int) -> list[Buffer]:
-        self.ticket.admit(values * _VALUE_WORK)
+        self.ticket.admit_python(values * _VALUE_WORK)
         self.ticket.reserve(values * _JSON_NUMBER_BYTES)
         return JSON.encode(document, lambda *counts: self.ticket.check())
 

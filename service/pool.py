@@ -2,7 +2,8 @@
 
 Work that leaves the event loop starts in the light lane. Once it proves large it queues for the
 heavy lane, which has one slot per compute thread. So a small call never waits behind large ones,
-and a call that waits for the compiler holds no slot at all.
+and a call that waits for the compiler holds no slot at all. Long work in Python, such as reading
+JSON, takes turns in a lane of one slot: more threads would only keep the GIL from the event loop.
 """
 
 import asyncio
@@ -68,7 +69,7 @@ class Pool:
         self.budget = settings.memory_budget()
         self.limits = Limits(settings.max_output_bytes, max_work=settings.max_work)
         threads = kernel_pool.thread_count()
-        self.light, self.heavy = Lane(_LIGHT_SLOTS), Lane(threads)
+        self.light, self.heavy, self.python = Lane(_LIGHT_SLOTS), Lane(threads), Lane(1)
         self._max_queue = settings.max_queue
         self._max_large_calls = threads + settings.max_queue
         self._max_jobs = self._max_large_calls + _MAX_LIGHT_CALLS
@@ -173,7 +174,7 @@ class Ticket(Control):
         self.turn: threading.Event | None = None
         self.queue_seconds = 0.0
         self._lane: Lane | None = None
-        self._work = self._bytes = self._unbilled = 0
+        self._work = self._python_work = self._bytes = self._unbilled = 0
         self.has_job = self._has_place = self._is_closed = False
         self._thread: int | None = None
         self.uses_helpers = False  # On the event loop, work is too short to repay waking one.
@@ -199,13 +200,14 @@ class Ticket(Control):
 
     def admit(self, work: int) -> None:
         self._work += work
-        if self._work < HEAVY_WORK or not self.is_in_pool:
-            return
-        if self._lane is self._pool.light:
-            if not self._has_place:
-                self._pool.take_place()
-                self._has_place = True
-            self._move_to(self._pool.heavy)
+        if self._work >= HEAVY_WORK and self._lane is self._pool.light:
+            self._queue_for(self._pool.heavy)
+
+    def admit_python(self, work: int) -> None:
+        """As `admit`, for work that holds the GIL."""
+        self._python_work += work
+        if self._python_work >= HEAVY_WORK and self._lane is not self._pool.python:
+            self._queue_for(self._pool.python)
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
@@ -220,7 +222,8 @@ class Ticket(Control):
     def run(self, job: Callable[[], Result], submitted: float) -> Result:
         """The whole of a pool thread's turn."""
         self.queue_seconds += perf_counter() - submitted
-        self._work, self._thread, self.uses_helpers = 0, threading.get_ident(), True
+        self._work = self._python_work = 0
+        self._thread, self.uses_helpers = threading.get_ident(), True
         outer = control.current.set(self)
         try:
             self._move_to(self._pool.light)
@@ -241,6 +244,13 @@ class Ticket(Control):
         if (self._bytes or self._has_place) and not self.has_job:
             self._pool.give_back(self._bytes, self._has_place)
             self._bytes, self._has_place = 0, False
+
+    def _queue_for(self, lane: Lane) -> None:
+        if self._lane is not None and self.is_in_pool:
+            if not self._has_place:
+                self._pool.take_place()
+                self._has_place = True
+            self._move_to(lane)
 
     def _move_to(self, lane: Lane | None) -> None:
         if self._lane is not None:

@@ -21,7 +21,7 @@ from service.transport.acceptor import Acceptor
 from service.transport.connection import Connection
 
 # How long the event loop waits for the GIL while a pool thread runs Python; the default is 5 ms.
-_SWITCH_INTERVAL = 0.001
+_SWITCH_INTERVAL = 0.0002
 
 
 class Worker(uvicorn.Server):

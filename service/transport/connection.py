@@ -18,7 +18,7 @@ from ndops.formats import SMALL_BYTES, Buffer
 from service import problems
 from service.metrics import Metrics
 from service.settings import MIB, Settings
-from service.transport import eager, messages
+from service.transport import eager, messages, turns
 from service.transport.cycle import EXTENSION, Cycle
 from service.transport.messages import MAX_HEAD_BYTES, ChunkedBody, Head
 
@@ -97,7 +97,7 @@ class Connection(asyncio.BufferedProtocol):
     # Reading
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self.target or _SCRATCH
+        return self.target[: turns.READ_BYTES] if self.target else _SCRATCH
 
     def buffer_updated(self, nbytes: int) -> None:
         if self.target and self._cycle is not None:
@@ -105,6 +105,8 @@ class Connection(asyncio.BufferedProtocol):
             self._unread -= nbytes
             if not self._unread:
                 self._end_body(self._cycle)
+            elif nbytes == turns.READ_BYTES:
+                turns.wait_for_turn(self.transport)
         else:
             self._feed(_SCRATCH[:nbytes].tobytes())
 
@@ -113,7 +115,7 @@ class Connection(asyncio.BufferedProtocol):
         self.transport.resume_reading()
         if self._descriptor is not None and self.target and not self.transport.is_closing():
             with suppress(OSError):  # The transport's own read will meet any real fault.
-                self.buffer_updated(os.readv(self._descriptor, [self.target]))
+                self.buffer_updated(os.readv(self._descriptor, [self.get_buffer(0)]))
 
     def eof_received(self) -> bool:
         """The caller has left, or has closed only its sending side and waits for the reply.

@@ -28,12 +28,15 @@ def anyio_backend():
 
 
 class Held:
-    """An app whose /large and /compiling calls run until `go` is set or they are cancelled."""
+    """An app whose own routes' calls run until `go` is set or they are cancelled."""
 
     def __init__(self, **settings):
         self.go = threading.Event()
         self.running = []
-        routes = [Route("GET", "/large", self.large), Route("GET", "/compiling", self.compiling)]
+        routes = [
+            Route("GET", f"/{handler.__name__}", handler)
+            for handler in (self.large, self.compiling, self.decoding)
+        ]
         self.app = App(Settings(**settings), [*ROUTES, *routes])
 
     async def large(self, exchange):
@@ -51,6 +54,13 @@ class Held:
                 self.hold(exchange.ticket)
 
         return await exchange.reply(await exchange.compute(job))
+
+    async def decoding(self, exchange):
+        def job():
+            exchange.meter(100_000, 1)
+            self.hold(exchange.ticket)
+
+        return await exchange.reply(await exchange.offload(job))
 
     def hold(self, ticket):
         self.running.append(ticket)
@@ -109,6 +119,17 @@ async def test_calls_that_wait_for_the_compiler_hold_no_thread():
         await held.until(running=count + 1, large_calls=count + 1)
         held.go.set()
         assert {response.status_code for response in await waiting + await large} == {200}
+
+
+async def test_long_work_in_python_takes_turns_and_holds_no_compute_thread():
+    threads = thread_count()
+    async with holding() as (held, http):
+        decoding = start(http, "/decoding", 3)
+        await held.until(running=1, large_calls=3)
+        large = start(http, "/large", threads)
+        await held.until(running=1 + threads, large_calls=3 + threads)
+        held.go.set()
+        assert {response.status_code for response in await decoding + await large} == {200}
 
 
 async def test_a_deadline_stops_running_and_queued_work():
