@@ -2,21 +2,34 @@
 
 import math
 
-from ops_core.dtypes import INT32, INT64, DType, Shape, Spec, is_float, promote, widened
+from ops_core.dtypes import (
+    FLOAT32,
+    HALVES,
+    INT32,
+    INT64,
+    DType,
+    Shape,
+    Spec,
+    is_float,
+    promote,
+    widened,
+)
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.convolution.products import contract
+from ops_core.families.convolution.products import contract, rounded_up
 from ops_core.families.convolution.steps import Job, memory_of, step
 from ops_core.kernels import thin_products
 from ops_core.kernels.target import LANES
 from ops_core.kernels.thin_products import Shallow, Thin
 from ops_core.kernels.walk import coalesced, walk_of
 from ops_core.trace import Tensor, broadcast_shape, detached, differentiable, full
+from ops_core.trace.nodes import Loop
 
 _SHALLOW_DEPTH = 4
 _TINY_MATRIX = 36
 _FEW_VECTORS = 2
 # Terms that one running sum takes; longer sums are cut up, so that they do not drift.
 _DOT_PART, _SWEEP_PART = 8192, 256
+_EVEN_PARTS = 4  # so that a few threads get equal shares
 # With more rows than this, a copy of b in panels pays for itself.
 _ROWS_WORTH_PACKING = 100
 
@@ -129,6 +142,16 @@ def _shallow(a: Tensor, b: Tensor) -> Tensor:
     return flat.reshape((*outer, columns))
 
 
+def _unwidened(x: Tensor) -> Tensor:
+    """The 16-bit floats that x was converted from, if any: a thin kernel reads those as well."""
+    node = x.view.buffer.node
+    if type(node) is Loop and [step.op for step in node.formula.instructions] == ["cast"]:
+        source = node.operands[0]
+        if source.dtype in HALVES and source.is_whole and x.dtype == FLOAT32:
+            return Tensor(x.view._replace(buffer=source.buffer))
+    return x
+
+
 def _times_vectors(matrix: Tensor, vectors: Tensor) -> Tensor:
     """[*batch, length, depth] times each row of [*batch, count, depth]: [*batch, count, length]."""
     if not _has_dense_rows(transposed(matrix)) or matrix.shape[-2] == 1:
@@ -141,8 +164,8 @@ def _times_vectors(matrix: Tensor, vectors: Tensor) -> Tensor:
         parts = -(-depth // _DOT_PART)
     else:
         body, group, pitch = thin_products.weigh_rows, thin_products.SWEEP_COLUMNS, across
-        parts = -(-depth // _SWEEP_PART)
-    part = -(-depth // (parts * LANES)) * LANES
+        parts = rounded_up(-(-depth // _SWEEP_PART), _EVEN_PARTS) if depth > _SWEEP_PART else 1
+    part = rounded_up(-(-depth // parts), LANES if across == 1 else thin_products.SWEEP_ROWS)
     parts = -(-depth // part)
     axes = coalesced(outer, [(*steps, 0), vectors.view.strides[:-1]])
     walk = walk_of([*axes, [1, 0, 0]], [matrix.view.offset, vectors.view.offset])
@@ -155,7 +178,9 @@ def _times_vectors(matrix: Tensor, vectors: Tensor) -> Tensor:
         settings=(Thin(length, depth, part, pitch), walk),
     )
     flat = step(
-        job, [memory_of(matrix), memory_of(vectors)], Spec(matrix.dtype, (results * length,))
+        job,
+        [memory_of(_unwidened(matrix)), memory_of(vectors)],
+        Spec(matrix.dtype, (results * length,)),
     )
     sums = flat.reshape((*outer, parts, length))
     return sums[..., 0, :] if parts == 1 else sums.sum(-2, dtype=matrix.dtype)

@@ -26,7 +26,7 @@ from ops_core.kernels.slices.tiling import Layout, layout_of
 from ops_core.kernels.target import LANES, PAST_THE_CACHES
 from ops_core.trace import Tensor, broadcast_shape, compute_many, differentiable, full, gradients
 from ops_core.trace.autodiff import alias, differentiable_many
-from ops_core.trace.lowering import are_fresh_and_aligned
+from ops_core.trace.loop_lowering import are_fresh_and_aligned
 from ops_core.trace.shapes import dense_strides, without
 
 _SHORTEST_STREAMED_RUN = 512

@@ -7,7 +7,7 @@ from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.formula import Formula
-from ops_core.kernels.simd import fence, load_each, stack, store_each
+from ops_core.kernels.simd import fence, load_each, rows_at, stack, store_each
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import advance, seek
 
@@ -16,13 +16,17 @@ BLOCK = 256
 _SHORT_FORMULA = 8
 
 
+def widest_bytes(formula: Formula, operand_count: int) -> int:
+    dtypes = (*formula.parameters[:operand_count], *formula.result_dtypes)
+    return max(dtype.itemsize for dtype in dtypes)
+
+
 @kernel_family
 def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
+    """The walk has two axes or more."""
     # A vector of narrow elements is too little work to carry the loop's own tests.
-    widest = max(
-        dtype.itemsize for dtype in (*formula.parameters[:operand_count], *formula.result_dtypes)
-    )
-    burst = 4 * LANES if widest <= 2 and len(formula.instructions) <= _SHORT_FORMULA else 0
+    is_short = len(formula.instructions) <= _SHORT_FORMULA
+    burst = 4 * LANES if is_short and widest_bytes(formula, operand_count) <= 2 else 0
 
     def body(
         start: int,
@@ -34,32 +38,44 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
         streams: bool,
     ) -> None:
         counters = stack(MAX_RANK, walk)
-        origins = stack(operand_count, walk)
-        steps = stack(operand_count, walk)
-        ones, is_dense = stack(operand_count, walk), not streams
-        for operand in range(operand_count):
-            steps[operand], ones[operand] = walk[0, 1 + operand], 1
-            is_dense &= steps[operand] == 1
+        origins, cursors = stack(operand_count, walk), stack(operand_count, walk)
+        steps, pitches = stack(operand_count, walk), stack(operand_count, walk)
+        lane_steps, ones = stack(operand_count, walk), stack(operand_count, walk)
+        is_dense = not streams
+        for k in range(operand_count):
+            steps[k], pitches[k], ones[k] = walk[0, 1 + k], walk[1, 1 + k], 1
+            lane_steps[k] = steps[k] if steps[k] else 1
+            is_dense &= lane_steps[k] == 1
         position, end = start * BLOCK, min(stop * BLOCK, len(results[0]))
-        row_length = walk[0, 0]
+        row_length, height = walk[0, 0], walk[1, 0]
         column = position % row_length
         seek(walk, position // row_length, counters, origins)
+        rows_left = height - counters[1]
         while position < end:
             row_start = position - column
             row_end = min(row_length, end - row_start)
+            rows = rows_at(operands, origins, steps)
             while burst and is_dense and column + burst <= row_end:
                 for offset in range(0, burst, LANES):
-                    values = load_each(operands, origins, ones, column + offset, LANES)
-                    at = row_start + column + offset
-                    store_each(results, at, formula(values, uniforms), LANES, False)
+                    for k in range(operand_count):
+                        cursors[k] = (column + offset) * steps[k]
+                    values = formula(load_each(rows, cursors, ones, 0, LANES), uniforms)
+                    store_each(results, row_start + column + offset, values, LANES, False)
                 column += burst
             while column < row_end:
+                for k in range(operand_count):
+                    cursors[k] = column * steps[k]
                 count = row_end - column
-                values = load_each(operands, origins, steps, column, count)
-                store_each(results, row_start + column, formula(values, uniforms), count, streams)
+                values = formula(load_each(rows, cursors, lane_steps, 0, count), uniforms)
+                store_each(results, row_start + column, values, count, streams)
                 column += LANES
-            position, column = row_start + row_end, 0
-            advance(walk, counters, origins)
+            position, column, rows_left = row_start + row_end, 0, rows_left - 1
+            if rows_left:
+                for k in range(operand_count):
+                    origins[k] += pitches[k]
+            else:
+                counters[1], rows_left = height - 1, height
+                advance(walk, counters, origins)
         if streams:
             fence()
 

@@ -74,6 +74,13 @@ def load_each(
     """`load_strided` of each array k at `origins[k] + index * steps[k]`, in its stored dtype."""
 
 
+def rows_at(arrays: tuple[Array, ...], origins: Array, steps: Array) -> Any:
+    """Each array k from `origins[k]` on; if `steps[k]` is 0, `LANES` copies of that element.
+
+    So a broadcast is read as a dense row is, with no branch. The copies last until the next call.
+    """
+
+
 def store_each(
     arrays: tuple[Array, ...], index: int, values: Any, count: int, streams: bool
 ) -> None:

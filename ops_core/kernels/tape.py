@@ -45,7 +45,6 @@ def _play(start: int, stop: int, launches: Array, arrays: Reference, count: int)
 
 
 def player() -> Code:
-    pool.prepare()
     return _play.code(((INT64, 2), Opaque, int))
 
 
@@ -90,13 +89,16 @@ class Tape:
         rows = [(code.address, id(args), items) for code, args, items in self._calls]
         self._table = np.array(rows, INT64).reshape(-1, 3)
         self._player = player()
-        self._threads = pool.thread_count()  # its scratch has room for no more
-        is_brief = sum(launch.items * launch.cost for launch in launches) < kernel.WORTH_SHARING
+        costs = [launch.items * launch.cost for launch in launches]
+        # The most threads that its scratch has room for, or 0 if it shares nothing.
+        self._threads = pool.thread_count() * any(cost >= kernel.WORTH_SHARING for cost in costs)
+        is_brief = sum(costs) < kernel.WORTH_SHARING
         self._call = self._player.call_holding_gil if is_brief else self._player.call
 
     def play(self, arrays: tuple[Array, ...]) -> None:
         control, table = current.get(), self._table
-        bases = (control.stop_flag, pool.board(control, self._threads), *arrays)
+        board = pool.board(control, self._threads) if self._threads else table
+        bases = (control.stop_flag, board, *arrays)
         status = self._call((table, bases, len(bases)), 0, len(table), 0)
         control.check()
         if status:

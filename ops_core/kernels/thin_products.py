@@ -16,7 +16,7 @@ from ops_core.kernels.walk import advance, seek
 DOT_ROWS = 4
 SWEEP_COLUMNS = 2048
 _DOT_SIZE = DOT_ROWS * LANES
-_SWEEP_ROWS = 8
+SWEEP_ROWS = 8
 _WALK_RANK = MAX_RANK + 2
 
 
@@ -61,7 +61,7 @@ def weigh_rows(
     start: int, stop: int, thin: Thin, walk: Array, matrix: Array, vector: Array, out: Array
 ) -> None:
     """For a matrix that is dense along the result. An item is `SWEEP_COLUMNS` results."""
-    counters, bases = stack(_WALK_RANK, walk), stack(2, walk)
+    counters, bases, factors = stack(_WALK_RANK, walk), stack(2, walk), stack(SWEEP_ROWS, out)
     groups, parts = -(-thin.length // SWEEP_COLUMNS), -(-thin.depth // thin.part)
     for item in range(start, stop):
         result, group = divmod(item, groups)
@@ -69,11 +69,22 @@ def weigh_rows(
         seek(walk, batch, counters, bases)
         left, first = group * SWEEP_COLUMNS, part * thin.part
         right, end = min(left + SWEEP_COLUMNS, thin.length), min(first + thin.part, thin.depth)
-        for top in range(first, end, _SWEEP_ROWS):
-            for column in range(left, right, LANES):
+        for top in range(first, end, SWEEP_ROWS):
+            # Whole groups of rows and whole vectors need no masks, and unroll.
+            whole = right - (right - left) % LANES if top + SWEEP_ROWS <= end else left
+            for k in range(SWEEP_ROWS):
+                put(factors, k, get(vector, bases[1] + min(top + k, end - 1)))
+            for column in range(left, whole, LANES):
+                at = result * thin.length + column
+                total = load(out, at) if top > first else splat(scalar_like(out, 0))
+                for k in range(SWEEP_ROWS):
+                    row = load(matrix, bases[0] + (top + k) * thin.pitch + column)
+                    total = fma(get(factors, k), row, total)
+                store(out, at, total)
+            for column in range(whole, right, LANES):
                 at, count = result * thin.length + column, right - column
                 total = load(out, at, count if top > first else 0)
-                for k in range(top, min(top + _SWEEP_ROWS, end)):
+                for k in range(top, min(top + SWEEP_ROWS, end)):
                     row = load(matrix, bases[0] + k * thin.pitch + column, count)
                     total = fma(get(vector, bases[1] + k), row, total)
                 store(out, at, total, count)

@@ -83,16 +83,14 @@ class Plan:
                 for slot in released:
                     slots[slot] = None
                 control.check()
-        if not self.has_run and taping.may_gain(steps):
+        if not self.has_run:
             player()  # a plan that has run compiles nothing more
         self.has_run = True
         return [outlet and slots[outlet.slot].reshape(outlet.shape) for outlet in self.outlets]
 
     def _tape(self, inputs: Sequence[Array | None]) -> list[Step]:
-        steps = self.steps
-        if taping.may_gain(steps):
-            steps, peak_bytes = taping.taped(steps, self.slots, inputs)
-            self.working_bytes = max(self.working_bytes, peak_bytes)
+        steps, peak_bytes = taping.taped(self.steps, self.slots, inputs)
+        self.working_bytes = max(self.working_bytes, peak_bytes)
         self._taped = steps
         if steps and self.work < _TINY and self.working_bytes < _TINY:
             self._tiny = self.shortcut(inputs)

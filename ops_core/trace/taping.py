@@ -1,7 +1,6 @@
 """Replacing each run of short steps by one step that plays their launches from a tape."""
 
 import bisect
-import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -16,10 +15,6 @@ from ops_core.trace.steps import Allocation, Step
 _CACHE_LINE = 64
 
 
-def may_gain(steps: Sequence[Step]) -> bool:
-    return any(a.launches_only and b.launches_only for a, b in itertools.pairwise(steps))
-
-
 def taped(
     steps: Sequence[Step], known: Sequence[Array | None], inputs: Sequence[Array | None]
 ) -> tuple[list[Step], int]:
@@ -28,8 +23,8 @@ def taped(
     specs = {slot: Spec(x.dtype, x.shape) for slot, x in enumerate(given) if x is not None}
     specs |= {a.slot: Spec(a.dtype, a.shape) for step in steps for a in step.allocations}
     merged, live_bytes, peak_bytes = [], 0, 0
-    for run in _runs(steps, known, specs):
-        step, arena_bytes = _Recorder(run, known, specs).step() if run[1:] else (run[0], 0)
+    for run, fits in _runs(steps, known, specs):
+        step, arena_bytes = _Recorder(run, known, specs).step() if fits else (run[0], 0)
         merged.append(step)
         live_bytes += sum(specs[a.slot].nbytes for a in step.allocations)
         live_bytes -= sum(specs[a.slot].nbytes for a in step.allocations if a.reused is not None)
@@ -41,7 +36,7 @@ def taped(
 
 def _runs(
     steps: Sequence[Step], known: Sequence[Array | None], specs: dict[int, Spec]
-) -> Iterator[list[Step]]:
+) -> Iterator[tuple[list[Step], bool]]:
     """A large step stays alone: it gains nothing, and looks at its arrays to see how to store."""
     run: list[Step] = []
     outer: set[int] = set()  # at least the slots that the tape will be played on
@@ -53,7 +48,7 @@ def _runs(
         fits = step.launches_only and len(varying) < MOST_ARRAYS
         fits = fits and sum(specs[slot].nbytes for slot in touched) <= PAST_THE_CACHES
         if run and (not fits or len(outer) + len(varying) >= MOST_ARRAYS):
-            yield run
+            yield run, True
             run, outer, own = [], set(), set()
         if fits:
             run.append(step)
@@ -61,9 +56,9 @@ def _runs(
             outer.update(varying)
             outer -= own.intersection(step.released)
         else:
-            yield [step]
+            yield [step], False
     if run:
-        yield run
+        yield run, True
 
 
 class _Arena:
@@ -114,7 +109,10 @@ class _Recorder:
                 self._house(first.slot, Place(len(self.operands) + len(self.results), 0))
 
     def step(self) -> tuple[Step, int]:
-        tape = Tape([launch for step in self.steps for launch in self._launches(step)])
+        launches = [launch for step in self.steps for launch in self._launches(step)]
+        if len(self.steps) == 1 and len(launches) <= 1:
+            return self.steps[0], 0
+        tape = Tape(launches)
         shape = (self.arena.size,)
 
         def run(operands: tuple[Array, ...], results: tuple[Array, ...]) -> None:

@@ -78,8 +78,9 @@ def cases(draw: Draw) -> Iterator[Case]:
     x, y, z = (draw.tensor(shape) for _ in range(3))
     yield Case("select", [z > 0, x, y], onnx=Onnx("Where"), **named("where"))
     yield Case("squaredsubtract", [x, y], **everywhere(lambda _, x, y: (x - y) ** 2))
-    yield Case("boolean_and", [x > 0, y > 0], onnx=Onnx("And"), **named("logical_and"))
-    yield Case("boolean_not", [x > 0], onnx=Onnx("Not"), **named("logical_not"))
+    a, b = (draw.tensor((shape[0], shape[1] * draw.dtype.itemsize)) > 0 for _ in range(2))
+    yield Case("boolean_and", [a, b], onnx=Onnx("And"), **named("logical_and"))
+    yield Case("boolean_not", [a], onnx=Onnx("Not"), **named("logical_not"))
     yield Case(
         "mergeadd",
         [x, y, z],

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from benchmarks.sweep.cases import Case, Draw, Onnx
+from ops_core.dtypes import is_float
 
 
 def cases(draw: Draw) -> Iterator[Case]:
@@ -30,6 +31,8 @@ def cases(draw: Draw) -> Iterator[Case]:
         jax=lambda jax, x: jax.numpy.where(x > 1, x, 0),
         onnx=Onnx("ThresholdedRelu", alpha=1.0),
     )
+    if not is_float(draw.dtype):
+        return
     for op in ("relu_bp", "thresholdedrelu_bp"):
         yield Case(
             op,

@@ -115,6 +115,19 @@ class Elements:
         name = f"llvm.masked.gather.{suffix(self._vector)}.v{LANES}p0"
         return self._masked_read(name, pointers, _MASK([1] * LANES) if mask is None else mask)
 
+    def row_at(self, origin: Any, step: Any) -> tuple[Any, Any]:
+        """The address and the length of what `rows_at` gives."""
+        builder = self.builder
+        with builder.goto_entry_block():
+            copies = builder.alloca(self._vector)
+        self._check(splat(builder, origin))
+        builder.store(splat(builder, builder.load(self.pointer(origin))), copies)
+        is_broadcast = builder.icmp_signed("==", step, I64(0))
+        first = builder.bitcast(copies, self._element.as_pointer())
+        data = builder.select(is_broadcast, first, self.pointer(origin))
+        length = builder.select(is_broadcast, I64(LANES), builder.sub(self._fields.nitems, origin))
+        return builder.bitcast(data, self._fields.data.type), length
+
     def load_strided(self, index: Any, step: Any, count: Any) -> Any:
         """Chooses at run time, so that one kernel serves every broadcast and view."""
         builder = self.builder

@@ -239,7 +239,9 @@ class Emitter:
         if not CONVERTS_FLOAT16:
             return self._rule(halves.widen_float16, UINT16, bits)
         half = self.builder.bitcast(bits, self._shaped(ir.HalfType()))
-        return self.builder.fpext(half, self._type(FLOAT32))
+        wide = self.builder.fpext(half, self._type(FLOAT32))
+        # Without the fence LLVM narrows `floor` and its like to float16, one lane at a time.
+        return call(self.builder, f"llvm.arithmetic.fence.{suffix(wide.type)}", wide.type, wide)
 
     def _narrow(self, value: Any, source: DType, target: DType) -> Any:
         if source != FLOAT32:

@@ -140,6 +140,16 @@ def _load_each(
     return arrays.context.make_tuple(builder, _stored_vectors(arrays.kind), vectors)
 
 
+@_defines(simd.rows_at, lambda arrays, *_: arrays)
+def _rows_at(builder: Any, arrays: Value, origins: Value, steps: Value) -> Any:
+    rows = []
+    for place, array in enumerate(arrays.items()):
+        origin, step = (Elements(table).get(I64(place)) for table in (origins, steps))
+        data, length = Elements(array).row_at(origin, step)
+        rows.append(array_on(array.context, builder, array.kind, data, [length]))
+    return arrays.context.make_tuple(builder, arrays.kind, rows)
+
+
 @_defines(simd.store_each, _nothing)
 def _store_each(
     builder: Any, arrays: Value, index: Value, values: Value, count: Value, streams: Value
