@@ -25,6 +25,7 @@ _REDUCERS = {
     "any": reducers.largest,
     "all": reducers.smallest,
     "norm": reducers.norm,
+    "rms": reducers.root_mean_square,
 }
 
 
@@ -52,7 +53,7 @@ def _identity(dtype: DType) -> Formula:
 def reduce(
     kind: str, x: Tensor, axes: Axes, keep_dims: bool = False, dtype: DType | None = None
 ) -> Tensor:
-    """A sum, mean, prod, max, min, any, all or (Euclidean) norm, as `dtype` if that is given.
+    """A sum, mean, prod, max, min, any, all, (Euclidean) norm or rms, as `dtype` if given.
 
     An empty slice gives the identity, or NaN for a mean. Tied extremes share the gradient.
     """
@@ -60,7 +61,7 @@ def reduce(
     if kind in ("any", "all"):
         x = x.astype(BOOL)
     dtype = dtype or x.dtype
-    if slice_length(x, over) == 1 and kind != "norm":
+    if slice_length(x, over) == 1 and kind not in ("norm", "rms"):
         kept = x.astype(dtype)
     else:
         (result,) = fold(_REDUCERS[kind](x.dtype, dtype), x, over)
@@ -77,8 +78,9 @@ def _pullback(kind: str, x: Tensor, over: Shape, result: Tensor, grad: Tensor) -
         return (grad / slice_length(x, over)).astype(x.dtype).broadcast_to(x.shape)
     if kind == "prod":
         return grad * _product_of_others(x, over)
-    if kind == "norm":
-        return elementwise.apply(_along_direction, x, result, grad, dtype=x.dtype)
+    if kind in ("norm", "rms"):
+        share = grad / slice_length(x, over) if kind == "rms" else grad
+        return elementwise.apply(_along_direction, x, result, share, dtype=x.dtype)
     wins = elementwise.apply(is_extreme, x, result)
     return elementwise.where(wins, grad / wins.sum(over, True, INT64), 0)
 
@@ -92,8 +94,8 @@ def _along_direction(x: Expr, norm: Expr, grad: Expr) -> Expr:
 
 
 def _product_of_others(x: Tensor, over: Shape) -> Tensor:
-    odd, rest, whole = fold(reducers.product_apart(x.dtype), x, over)
-    others = elementwise.apply(_leave_out, x, odd, rest, whole, dtype=widened(x.dtype))
+    products = fold(reducers.product_apart(x.dtype), x, over)
+    others = elementwise.apply(_leave_out, x, *products, dtype=widened(x.dtype))
 
     def pullback(grad: Tensor) -> list[Tensor]:
         source = alias(x)
@@ -103,8 +105,9 @@ def _product_of_others(x: Tensor, over: Shape) -> Tensor:
     return differentiable(others, [x], pullback)
 
 
-def _leave_out(x: Expr, odd: Expr, rest: Expr, whole: Expr) -> Expr:
-    return select(is_extreme(x, odd), rest, whole / x)
+def _leave_out(x: Expr, odd: Expr, rest: Expr, digits: Expr, power: Expr) -> Expr:
+    own_digits, own_power = reducers.split(x)
+    return select(is_extreme(x, odd), rest, reducers.joined(digits / own_digits, power - own_power))
 
 
 def first_best(rank: Callable[[Expr], Expr], x: Tensor, over: Shape) -> Tensor:
@@ -126,8 +129,7 @@ def moments(x: Tensor, axes: Axes, keep_dims: bool = False) -> list[Tensor]:
     length = slice_length(x, over)
     if x.dtype == FLOAT64 or not length:
         mean = reduce("mean", x, over, True, FLOAT64)
-        deviations = x - mean
-        variance = reduce("mean", deviations * deviations, over, True)
+        (variance,) = fold(reducers.mean_square(FLOAT64), x - mean, over)
     else:
         # In float64 any one value of the slice is near enough to the mean, so one pass will do.
         first = x[tuple(slice(1 if axis in over else None) for axis in range(x.ndim))]

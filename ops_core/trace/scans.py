@@ -48,8 +48,7 @@ def cumprod(x: Tensor, axes: Shape, exclusive: bool = False, reverse: bool = Fal
         later = _recurrence(wide, grad if exclusive else wide * grad, axes, not reverse)
         return [cumprod(wide, axes, True, reverse) * (later if exclusive else grad + later)]
 
-    reducer = reducers.product(x.dtype, x.dtype)
-    products = _scan(reducer, [x], axes, exclusive, reverse, in_order=x.dtype == FLOAT64)
+    products = _scan(reducers.product(x.dtype, x.dtype), [x], axes, exclusive, reverse)
     return differentiable(products, [x], pullback)
 
 
@@ -74,7 +73,7 @@ def _scan(
     reverse: bool,
     in_order: bool = False,
 ) -> Tensor:
-    """`in_order` is for products, where a regrouped part could overflow though no result does."""
+    """`in_order` is for where a regrouped product could overflow though no result does."""
     if not operands[0].size:
         return operands[0]
     slices = Slices(operands[0].shape, axes)

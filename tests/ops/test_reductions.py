@@ -126,6 +126,17 @@ def test_squares_neither_overflow_nor_underflow(dtype, unit):
     assert_close(run("cosinesimilarity", x, x[::-1]), 0.96)
 
 
+@pytest.mark.parametrize("unit", [1.0, 2.0**600, 2.0**-600])
+def test_float64_norms_do_not_drift(unit):
+    columns = np.tile(np.array([2.0**27] + [1] * 4096)[:, None], 20) * unit
+    for x, axis in ((columns, 0), (columns.T.copy(), 1)):
+        assert run("reduce_norm2", x, dimensions=[axis]).tolist() == [(2**27 + 2**-16) * unit] * 20
+
+
+def test_the_least_floats_have_a_mean():
+    assert run("reduce_mean", np.full(99, 2.0**-1074)) == 2.0**-1074
+
+
 def test_a_large_mean_costs_the_variance_nothing():
     assert run("reduce_variance", np.array([1, 2, 3, 6], FLOAT32) + 2**23) == 3.5
     assert run("reduce_variance", np.array([1.0, 2, 3, 6]) + 2**50) == 3.5
@@ -156,6 +167,18 @@ EDGES = [
     ("reduce_sum", [np.ones(300, bool)], {}, 300),
     ("reduce_mean", [np.zeros(0)], {}, NAN),
     ("reduce_mean", [np.full(9, 3e38, FLOAT32)], {}, 3e38),
+    ("reduce_mean", [np.full(99, 1.5e308)], {}, 1.5e308),
+    ("reduce_mean", [[1e308, -1e308] * 50 + [303]], {}, 3),
+    ("reduce_sum", [np.full(99, 1.5e308)], {}, INF),
+    ("reduce_variance", [[1e154, -1e154] * 50], {}, 1e308),
+    ("reduce_variance", [[1.3e155, *[0] * 199]], {}, 8.40775e307),
+    ("reduce_stdev", [[1e308, -1e308] * 50], {}, 1e308),
+    ("reduce_prod", [[1e200, -1e-200] * 50], {}, 1),
+    ("reduce_prod", [np.array([2.0**100, 2.0**-100] * 500, FLOAT32)], {}, 1),
+    ("reduce_prod", [[2.0**-1074, 2.0**1023, -(2.0**51)]], {}, -1),
+    ("reduce_prod_bp", [[1e200, -1e200], 1], {}, [-1e200, 1e200]),
+    ("cumprod", [[1e200, 1e200, 1e-300]], {}, [1e200, INF, 1e100]),
+    ("cumsum_bp", [np.array([1, 2, 3]), np.array([1, 1, 1])], {}, [3, 2, 1]),
     ("reduce_prod", [np.zeros(0)], {}, 1),
     ("reduce_max", [np.zeros(0)], {}, -INF),
     ("reduce_max", [np.array([2**64 - 1, 3], np.uint64)], {}, 2**64 - 1),

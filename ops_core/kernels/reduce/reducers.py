@@ -9,11 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ops_core.dtypes import BOOL, FLOAT64, INT64, DType, is_float, widened
-from ops_core.kernels.lanes.basic import copysign, fma, sqrt
-from ops_core.kernels.lanes.expr import Expr, cast, constant, select
+from ops_core.kernels.lanes.basic import clamp, copysign, fma, sqrt
+from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, select
+from ops_core.kernels.lanes.floats import bits, exponent, scale, significand
 from ops_core.kernels.lanes.formula import Formula, parameter
 
 State = Sequence[Expr]
+
+_ROOM_OF_A_MEAN = 2.0**40  # its float64 sum is held this much smaller, so that it cannot overflow
+_FAR_OUT = 1500.0  # an exponent beyond float64 that `scale` still takes
+_EXPONENT_BITS, _ONE_BITS = 0x7FF << 52, 0x3FF << 52
+_LEAST_UNIT, _GREATEST_UNIT = 2.0**-1022, 2.0**1022
 
 
 class Reducer(NamedTuple):
@@ -68,67 +74,89 @@ def is_finite(x: Expr) -> Expr:
     return abs(x) < math.inf
 
 
-def _add_exactly(state: State, x: Expr) -> State:
-    """Knuth's two-sum: the second part gathers what the first has lost to rounding."""
-    total = state[0] + x
+def _add_exactly(state: State, x: Expr, shrunk: Expr, room: float) -> State:
+    """Knuth's two-sum of `x / room`. The second part gathers, at full size, all that is lost."""
+    total = state[0] + shrunk
     taken = total - state[0]
-    return [total, state[1] + ((state[0] - (total - taken)) + (x - taken))]
+    lost = fma(state[0] - (total - taken), room, fma(taken, -room, x))
+    return [total, state[1] + lost]
 
 
-def _summing(dtype: DType, result: DType, finish: Callable[[Expr, Expr], Expr]) -> Reducer:
+def _summing(dtype: DType, summed_as: DType, result: DType, divides: bool) -> Reducer:
     """Floats are summed with about twice the digits that they, or the result, have."""
-    zero = constant(0, FLOAT64 if is_float(result) else result)
-    if not (result == FLOAT64 and dtype.itemsize == 8):
-        return _folding(operator.add, dtype, zero, finish)
-    return traced(
-        dtype,
-        [zero, zero],
-        lambda state, x, _: _add_exactly(state, cast(x, FLOAT64)),
-        lambda a, b: _add_exactly([a[0], a[1] + b[1]], b[0]),
-        lambda state, n: [finish(select(is_finite(state[1]), state[0] + state[1], state[0]), n)],
-    )
+    zero = constant(0, FLOAT64 if is_float(summed_as) else summed_as)
+    if not (summed_as == FLOAT64 and dtype.itemsize == 8):
+        return _folding(
+            operator.add, dtype, zero, lambda sum_, n: cast(sum_ / n if divides else sum_, result)
+        )
+    room = _ROOM_OF_A_MEAN if divides else 1.0
+
+    def step(state: State, x: Expr, _: Expr) -> State:
+        return _add_exactly(state, cast(x, FLOAT64), cast(x, FLOAT64) * (1 / room), room)
+
+    def merge(a: State, b: State) -> State:
+        total, lost = _add_exactly([a[0], constant(-0.0, FLOAT64)], b[0], b[0], 1.0)
+        return [total, fma(lost, room, a[1] + b[1])]
+
+    def finish(state: State, count: Expr) -> State:
+        lost = select(is_finite(state[1]), state[1], -0.0)
+        whole = fma(state[0], room, lost)
+        if not divides:
+            return [whole]
+        shrunk = fma(lost, 1 / room, state[0])
+        return [cast(select(is_finite(whole), whole / count, shrunk / count * room), result)]
+
+    return traced(dtype, [zero, zero], step, merge, finish)
 
 
 @functools.cache
 def total(dtype: DType, result: DType) -> Reducer:
-    return _summing(dtype, result, lambda sum_, _: cast(sum_, result))
+    return _summing(dtype, result, result, divides=False)
 
 
 @functools.cache
 def mean(dtype: DType, result: DType) -> Reducer:
-    summed_as = result if is_float(result) else FLOAT64
-    return _summing(dtype, summed_as, lambda sum_, count: cast(sum_ / count, result))
+    return _summing(dtype, result if is_float(result) else FLOAT64, result, divides=True)
 
 
 @functools.cache
 def product(dtype: DType, result: DType) -> Reducer:
-    """A zero or an infinity decides a float product, even if its other factors leave the range."""
+    """Floats keep their exponent apart, so that only the result can leave the range."""
     if not is_float(result):
         return _folding(operator.mul, dtype, constant(1, result), lambda state, _: state)
     return traced(
         dtype,
-        [constant(1, FLOAT64), constant(1, widened(result))],
-        lambda state, x, _: _times(state, cast(x, widened(result))),
+        _empty_product(),
+        lambda state, x, _: _times(state, x),
         _multiply_parts,
-        lambda state, _: [cast(_decided(*state), result)],
+        lambda state, _: [cast(joined(*state), result)],
     )
 
 
-def _is_odd(x: Expr) -> Expr:
-    return (x == 0) | ~is_finite(x)
+def _empty_product() -> State:
+    return [constant(1, FLOAT64), constant(0, FLOAT64)]
 
 
-def _times(state: State, x: Expr) -> State:
-    """The second part has only the signs of the ordinary factors, so it never leaves the range."""
-    return [state[0] * x, state[1] * select(_is_odd(x), x, copysign(cast(1, x.dtype), x))]
+def split(x: Expr) -> State:
+    """In float64, a signed significand and an exponent, which is infinite at 0 and infinity."""
+    if x.dtype.itemsize < 8:  # float64 has the range for a product with it
+        return [cast(x, FLOAT64), constant(-0.0, FLOAT64)]
+    x = cast(x, FLOAT64)
+    return [copysign(significand(abs(x)), x), exponent(x)]
+
+
+def joined(digits: Expr, power: Expr) -> Expr:
+    return select(power != power, power, scale(digits, clamp(power, -_FAR_OUT, _FAR_OUT)))
 
 
 def _multiply_parts(a: State, b: State) -> State:
-    return [first * second for first, second in zip(a, b, strict=True)]
+    digits = a[0] * b[0]
+    normalised = bitcast(bits(digits) & ~_EXPONENT_BITS | _ONE_BITS, FLOAT64)
+    return [normalised, a[1] + (b[1] + exponent(digits))]
 
 
-def _decided(plain: Expr, signs: Expr) -> Expr:
-    return select(abs(signs) == 1, plain, cast(signs, FLOAT64))
+def _times(state: State, x: Expr) -> State:
+    return _multiply_parts(state, split(x))
 
 
 def limits(dtype: DType) -> tuple[float, float]:
@@ -187,44 +215,68 @@ def _add_parts(a: State, b: State) -> State:
     return [first + second for first, second in zip(a, b, strict=True)]
 
 
+def _squaring(dtype: DType, finish: Callable[[Expr, Expr, Expr], Expr]) -> Reducer:
+    """`finish` takes the sum of the squares of `x / unit`, that unit, and the count."""
+    zero = constant(0, FLOAT64)
+    if dtype != FLOAT64:
+        return traced(
+            dtype,
+            [zero],
+            lambda state, x, _: [fma(cast(x, FLOAT64), cast(x, FLOAT64), state[0])],
+            _add_parts,
+            lambda state, count: [finish(state[0], constant(1, FLOAT64), count)],
+        )
+
+    def finish_parts(state: State, count: Expr) -> State:
+        unit, sum_, lost = state
+        return [finish(select(is_finite(lost), sum_ + lost, sum_), unit, count)]
+
+    start = [constant(_LEAST_UNIT, FLOAT64), zero, zero]
+    return traced(dtype, start, _add_square, _merge_squares, finish_parts)
+
+
+def _inverse(unit: Expr) -> Expr:
+    return bitcast(2 * _ONE_BITS - bits(unit), FLOAT64)
+
+
+def _in_units(state: State, unit: Expr) -> State:
+    ratio = state[0] * _inverse(unit)
+    return [part * (ratio * ratio) for part in state[1:]]
+
+
+def _add_square(state: State, x: Expr, _: Expr) -> State:
+    """Kahan's sum, whose unit is the power of two below the largest value so far."""
+    own = bitcast(bits(x) & _EXPONENT_BITS, FLOAT64)
+    own = select(own < _GREATEST_UNIT, own, _GREATEST_UNIT)
+    unit = select(own > state[0], own, state[0])
+    (sum_, lost), x = _in_units(state, unit), x * _inverse(unit)
+    total = fma(x, x, sum_)
+    return [unit, total, lost + fma(x, x, sum_ - total)]
+
+
+def _merge_squares(a: State, b: State) -> State:
+    unit = select(a[0] > b[0], a[0], b[0])
+    first, second = _in_units(a, unit), _in_units(b, unit)
+    total, is_first = first[0] + second[0], first[0] > second[0]
+    lost = select(is_first, first[0] - total + second[0], second[0] - total + first[0])
+    return [unit, total, first[1] + second[1] + lost]
+
+
 @functools.cache
 def norm(dtype: DType, result: DType) -> Reducer:
     """The root of the sum of squares, wherever that root fits."""
-    zero = constant(0, FLOAT64)
-    if dtype == FLOAT64:
-        return traced(
-            dtype,
-            [zero] * 3,
-            _add_scaled_square,
-            _add_parts,
-            lambda state, _: [cast(_root_of_scaled(*state), result)],
-        )
-    return traced(
-        dtype,
-        [zero],
-        lambda state, x, _: [fma(cast(x, FLOAT64), cast(x, FLOAT64), state[0])],
-        _add_parts,
-        lambda state, _: [cast(sqrt(state[0]), result)],
-    )
+    return _squaring(dtype, lambda sum_, unit, _: cast(sqrt(sum_) * unit, result))
 
 
-# Blue's method: the squares of tiny and of huge values are summed apart, scaled into range.
-_TINY, _HUGE, _SCALE = 2.0**-400, 2.0**400, 2.0**600
+@functools.cache
+def root_mean_square(dtype: DType, result: DType) -> Reducer:
+    return _squaring(dtype, lambda sum_, unit, count: cast(sqrt(sum_ / count) * unit, result))
 
 
-def _add_scaled_square(state: State, x: Expr, _: Expr) -> State:
-    is_tiny, is_huge = abs(x) < _TINY, abs(x) > _HUGE
-    scaled = x * select(is_tiny, _SCALE, select(is_huge, 1 / _SCALE, 1.0))
-    belongs = [is_tiny, ~(is_tiny | is_huge), is_huge]
-    parts = zip(belongs, state, strict=True)
-    return [select(here, fma(scaled, scaled, part), part) for here, part in parts]
-
-
-def _root_of_scaled(tiny: Expr, middling: Expr, huge: Expr) -> Expr:
-    has_huge, only_tiny = huge > 0, middling == 0
-    below_huge = select(only_tiny, tiny, middling + tiny / _SCALE / _SCALE)
-    root: Expr = sqrt(select(has_huge, huge + middling / _SCALE / _SCALE, below_huge))
-    return root * select(has_huge, _SCALE, select(only_tiny, 1 / _SCALE, 1.0))
+@functools.cache
+def mean_square(dtype: DType) -> Reducer:
+    """As float64."""
+    return _squaring(dtype, lambda sum_, unit, count: sum_ / count * unit * unit)
 
 
 @functools.cache
@@ -247,19 +299,21 @@ def spread() -> Reducer:
 
 @functools.cache
 def product_apart(dtype: DType) -> Reducer:
-    """In float64: one zero or non-finite factor, or else 1; the product of the rest; and of all."""
+    """In float64: one zero or non-finite factor, or else 1; the product of the rest; and that of
+    all, `split`.
+    """
 
     def join(rest: State, odd: Expr, x: Expr) -> State:
-        is_first_odd = _is_odd(x) & (odd == 1)
+        is_first_odd = ((x == 0) | ~is_finite(x)) & (odd == 1)
         return [*_times(rest, select(is_first_odd, 1, x)), select(is_first_odd, x, odd)]
 
     def finish(state: State, _: Expr) -> State:
         *rest, odd = state
-        return [cast(odd, FLOAT64), _decided(*rest), _decided(*_times(rest, odd))]
+        return [cast(odd, FLOAT64), joined(*rest), *_times(rest, odd)]
 
     return traced(
         dtype,
-        [constant(1, FLOAT64), constant(1, widened(dtype)), constant(1, widened(dtype))],
+        [*_empty_product(), constant(1, widened(dtype))],
         lambda state, x, _: join(state[:2], state[2], x),
         lambda a, b: join(_multiply_parts(a[:2], b[:2]), a[2], b[2]),
         finish,

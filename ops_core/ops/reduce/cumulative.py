@@ -8,12 +8,12 @@ from pydantic import Field
 from ops_core.declare import (
     Args,
     Example,
-    Float,
     IArg,
     Index,
     Number,
     Op,
     Output,
+    Real,
     Sample,
     dtype_of,
     op,
@@ -82,7 +82,7 @@ def cumprod(x: Number, axes: Index | None, args: Running) -> Tensor:
 
 
 def _declare_bp(forward: Op, java: str, example: Example) -> None:
-    def function(x: Float, axes: Index | None, grad: Float, args: Running) -> list[Tensor | None]:
+    def function(x: Real, axes: Index | None, grad: Real, args: Running) -> list[Tensor | None]:
         (x_grad,) = pull_back(lambda x: forward.function(x, axes, args), [x], grad)
         return [x_grad, None if axes is None else full(axes.shape, 1, axes.dtype)]
 

@@ -39,8 +39,9 @@ def _variance(x: Tensor, over: Shape, args: Population) -> Tensor:
 def _deviation(x: Tensor, over: Shape, args: Population) -> Tensor:
     if x.dtype != FLOAT64 or not x.size:
         return apply(_root, _variance(x, over, args))
-    norm = reductions.reduce("norm", x - x.mean(over, True), over, True)
-    return norm / math.sqrt(_divisor(slice_length(x, over), args))
+    length = slice_length(x, over)
+    biased = reductions.reduce("rms", x - x.mean(over, True), over, True)
+    return biased * math.sqrt(length / _divisor(length, args))
 
 
 def _root(variance: Expr) -> Expr:

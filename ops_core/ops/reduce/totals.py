@@ -52,7 +52,8 @@ def reduce_mean(x: Real, over: Shape) -> Tensor:
 def reduce_prod(x: Anything, over: Shape) -> Tensor:
     """The product over axes.
 
-    Integers wrap. An empty product is 1. The gradient is right at zeros, where ND4J's is NaN.
+    Floats overflow or underflow only if the result does, and integers wrap. An empty product is 1.
+    The gradient is right at zeros, where ND4J's is NaN.
     """
     return x.prod(over, True)
 
