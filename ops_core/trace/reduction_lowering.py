@@ -9,16 +9,18 @@ import numpy as np
 from ops_core.dtypes import Array
 from ops_core.kernels import memory
 from ops_core.kernels.kernel import Variant, launch
-from ops_core.kernels.reduce.axes import WIDEST_TILE, Sizes, reduce_loop
+from ops_core.kernels.reduce.axes import WIDEST_TILE, Sizes, carrier_of, reduce_loop
 from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import FLAT, signature_of
-from ops_core.kernels.target import LANES
+from ops_core.kernels.target import LANES, PAST_THE_CACHES
 from ops_core.kernels.walk import coalesced, walk_of
 from ops_core.trace.nodes import Reduction
 
 _ENOUGH_ITEMS = 16
-_SMALLEST_ITEM, _LARGEST_ITEM = 2**15, 2**22  # in elements
+_SMALLEST_ITEM, _LARGEST_ITEM = 2**14, 2**22  # in elements
 _SHORTEST_CHUNK = 64
+# Across the outputs, the rows read side by side. Memory, unlike a cache, serves few at once.
+_ROWS_FROM_CACHE, _ROWS_FROM_MEMORY = 8, 4
 _GATHER_COST = 12  # against a load of neighbouring elements
 
 
@@ -26,43 +28,51 @@ class _Layout(NamedTuple):
     sizes: Sizes
     items: Array
     inner: Array
-    item_count: int
 
 
 def lower_reduction(
     node: Reduction,
 ) -> tuple[Callable[[tuple[Array, ...], tuple[Array, ...]], None], int, int, Variant]:
     """What runs it, its work, its scratch bytes, and its kernel."""
-    sizes, items, inner, item_count = _layout(node)
+    streamed = _streamed(node)
+    sizes, items, inner = _layout(node, streamed[0])
     kernel = reduce_loop(node.formula, len(node.operands), node.reducer)
-    state = node.reducer.start.result_dtypes
-    fixed = (sizes, items, inner, node.uniforms)
-    groups = [view.dtype for view in node.operands], state, node.reducer.finish.result_dtypes
+    fixed, carrier = (sizes, items, inner, node.uniforms), carrier_of(node.reducer)
     signature = (
         *signature_of((False, *fixed)),
-        *((tuple, *((dtype, FLAT) for dtype in group)) for group in groups),
+        (tuple, *((view.dtype, FLAT) for view in node.operands)),
+        (tuple, *((node.operands[k].dtype, FLAT) for k in streamed)),
+        (carrier, FLAT),
+        (tuple, *((dtype, FLAT) for dtype in node.reducer.finish.result_dtypes)),
     )
-    work = sizes.outputs * max(sizes.slice, 1) * (node.formula.cost + node.reducer.step.cost - 1)
+    work = node.results[0].spec.size * max(sizes.slice, 1)
+    work *= node.formula.cost + node.reducer.step.cost - 1
+    item_count, tile_size = sizes.tiles * sizes.chunks, sizes.tile * len(node.reducer.start.results)
     cost = work // item_count + 20 * LANES
-    no_partials = tuple(np.empty(0, dtype) for dtype in state)
-    partial_count = sizes.chunks * sizes.outputs if sizes.chunks > 1 else 0
+    partial_count = item_count * tile_size if sizes.chunks > 1 else 0
+    no_partials = np.empty(0, carrier)
     code: Code | None = None  # compiled only once the plan has been admitted
 
     def run(operands: tuple[Array, ...], results: tuple[Array, ...]) -> None:
         nonlocal code
         code = code or kernel.code(signature)
-        if not partial_count:
-            launch(code, item_count, cost, (False, *fixed, operands, no_partials, results))
-            return
-        partials = tuple([memory.empty((partial_count,), dtype) for dtype in state])
-        args = (*fixed, operands, partials, results)
+        partials = memory.empty((partial_count,), carrier) if partial_count else no_partials
+        args = (*fixed, operands, tuple([operands[k] for k in streamed]), partials, results)
         launch(code, item_count, cost, (False, *args))
-        launch(code, -(-sizes.outputs // LANES), sizes.chunks * LANES, (True, *args))
+        if partial_count:
+            launch(code, sizes.tiles, sizes.chunks * tile_size, (True, *args))
 
-    return run, work, partial_count * sum(dtype.itemsize for dtype in state), (kernel, signature)
+    return run, work, partial_count * carrier.itemsize, (kernel, signature)
 
 
-def _layout(node: Reduction) -> _Layout:
+def _streamed(node: Reduction) -> list[int]:
+    """The places of the first operand that is not broadcast, and of those that move as it does."""
+    full = next((view for view in node.operands if not view.is_broadcast), node.operands[0])
+    strides = full.normal().strides
+    return [k for k, view in enumerate(node.operands) if view.normal().strides == strides]
+
+
+def _layout(node: Reduction, leader: int) -> _Layout:
     def merged(axes: Sequence[int]) -> list[list[int]]:
         strides = [tuple(view.strides[axis] for axis in axes) for view in node.operands]
         return coalesced(tuple(node.shape[axis] for axis in axes), strides)
@@ -81,7 +91,9 @@ def _layout(node: Reduction) -> _Layout:
     tiles = outputs // row * -(-row // tile)
     chunk = _chunk_length(length, tiles, min(tile, row))
     chunks = max(1, -(-length // chunk))
-    longest_run = chunk if along else max(8, 1024 // tile)
+    is_large = outputs * length * node.operands[leader].dtype.itemsize > PAST_THE_CACHES
+    rows = max(_ROWS_FROM_MEMORY if is_large else _ROWS_FROM_CACHE, 1024 // tile)
+    longest_run, ahead = chunk if along else rows, max(rows, 8) * reduced[-1][1 + leader]
 
     # Each axis: its extent, the operands' strides, then the column's, the output's and the chunk's.
     axes = [[row, *steps, 1, 1, 0], [-(-row // tile), *(s * tile for s in steps), tile, tile, 0]]
@@ -92,10 +104,9 @@ def _layout(node: Reduction) -> _Layout:
     axes.append([chunks, *[0] * len(steps), 0, 0, 1])
     moving = [axes[0], *(axis for axis in axes[1:] if axis[0] > 1)]
     return _Layout(
-        Sizes(along, outputs, length, tile, chunk, chunks, longest_run),
+        Sizes(along, length, tile, tiles, chunk, chunks, longest_run, leader, ahead),
         walk_of(moving[::-1], [*(view.offset for view in node.operands), 0, 0, 0]),
         walk_of(reduced, [0] * len(steps)),
-        tiles * chunks,
     )
 
 
@@ -115,4 +126,5 @@ def _chunk_length(length: int, tiles: int, width: int) -> int:
     """Slices are cut so that few tiles still occupy every thread, and no item runs for long."""
     wanted = max(-(-_ENOUGH_ITEMS // tiles), length * width // _LARGEST_ITEM)
     most = min(length * width // _SMALLEST_ITEM, length // _SHORTEST_CHUNK)
-    return _even_part(max(length, 1), max(1, min(wanted, most)))
+    # A power of two is shared evenly.
+    return _even_part(max(length, 1), 1 << max(1, min(wanted, most)).bit_length() - 1)

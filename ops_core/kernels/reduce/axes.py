@@ -9,41 +9,72 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ops_core.control import MAX_RANK
-from ops_core.dtypes import FLOAT64, INT32, INT64, Array
+from ops_core.dtypes import BOOL, FLOAT64, INT32, INT64, Array, DType, bits_of
 from ops_core.kernels.kernel import kernel_family
-from ops_core.kernels.lanes.expr import Expr, cast, lane_numbers, select, shuffle
+from ops_core.kernels.lanes.expr import Expr, bitcast, cast, lane_numbers, select, shuffle
 from ops_core.kernels.lanes.formula import Formula
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.reduce.reducers import Reducer, State
-from ops_core.kernels.simd import load_each, splat, stack, store_each
+from ops_core.kernels.simd import (
+    get,
+    load_each,
+    load_fields,
+    prefetch_each,
+    put,
+    splat,
+    stack,
+    store_each,
+    store_fields,
+)
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import advance, seek
 
-WIDEST_TILE = 1024
+WIDEST_TILE = 2048
 _ITEM_RANK = MAX_RANK + 3
 
 
 class Sizes(NamedTuple):
     along: bool
-    outputs: int
     slice: int  # values in one output
     tile: int
+    tiles: int
     chunk: int
-    chunks: int  # if more than one, items leave their states in `partials`
+    chunks: int  # if more than one, each item leaves its tile of states in `partials`
     longest_run: int  # values that one slot takes before the next has its turn
+    leader: int  # the place of an operand that is streamed
+    ahead: int  # across the outputs, from the values being read to those to ask for
+
+
+def carrier_of(reducer: Reducer) -> DType:
+    """The unsigned integers that hold any part of a state in memory."""
+    return bits_of(max(reducer.start.result_dtypes, key=lambda dtype: dtype.itemsize))
 
 
 @kernel_family
 def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Callable[..., None]:
     """`items` walks the tiles. After the operands' strides it has those of the item's first
     column, first output and chunk. `inner` walks one slice. With `merging`, an item is instead a
-    vector of outputs, to be finished from `partials`.
+    whole tile, to be finished from `partials`. `streamed` are the operands to prefetch.
     """
-    parts, merge = len(reducer.start.results), reducer.merge
-    begin = lanewise(lambda _: reducer.start())
-    finish = lanewise(lambda state, count: reducer.finish(state, cast(count, FLOAT64)))
+    dtypes, carrier = reducer.start.result_dtypes, carrier_of(reducer)
+    parts, tracked = len(dtypes), operand_count + 3
+    held_size, slot_size = parts * WIDEST_TILE, parts * LANES
+
+    @lanewise
+    def packed(state: State) -> State:
+        return [
+            cast(x if x.dtype == BOOL else bitcast(x, bits_of(x.dtype)), carrier) for x in state
+        ]
+
+    @lanewise
+    def unpacked(words: State) -> State:
+        pairs = zip(words, dtypes, strict=True)
+        return [x != 0 if own == BOOL else bitcast(cast(x, bits_of(own)), own) for x, own in pairs]
+
+    begin = lanewise(lambda _: packed(reducer.start()))
+    merge = lanewise(lambda a, b: packed(reducer.merge(unpacked(a), unpacked(b))))
     merge_neighbours = lanewise(lambda a, b: merge(_every_other(a, b, 0), _every_other(a, b, 1)))
-    middle, tracked = parts // 2, operand_count + 3
+    finish = lanewise(lambda words, count: reducer.finish(unpacked(words), cast(count, FLOAT64)))
 
     @lanewise
     def step(state: State, values: State, uniforms: State, position: Expr) -> Any:
@@ -62,94 +93,91 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
         inner: Array,
         uniforms: tuple[Any, ...],
         operands: tuple[Array, ...],
-        partials: tuple[Array, ...],
+        streamed: tuple[Array, ...],
+        partials: Array,
         results: tuple[Array, ...],
     ) -> None:
-        fresh = begin(splat(0))
-        held = (
-            stack(WIDEST_TILE, fresh[0]),
-            stack(WIDEST_TILE, fresh[middle]),
-            stack(WIDEST_TILE, fresh[-1]),
-        )[:parts]
-        zeros, ones = stack(parts, items), stack(parts, items)
-        for part in range(parts):
-            zeros[part], ones[part] = 0, 1
-        if merging:
-            for output in range(start * LANES, stop * LANES, LANES):
-                state, count = fresh, sizes.outputs - output
-                for chunk in range(sizes.chunks):
-                    at = chunk * sizes.outputs + output
-                    state = merge(state, load_each(partials, zeros, ones, at, count))
-                store_each(results, output, finish(state, sizes.slice), count, False)
-            return
-
+        along, length, tile, tiles, chunk, chunks, longest_run, leader, ahead = sizes
+        fresh, held = begin(splat(0)), stack(held_size, partials)
         item_counters, item = stack(_ITEM_RANK, items), stack(tracked, items)
         row_counters, row = stack(MAX_RANK, items), stack(operand_count, items)
         cursors = stack(operand_count, items)
         output_steps, value_steps = stack(operand_count, items), stack(operand_count, items)
         for k in range(operand_count):
-            output_steps[k], value_steps[k] = items[0, 1 + k], inner[0, 1 + k]
-        row_length, along = inner[0, 0], sizes.along
+            put(output_steps, k, get(items, 1 + k))
+            put(value_steps, k, get(inner, 1 + k))
+        row_length, pitch = get(inner, 0), get(inner, 1 + leader)
         slot_width = 1 if along else LANES
         seek(items, start, item_counters, item)
-        for _ in range(start, stop):
-            width = min(sizes.tile, items[0, 0] - item[operand_count])
-            output, chunk = item[operand_count + 1], item[operand_count + 2]
-            slots = width if along else (width + LANES - 1) // LANES
-            for slot in range(LANES if along else slots):
-                store_each(held, slot * LANES, fresh, LANES, False)
+        while start < stop:
+            width = min(tile, get(items, 0) - get(item, operand_count))
+            slot = 0
+            while slot < (LANES * LANES if along else width):
+                store_fields(held, slot * parts, LANES, fresh)
+                slot += LANES
 
-            position = chunk * sizes.chunk
-            end = min(position + sizes.chunk, sizes.slice)
+            position = get(item, operand_count + 2) * chunk
+            end = 0 if merging else min(position + chunk, length)
             row_number = position // row_length if position else 0
             column = position - row_number * row_length
             seek(inner, row_number, row_counters, row)
             while position < end:
-                run = min(row_length - column, end - position, sizes.longest_run)
-                for slot in range(slots):
-                    first = slot * slot_width
+                run, first, slot = min(row_length - column, end - position, longest_run), 0, 0
+                while first < width:
                     for k in range(operand_count):
-                        moved = column * value_steps[k] + first * output_steps[k]
-                        cursors[k] = item[k] + row[k] + moved
-                    state = load_each(held, zeros, ones, slot * LANES, LANES)
-                    at = 0
-                    while along and at + LANES <= run:
-                        values = load_each(operands, cursors, value_steps, at, LANES)
-                        state = step_along(state, values, uniforms, position + at)
-                        at += LANES
-                    if along and at < run:
-                        values = load_each(operands, cursors, value_steps, at, run - at)
-                        stepped = step_along(state, values, uniforms, position + at)
-                        state = _in_first_lanes(run - at, stepped, state)
-                    while not along and at < run:
-                        values = load_each(operands, cursors, output_steps, 0, width - first)
-                        state = step(state, values, uniforms, position + at)
-                        for k in range(operand_count):
-                            cursors[k] += value_steps[k]
-                        at += 1
-                    store_each(held, slot * LANES, state, LANES, False)
+                        moved = column * get(value_steps, k) + first * get(output_steps, k)
+                        put(cursors, k, get(item, k) + get(row, k) + moved)
+                    state, at = unpacked(load_fields(held, slot, LANES, parts)), 0
+                    if along:
+                        while at + LANES <= run:
+                            values = load_each(operands, cursors, value_steps, at, LANES)
+                            state = step_along(state, values, uniforms, position + at)
+                            at += LANES
+                        if at < run:
+                            values = load_each(operands, cursors, value_steps, at, run - at)
+                            stepped = step_along(state, values, uniforms, position + at)
+                            state = _in_first_lanes(run - at, stepped, state)
+                    else:
+                        asked = (
+                            get(item, leader) + get(row, leader) + column * pitch + first + ahead
+                        )
+                        while at < run:
+                            values = load_each(operands, cursors, output_steps, 0, width - first)
+                            state = step(state, values, uniforms, position + at)
+                            prefetch_each(streamed, asked + at * pitch)
+                            for k in range(operand_count):
+                                put(cursors, k, get(cursors, k) + get(value_steps, k))
+                            at += 1
+                    store_fields(held, slot, LANES, packed(state))
+                    first, slot = first + slot_width, slot + slot_size
                 position, column = position + run, column + run
                 if column == row_length:
                     column = 0
                     advance(inner, row_counters, row)
 
-            done = 0
-            if along:
-                # A tournament, whose last round leaves the state of output i in lane i.
-                done = (2 * LANES - 2) * LANES
-                for pair in range(LANES - 1):
-                    left = load_each(held, zeros, ones, 2 * pair * LANES, LANES)
-                    right = load_each(held, zeros, ones, (2 * pair + 1) * LANES, LANES)
-                    winner = merge_neighbours(left, right)
-                    store_each(held, (LANES + pair) * LANES, winner, LANES, False)
-            for first in range(0, width, LANES):
-                state, count = load_each(held, zeros, ones, done + first, LANES), width - first
-                if sizes.chunks > 1:
-                    at = chunk * sizes.outputs + output + first
-                    store_each(partials, at, state, count, False)
+            # Along, a tournament's last round leaves the state of output i in lane i.
+            slot = 0
+            while along and slot < (2 * LANES - 2) * slot_size:
+                left = load_fields(held, slot, LANES, parts)
+                right = load_fields(held, slot + slot_size, LANES, parts)
+                winner = merge_neighbours(left, right)
+                store_fields(held, LANES * slot_size + (slot >> 1), LANES, winner)
+                slot += 2 * slot_size
+            first = 0
+            while first < width:
+                words = load_fields(held, slot + first * parts, LANES, parts)
+                at = (start * tile + first) * parts
+                while merging and at < len(partials):
+                    words = merge(words, load_fields(partials, at, LANES, parts))
+                    at += tiles * tile * parts
+                if merging or chunks == 1:
+                    output = get(item, operand_count + 1) + first
+                    store_each(results, output, finish(words, length), width - first, False)
                 else:
-                    store_each(results, output + first, finish(state, sizes.slice), count, False)
+                    store_fields(partials, at, LANES, words)
+                first += LANES
             advance(items, item_counters, item)
+            start += 1
 
     return body
 
