@@ -70,12 +70,6 @@ def _clipped_gradient(part: Slice, x: Expr, grad: Expr, limit: Expr) -> Expr:
     return select(share == 0, grad, across) * clip.first * clip.second
 
 
-def _norm(part: Slice, x: Expr) -> None:
-    squares = Squares(part, x)
-    part.report(sqrt(squares.total))
-    part.report(squares.scale)
-
-
 def clip_by_norm(x: Tensor, axes: Sequence[int], limit: float) -> Tensor:
     def in_steps(x: Tensor, grad: Tensor) -> Tensor:
         squares = (x * x).sum(axes, keep_dims=True)
@@ -89,11 +83,3 @@ def clip_by_norm(x: Tensor, axes: Sequence[int], limit: float) -> Tensor:
         return [derived_from(in_steps, [x, grad], result)]
 
     return differentiable(over_slices(_clipped, [x], axes, limit)[0], [x], pullback)
-
-
-def whole_norm(x: Tensor) -> Tensor:
-    """The L2 norm of all elements, as a float64 scalar. Its gradient at 0 is 0."""
-    scaled, scale = over_slices(_norm, [x], range(x.ndim))
-    norm = where(scale > 0, scaled.astype(FLOAT64) / scale, 0).reshape(())
-    result = differentiable(norm, [x], lambda grad: [x * where(result > 0, grad / result, 0)])
-    return result

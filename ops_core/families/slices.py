@@ -56,10 +56,11 @@ def over_slices(
     can_pack = call.full_count == len(operands) and x.ndim and working == FLOAT32
     packing = packing_of(x.shape, tuple(axes), strides[0]) if can_pack else None
     if packing:
-        run, scratch_size, is_whole = _packed(call, packing), 0, True
+        run, scratch_size, may_retry = _packed(call, packing), 0, False
     else:
         layout = layout_of(program, x.shape, axes, [*strides, strides[0]])
-        (run, scratch_size), is_whole = _tiled(call, layout), layout.tiling.parts == 1
+        run, scratch_size = _tiled(call, layout)
+        may_retry = layout.tiling.parts > 1 and bool(program.first_guesses)
     return compute_many(
         run,
         stored,
@@ -67,7 +68,7 @@ def over_slices(
         work=work,
         scratch_bytes=scratch_size * working.itemsize,
         overwrites=tuple(range(len(operands))) if result_count else (),
-        launches_only=is_whole,
+        launches_only=not may_retry,
     )
 
 

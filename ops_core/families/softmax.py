@@ -36,6 +36,7 @@ class LogPowers(Powers):
 
     def __init__(self, part: Slice, x: Expr) -> None:
         super().__init__(part, x)
+        part.prefer_peak(self.shift, x)
         is_shift = x == self.shift
         self._rest = part.sum(select(is_shift, 0, self.each)) + (part.sum(is_shift) - 1)
         self._odds = self.total / exp(self.top - self.shift)

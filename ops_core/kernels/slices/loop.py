@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable
+from typing import NamedTuple
 
 from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
@@ -25,7 +26,6 @@ from ops_core.kernels.simd import (
 )
 from ops_core.kernels.slices.passes import ROWS_PITCH, Pass, Tile, below, column_passes, row_passes
 from ops_core.kernels.slices.program import LAST_ATTEMPT, Program, larger
-from ops_core.kernels.slices.tiling import Tiling
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import advance, seek
 
@@ -34,6 +34,21 @@ EVERY_PHASE = ADD_UP | SETTLE | WRITE
 CACHE_LINE = 64
 # A block is added up on its own before it joins the totals, which keeps long sums from drifting.
 _BLOCK_LENGTH, _BLOCK_ROWS = 128 * LANES, 8
+
+
+class Tiling(NamedTuple):
+    width: int  # slices in a whole tile
+    across: int  # tiles along the innermost axis that is not reduced
+    length: int  # places on the walk through a slice: elements in rows, rows in columns
+    part_length: int
+    parts: int  # above 1, totals and map are separate launches
+    copies: int  # columns that a slice is folded over
+    slice_step: int  # in columns, from one slice to the next
+    copy_step: int
+    last_copies: int  # in the last row of a run
+    pitch: int  # a tile's columns, in whole vectors
+    board_size: int  # a tile's guesses, settled values and each part's totals
+    jump: int  # to the memory to ask for, where that is not simply what follows; or 0
 
 
 def spread_size(program: Program) -> int:
@@ -131,8 +146,8 @@ def slice_loop(
     """The first `full_count` operands are not broadcast."""
     begin, doubt, revise, settle = program.start, program.doubt, program.revise, program.settle
     first_guesses, sum_count = program.first_guesses, program.sum_count
-    guess_count, total_count = len(first_guesses), len(program.add.results)
-    settled_count, report_count = len(settle.results), program.report_count
+    guess_count, total_count, settled_count, _ = program.field_counts
+    report_count = program.report_count
     array_count, has_result = len(steps) + 1, bool(program.finish.results)
     spread = spread_size(program)
     add_up, write = (

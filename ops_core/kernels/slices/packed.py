@@ -7,6 +7,7 @@ import numpy as np
 
 from ops_core.dtypes import Array, Shape
 from ops_core.kernels.kernel import kernel_family
+from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
     load,
     load_fields,
@@ -19,7 +20,7 @@ from ops_core.kernels.simd import (
     store_fields,
 )
 from ops_core.kernels.slices.passes import NEAREST_AHEAD, below, reader
-from ops_core.kernels.slices.program import LAST_ATTEMPT, Program
+from ops_core.kernels.slices.program import LAST_ATTEMPT, Program, larger
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import coalesced
 
@@ -49,12 +50,16 @@ def packing_of(shape: Shape, axes: Shape, strides: Shape) -> Packing | None:
     )
 
 
+_larger_of_each = lanewise(lambda a, b: tuple(map(larger, a, b)))
+
+
 @kernel_family
 def packed_loop(program: Program, operand_count: int) -> Callable[..., None]:
     begin, add, merge, keep = program.start, program.add, program.merge, program.keep
     doubt, revise, settle, finish = program.doubt, program.revise, program.settle, program.finish
     first_guesses, report_count = program.first_guesses, program.report_count
     guess_count, read = len(first_guesses), reader((1,) * operand_count)
+    peaks, seeks_peaks = program.peaks, program.peaks.results != tuple(range(guess_count))
     field_size = LANES * max(guess_count, len(settle.results))
 
     def body(
@@ -78,6 +83,12 @@ def packed_loop(program: Program, operand_count: int) -> Callable[..., None]:
             elements, guesses, attempt = read(operands, origins, index, count), fresh, 0
             prefetch_each(operands, index + NEAREST_AHEAD)
             prefetch_each(results, index + NEAREST_AHEAD)
+            if seeks_peaks:
+                candidates = peaks(fresh, elements)
+                guesses, lanes = permute(candidates, heads), heads
+                for _ in range(1, packing.length):
+                    lanes += packing.step
+                    guesses = _larger_of_each(guesses, permute(candidates, lanes))
             while True:
                 terms = add(nothing, guesses, elements, LANES)
                 totals, lanes = permute(terms, heads), heads

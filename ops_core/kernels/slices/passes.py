@@ -67,16 +67,10 @@ def reader(steps: tuple[int, ...]) -> Callable[..., Any]:
 
 
 def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
-    start, add, merge, keep, finish = (
-        program.start,
-        program.add,
-        program.merge,
-        program.keep,
-        program.finish,
-    )
-    guess_count, total_count = len(program.first_guesses), len(add.results)
-    settled_count, kept_count = len(program.settle.results), len(keep.results)
-    read, result, array_count = reader(steps), len(steps), len(steps) + 1
+    start, add, merge = program.start, program.add, program.merge
+    keep, finish, read = program.keep, program.finish, reader(steps)
+    guess_count, total_count, settled_count, kept_count = program.field_counts
+    result, array_count = len(steps), len(steps) + 1
 
     @device
     def ask(tile: Tile, origins: Array, index: int, ahead: int, is_written_next: bool) -> None:
@@ -159,16 +153,10 @@ def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
 
 
 def column_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
-    start, add, merge, keep, finish = (
-        program.start,
-        program.add,
-        program.merge,
-        program.keep,
-        program.finish,
-    )
-    guess_count, total_count = len(program.first_guesses), len(add.results)
-    settled_count, kept_count = len(program.settle.results), len(keep.results)
-    read, result, array_count = reader(steps), len(steps), len(steps) + 1
+    start, add, merge = program.start, program.add, program.merge
+    keep, finish, read = program.keep, program.finish, reader(steps)
+    guess_count, total_count, settled_count, kept_count = program.field_counts
+    result, array_count = len(steps), len(steps) + 1
 
     @device
     def add_up(tile: Tile, first: Array, rows: int, columns: int, spot: int, fresh: bool) -> int:

@@ -23,6 +23,7 @@ class Slice:
         self.first_guesses: list[float] = []
         self.guesses: list[Expr] = []
         self.revisions: dict[int, Expr] = {}
+        self.peaks: dict[int, Expr] = {}
         self.doubt = cast(False, BOOL)
         # Each list pairs the parameter that a later stage sees with the value that it stands for.
         self.sums: list[tuple[Expr, Expr]] = []
@@ -41,6 +42,10 @@ class Slice:
         self.doubt |= condition
         so_far = self.revisions.get(guess.serial, guess)
         self.revisions[guess.serial] = select(condition, better, so_far)
+
+    def prefer_peak(self, guess: Expr, term: Expr) -> None:
+        """Where the greatest of a term costs little to find first, let the guess start from it."""
+        self.peaks[guess.serial] = term
 
     def sum(self, term: Expr) -> Expr:
         return self._stand_in(self.sums, term)
@@ -73,6 +78,7 @@ SliceRule = Callable[..., Expr | None]
 class Program(NamedTuple):
     first_guesses: tuple[float, ...]
     sum_count: int  # the sums come before the maxima
+    peaks: Formula  # (guesses, elements) -> the terms whose maxima are better first guesses
     start: Formula  # (any vector) -> the totals of no elements
     add: Formula  # (totals, guesses, elements, count of lanes) -> totals
     merge: Formula  # (totals, totals) -> totals
@@ -82,6 +88,13 @@ class Program(NamedTuple):
     settle: Formula  # (totals, guesses, numbers) -> reported, then held
     report_count: int
     finish: Formula  # (reported and held, kept, elements) -> the result, if there is one
+
+    @property
+    def field_counts(self) -> tuple[int, ...]:
+        """Of the guesses, the totals, the settled values and the kept ones."""
+        return tuple(
+            len(stage.results) for stage in (self.revise, self.add, self.settle, self.keep)
+        )
 
 
 def larger(a: Expr, b: Expr) -> Expr:
@@ -115,6 +128,7 @@ def program_of(rule: SliceRule, dtypes: tuple[DType, ...], number_count: int) ->
     return Program(
         first_guesses=tuple(map(float, traced.first_guesses)),
         sum_count=len(traced.sums),
+        peaks=Formula.of([*guesses, *elements], [traced.peaks.get(g.serial, g) for g in guesses]),
         start=Formula.of([parameter(traced.dtype)], [cast(n, traced.dtype) for n in neutral]),
         add=Formula.of([*totals, *guesses, *elements, count], merged(masked)),
         merge=Formula.of([*totals, *others], merged(others)),

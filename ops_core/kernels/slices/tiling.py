@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ops_core.dtypes import Array, Shape
+from ops_core.kernels.slices.loop import Tiling
 from ops_core.kernels.slices.passes import MOST_ROWS
 from ops_core.kernels.slices.program import Program
 from ops_core.kernels.target import LANES
@@ -21,26 +22,12 @@ _LARGEST_TILE = 256 * 1024  # stays in a cache at all
 _SMALL_TILE = 16 * 1024
 _WIDEST_TILE = 2048
 _NARROWEST_TILE = 256  # narrower strips defeat the prefetcher
+_NARROWEST_STRIP = 512
 _FOLDED_WIDTH = 256
 # Runs that one part adds up in turn, which bounds the drift of its totals.
 _LONGEST_PART = 2048
 _ENOUGH_ITEMS = 4
 _FEW_PARTS, _FEW_ROWS = 32, 8
-
-
-class Tiling(NamedTuple):
-    width: int  # slices in a whole tile
-    across: int  # tiles along the innermost axis that is not reduced
-    length: int  # places on the walk through a slice: elements in rows, rows in columns
-    part_length: int
-    parts: int  # above 1, totals and map are separate launches
-    copies: int  # columns that a slice is folded over
-    slice_step: int  # in columns, from one slice to the next
-    copy_step: int
-    last_copies: int  # in the last row of a run
-    pitch: int  # a tile's columns, in whole vectors
-    board_size: int  # a tile's guesses, settled values and each part's totals
-    jump: int  # to the memory to ask for, where that is not simply what follows; or 0
 
 
 class Layout(NamedTuple):
@@ -116,7 +103,8 @@ def _fold(columns: int, rows: int) -> int:
 
 def _row_tiles(length: int, run: int, extent: int, stacks: int) -> tuple[int, int]:
     """The slices in a tile, and the parts that it is cut into."""
-    width = min(MOST_ROWS, extent, max(1, _ROW_TILE // run))
+    # Slices of several runs are taken in strips only as wide as the prefetcher needs.
+    width = min(MOST_ROWS, extent, max(_ROW_TILE // length, -(-_NARROWEST_STRIP // run)))
     width -= width % LANES if LANES < width < extent else 0
     size, tiles = width * length, stacks * -(-extent // width)
     if size <= _SMALL_TILE or (size <= _LARGEST_TILE and tiles >= _ENOUGH_ITEMS):

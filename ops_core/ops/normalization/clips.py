@@ -8,11 +8,11 @@ from pydantic import Field
 from ops_core.declare import Args, Example, IArg, Output, Real, Sample, TArg, backward, op
 from ops_core.declare.values import Ints, NotNaN
 from ops_core.dtypes import FLOAT64, widened
-from ops_core.families.clipping import clip_by_norm, whole_norm
+from ops_core.families.clipping import clip_by_norm
 from ops_core.kernels.lanes.basic import maximum, sqrt
 from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.trace import Tensor, apply, axes_of, full, where
-from ops_core.trace.reductions import slice_length
+from ops_core.trace.reductions import reduce, slice_length
 
 
 class Limit(Args):
@@ -115,7 +115,8 @@ def clip_by_global_norm(tensors: list[Real], args: Limit) -> list[Tensor]:
 
     The last output is that norm before the scaling.
     """
-    norm = functools.reduce(functools.partial(apply, _hypotenuse), map(whole_norm, tensors))
+    norms = [reduce("norm", x, None, dtype=FLOAT64) for x in tensors]
+    norm = functools.reduce(functools.partial(apply, _hypotenuse), norms)
     factor, working = apply(_factor, norm, args.clip_value), widened(tensors[0].dtype)
     # In two steps where one factor would be too small for float32.
     second = where(factor < 2.0**-100, full((), 2.0**-100, FLOAT64), 1)
