@@ -6,9 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ops_core
+from ops_core.calls import bind
+from ops_core.catalogue import find
 from ops_core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from ops_core.errors import InvalidCallError
-from ops_core.families.pooling import schedule, taps, tiling
+from ops_core.families.pooling import schedule, slabs, taps, tiling
 from ops_core.families.windows import window_axes
 from tests.checks import assert_close, assert_refused, run, seeded
 from tests.ops import pooling_oracle as oracle
@@ -71,6 +73,29 @@ def test_images_match_the_oracle(call):
 @given(calls(rank=3, largest=8))
 def test_volumes_match_the_oracle(call):
     assert_matches_oracle(*call)
+
+
+@settings(seeded, max_examples=60)
+@given(calls(rank=3, largest=16), st.sampled_from([1, 100, 3000]))
+def test_slabs_match_the_oracle(call, size):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(slabs, "SLAB_SIZE", size)
+        assert_matches_oracle(*call)
+
+
+@pytest.mark.parametrize("shape", [(4, 8, 64, 64, 96), (1, 1, 256, 256, 192)])
+@pytest.mark.parametrize("name", ["maxpool3dnew", "avgpool3dnew_bp", "maxpool3dnew_bp"])
+def test_large_volumes_need_little_memory(name, shape):
+    inputs = [np.zeros(shape, FLOAT32)] * (1 + name.endswith("_bp"))
+    call = bind(find(name), inputs, {"kernel": 3, "padding": 1})
+    assert not call.run()[0].any()
+    assert call.ready_plan().working_bytes < 1.4 * inputs[0].nbytes
+
+
+def test_a_volume_of_float16_is_rounded_once():
+    x = np.random.default_rng(0).integers(1024, 2048, (2, 3, 4, 4, 4)).astype(FLOAT16)
+    exact = x.reshape(2, 3, 2, 2, 2, 2, 2, 2).mean((3, 5, 7), FLOAT64)
+    np.testing.assert_array_equal(run("avgpool3dnew", x, kernel=2, stride=2), exact.astype(FLOAT16))
 
 
 @settings(seeded, max_examples=150)
@@ -146,6 +171,8 @@ def test_large_images_match_the_oracle(kind, shape, args):
         ("pnorm", [3e20, -4e20], across(2), [5e20], [1], [0.6, -0.8]),
         ("pnorm", [3e-30, 4e-30], across(2), [5e-30], [1], [0.6, 0.8]),
         ("pnorm", [1, -INF, NAN, 1], across(2, 2), [INF, NAN], [1, 1], [0, -1, NAN, NAN]),
+        ("pnorm", [1, -INF], across(2), [INF], [1], [0, -1]),
+        ("pnorm", [0, -2, 3], across(3, p=1), [5], [INF], [0, -INF, INF]),
         ("pnorm", [-8, 2], across(2, p=1000), [8], [1], [-1, 0]),
     ],
 )

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ops_core.families.pooling.schedule import Direction, Schedule
 from ops_core.families.pooling.taps import Divisor
 from ops_core.families.pooling.tiling import Images
 from ops_core.families.windows import Axis
-from ops_core.kernels.kernel import scratch
+from ops_core.kernels.kernel import Kernel, launch, scratch
 from ops_core.kernels.pool import thread_count
 from ops_core.kernels.pooling import direct, folding
 from ops_core.kernels.pooling.jobs import QUAD, Sources
@@ -21,6 +21,8 @@ from ops_core.kernels.pooling.lines import Across, Bands, fold_lines
 from ops_core.kernels.pooling.routing import route_gradient
 from ops_core.kernels.pooling.rules import RuleName
 from ops_core.kernels.pooling.spreading import row_pitch, spread_rows
+from ops_core.kernels.runtime.loader import Code
+from ops_core.kernels.runtime.signature import signature_of
 from ops_core.kernels.target import LANES
 
 # Past these, folding the two axes apart saves more than the moves through scratch cost.
@@ -35,13 +37,29 @@ class Arithmetic(NamedTuple):
     parameter: float
 
 
+Run = Callable[..., None]
+
+
 class Launch(Protocol):
     work: int
     scratch_bytes: int
     works_in_place: bool
 
-    def run(self, arithmetic: Arithmetic, *arrays: Array) -> None:
-        """`arrays` are NHWC: the source, the upstream gradient for a route, and the target."""
+    def prepared(self, arithmetic: Arithmetic) -> Run:
+        """It takes NHWC arrays: the source, the upstream gradient for a route, and the target."""
+
+
+def _starter(kernel: Kernel, items: int, work: int, *known: Any) -> Run:
+    """Takes the rest of the arguments, whose types must not change from one call to the next."""
+    code: Code | None = None
+
+    def start(*rest: Any) -> None:
+        nonlocal code
+        args = known + rest
+        code = code or kernel.code(signature_of(args))
+        launch(code, items, work // items, args)
+
+    return start
 
 
 class _Tiled:
@@ -55,23 +73,18 @@ class _Tiled:
         self.work = schedule.work * (3 if direction == "route" else 1)
         self.scratch_bytes = schedule.table_bytes + thread_count() * size * FLOAT64.itemsize
         self.works_in_place = schedule.works_in_place
-        self._divisors = functools.cache(self._scaled_divisors)
 
-    def _scaled_divisors(self, arithmetic: Arithmetic) -> Array:
-        scale = math.sqrt(arithmetic.parameter)
-        return (self._schedule.program.divisors * scale).astype(arithmetic.working)
-
-    def run(self, arithmetic: Arithmetic, *arrays: Array) -> None:
+    def prepared(self, arithmetic: Arithmetic) -> Run:
         schedule, (rule, working, parameter) = self._schedule, arithmetic
-        jobs, tables, _ = schedule.program
-        common = schedule.items, self.work // schedule.items, jobs, tables
-        stage = scratch(schedule.stage_size, working)
+        jobs, tables, divisors = schedule.program
+        common = schedule.items, self.work, jobs, tables
+        stage = functools.partial(scratch, schedule.stage_size, working)
         if self._direction == "route":
-            held = scratch(schedule.held_size, working)
-            route_gradient(rule)(*common, parameter, *arrays, held, stage)
-        else:
-            divisors = self._divisors(arithmetic)
-            folding.fold_windows(rule)(*common, divisors, self._division, parameter, *arrays, stage)
+            route = _starter(route_gradient(rule), *common, parameter)
+            return lambda *arrays: route(*arrays, scratch(schedule.held_size, working), stage())
+        divisors = (divisors * math.sqrt(parameter)).astype(working)
+        fold = _starter(folding.fold_windows(rule), *common, divisors, self._division, parameter)
+        return lambda *arrays: fold(*arrays, stage())
 
 
 class _Direct:
@@ -85,9 +98,8 @@ class _Direct:
         width = min(images.channels, direct.CHANNEL_BLOCK)
         self.work = (reads * (3 if direction == "route" else 1) + self._items) * width
         self.scratch_bytes = 8 * INT64.itemsize * sum(a.size + a.output for a in self._axes)
-        self._tables = functools.cache(self._make_tables)
 
-    def _make_tables(self, arithmetic: Arithmetic) -> tuple[Sources, Sources, tuple[Array, ...]]:
+    def _tables(self, arithmetic: Arithmetic) -> tuple[Sources, Sources, tuple[Array, ...]]:
         is_spread = self._direction == "spread"
         rows, columns = (
             taps.windows_of_cells(axis, range(axis.size))
@@ -99,10 +111,11 @@ class _Direct:
         weights = [1 / c if is_spread else c * math.sqrt(arithmetic.parameter) for c in counts]
         return rows, columns, tuple(weight.astype(arithmetic.working) for weight in weights)
 
-    def run(self, arithmetic: Arithmetic, *arrays: Array) -> None:
+    def prepared(self, arithmetic: Arithmetic) -> Run:
         family = direct.route_pixels if self._direction == "route" else direct.fold_pixels
         loop, tables = family(arithmetic.rule), self._tables(arithmetic)
-        loop(self._items, self.work // self._items, *tables, arithmetic.parameter, arrays)
+        start = _starter(loop, self._items, self.work, *tables, arithmetic.parameter)
+        return lambda *arrays: start(arrays)
 
 
 class _Awards(_Direct):
@@ -123,9 +136,10 @@ class _Awards(_Direct):
         ends, bottoms = np.append(firsts[1:], rows.output), np.append(tops[1:], rows.size)
         return np.stack([np.maximum(0, firsts - overlap), ends, tops, bottoms], axis=1)
 
-    def run(self, arithmetic: Arithmetic, *arrays: Array) -> None:
+    def prepared(self, arithmetic: Arithmetic) -> Run:
         (rows, columns, _), count = self._tables(arithmetic), self._batch * len(self._bands)
-        direct.award_maxima(count, self.work // count, rows, columns, self._bands, arrays)
+        start = _starter(direct.award_maxima, count, self.work, rows, columns, self._bands)
+        return lambda *arrays: start(arrays)
 
 
 class _Spread(_Direct):
@@ -139,9 +153,11 @@ class _Spread(_Direct):
         self.work = self._items * QUAD * (down + across * max(images.channels, LANES))
         self.scratch_bytes += thread_count() * QUAD * self._pitch * FLOAT64.itemsize
 
-    def run(self, arithmetic: Arithmetic, *arrays: Array) -> None:
-        sums, tables = scratch(QUAD * self._pitch, arithmetic.working), self._tables(arithmetic)
-        spread_rows(self._items, self.work // self._items, *tables, self._pitch, *arrays, sums)
+    def prepared(self, arithmetic: Arithmetic) -> Run:
+        start = _starter(
+            spread_rows, self._items, self.work, *self._tables(arithmetic), self._pitch
+        )
+        return lambda *arrays: start(*arrays, scratch(QUAD * self._pitch, arithmetic.working))
 
 
 class _Lines(_Direct):
@@ -172,16 +188,17 @@ class _Lines(_Direct):
         steps = np.isin(firsts, quads)
         return Bands(firsts, steps * (rows.stride * columns.size), steps * columns.output, 1)
 
-    def _make_tables(self, arithmetic: Arithmetic) -> tuple[Sources, Sources, tuple[Array, ...]]:
-        rows, columns, (heights, widths) = super()._make_tables(arithmetic)
+    def _tables(self, arithmetic: Arithmetic) -> tuple[Sources, Sources, tuple[Array, ...]]:
+        rows, columns, (heights, widths) = super()._tables(arithmetic)
         return rows, columns, (heights, np.pad(widths, (0, LANES), constant_values=1))
 
-    def run(self, arithmetic: Arithmetic, *arrays: Array) -> None:
+    def prepared(self, arithmetic: Arithmetic) -> Run:
         (rows, _, weights), bands = self._tables(arithmetic), self._bands
         count = -(-self._planes // bands.planes) * len(bands.rows)
         tables = bands, rows, self._across, weights
-        loop = fold_lines(arithmetic.rule)
-        loop(count, self.work // count, *tables, arithmetic.parameter, *arrays)
+        return _starter(
+            fold_lines(arithmetic.rule), count, self.work, *tables, arithmetic.parameter
+        )
 
 
 def _windows_a_vector(columns: Axis) -> int:

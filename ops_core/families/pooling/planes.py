@@ -1,11 +1,12 @@
 """Pools over the two axes of `Images`, as steps of a trace."""
 
+import functools
 import math
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ops_core.dtypes import FLOAT64, Array, Spec, widened
+from ops_core.dtypes import FLOAT64, Array, DType, Spec, widened
 from ops_core.families.pooling.launch import Arithmetic, choose_launch
 from ops_core.families.pooling.schedule import Direction
 from ops_core.families.pooling.taps import Divisor
@@ -28,24 +29,39 @@ class Pool(NamedTuple):
     p: int = 1
 
 
-def _arithmetic(pool: Pool, images: Images, direction: Direction, x: Array) -> Arithmetic:
+def _most_terms(images: Images) -> int:
+    return max(min(axis.kernel, max(axis.size, axis.output)) for axis in images[1:3])
+
+
+def _summed_in(images: Images, dtype: DType) -> DType:
+    return FLOAT64 if _most_terms(images) > _LONGEST_SHORT_SUM else widened(dtype)
+
+
+def _arithmetic(
+    pool: Pool, images: Images, direction: Direction, dtype: DType
+) -> Arithmetic | None:
+    """None where it depends on the values."""
     if pool.kind == "max":
-        return Arithmetic("max", widened(x.dtype), 1.0)
-    terms = max(min(axis.kernel, max(axis.size, axis.output)) for axis in images[1:3])
-    working = FLOAT64 if terms > _LONGEST_SHORT_SUM else widened(x.dtype)
+        return Arithmetic("max", widened(dtype), 1.0)
+    working = _summed_in(images, dtype)
     if pool.kind == "avg":
         # Terms and divisors shrink by the same power of two, so that no sum overflows.
         shrinks = pool.divisor and direction == "fold"
-        return Arithmetic("sum", working, 0.25 ** terms.bit_length() if shrinks else 1.0)
-    if pool.p == 1:
-        return Arithmetic(1, working, 1.0)
-    if pool.p <= _HIGHEST_PLAIN_ORDER:
-        least, greatest = magnitude_range(x)
-        exponent = pool.p * max(-math.log2(least), math.log2(greatest)) if greatest else 0
-        for dtype in (working, FLOAT64):
-            if exponent < _POWER_ROOM * np.finfo(dtype).maxexp:
-                return Arithmetic(pool.p, dtype, 1.0)
-    return Arithmetic("scaled norm", FLOAT64, float(pool.p))
+        return Arithmetic(
+            "sum", working, 0.25 ** _most_terms(images).bit_length() if shrinks else 1.0
+        )
+    if pool.p > _HIGHEST_PLAIN_ORDER:
+        return Arithmetic("scaled norm", FLOAT64, float(pool.p))
+    return Arithmetic(1, working, 1.0) if pool.p == 1 else None
+
+
+def _norm_arithmetic(p: int, images: Images, x: Array) -> Arithmetic:
+    least, greatest = magnitude_range(x)
+    exponent = p * max(-math.log2(least), math.log2(greatest)) if greatest else 0
+    for dtype in (_summed_in(images, x.dtype), FLOAT64):
+        if exponent < _POWER_ROOM * np.finfo(dtype).maxexp:
+            return Arithmetic(p, dtype, 1.0)
+    return Arithmetic("scaled norm", FLOAT64, float(p))
 
 
 def _step(
@@ -55,8 +71,13 @@ def _step(
     launch = choose_launch(images, direction, pool.divisor, spec.dtype, pool.kind == "max")
     lenders = len(operands) - 1 if direction == "spread" else 0
 
+    prepared, usual = (
+        functools.cache(launch.prepared),
+        _arithmetic(pool, images, direction, spec.dtype),
+    )
+
     def run(*arrays: Array) -> None:
-        launch.run(_arithmetic(pool, images, direction, arrays[lenders]), *arrays[lenders:])
+        prepared(usual or _norm_arithmetic(pool.p, images, arrays[0]))(*arrays[lenders:])
 
     is_slow = pool.kind == "pnorm" and pool.p > _HIGHEST_PLAIN_ORDER
     overwrites = lenders or (direction == "route" and launch.works_in_place)
@@ -67,7 +88,7 @@ def _step(
         work=launch.work * (64 if is_slow else 1),
         scratch_bytes=launch.scratch_bytes,
         overwrites=(0,) if overwrites else (),
-        launches_only=pool.kind != "pnorm",
+        launches_only=usual is not None,
     )
 
 

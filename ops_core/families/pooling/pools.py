@@ -1,21 +1,19 @@
 """Pools over any number of spatial axes, in either layout."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 
-from ops_core.dtypes import Shape
+from ops_core.dtypes import Shape, widened
 from ops_core.errors import InvalidCallError
-from ops_core.families.indexing import scatter_along
+from ops_core.families.pooling import slabs
 from ops_core.families.pooling.planes import Pool, pool_planes
 from ops_core.families.pooling.taps import has_empty_window
 from ops_core.families.pooling.tiling import Images
+from ops_core.families.pooling.whole import is_global, pool_whole
 from ops_core.families.windows import UNIT_AXIS, Axis, first_spatial_axis
-from ops_core.kernels.reduce.ordering import rank_largest
 from ops_core.kernels.target import LANES
-from ops_core.trace import Tensor, differentiable, full
-from ops_core.trace.reductions import first_best, slice_length
-
-_LARGEST_SMALL_PLANE = 128
+from ops_core.trace import Tensor, full
 
 
 def pooled_shape(x: Tensor, axes: Sequence[Axis], data_format: str) -> Shape:
@@ -37,39 +35,26 @@ def pool_windows(x: Tensor, axes: Sequence[Axis], data_format: str, pool: Pool) 
     if 0 in shape:
         return full(shape, 0, x.dtype)
     first = first_spatial_axis(data_format)
-    passes = _passes(math.prod(shape[:first]), axes, math.prod(shape[first + len(axes) :]))
-    y = x
-    for images in passes:
-        y = pool_planes(y, images, pool, x_is_at_hand=y is x)
-    y = y.reshape(shape)
-    if _is_global(axes) and (pool.kind == "max" or pool.divisor):
-        return _by_reduction(x, tuple(range(first, first + len(axes))), pool, y)
+    batch, channels = math.prod(shape[:first]), math.prod(shape[first + len(axes) :])
+    items = x.reshape((batch, *(axis.size for axis in axes), channels))
+    passes = functools.partial(_in_passes, pool)
+    if x.size > 2 * slabs.SLAB_SIZE and len(list(_passes(batch, axes, channels))) > 1:
+        y = slabs.pool_in_slabs(passes, items, axes, is_linear=pool.kind == "avg").reshape(shape)
+    else:
+        y = passes(items, axes).reshape(shape)
+    if is_global(axes):
+        return pool_whole(x, tuple(range(first, first + len(axes))), pool, y)
     return y
 
 
-def _is_global(axes: Sequence[Axis]) -> bool:
-    return all(a.kernel == a.size and a.before == 0 and a.dilation == a.output == 1 for a in axes)
-
-
-def _by_reduction(x: Tensor, over: Shape, pool: Pool, in_windows: Tensor) -> Tensor:
-    """A global pool. Windows are quicker only on small planes, and never for a mean's gradient."""
-    length = slice_length(x, over)
-    if pool.kind == "avg":
-        mean = x.mean(over, keep_dims=True)
-        is_small = length <= _LARGEST_SMALL_PLANE
-        return differentiable(in_windows, [mean], lambda grad: [grad]) if is_small else mean
-    if length <= _LARGEST_SMALL_PLANE:
-        return in_windows
-
-    def pullback(grad: Tensor) -> list[Tensor]:
-        outer = math.prod(x.shape[: over[0]])
-        inner = x.size // (outer * length)
-        winners = first_best(rank_largest, x, over).reshape((outer, 1, inner))
-        zeros = full((outer, length, inner), 0, x.dtype)
-        x_grad = scatter_along(zeros, winners, grad.reshape(winners.shape), 1, "set")
-        return [x_grad.reshape(x.shape)]
-
-    return differentiable(x.max(over, keep_dims=True), [x], pullback)
+def _in_passes(pool: Pool, x: Tensor, axes: Sequence[Axis]) -> Tensor:
+    """Of [batch, *spatial axes, channels]. 16-bit floats are rounded once, after the last pass."""
+    batch, channels = x.shape[0], x.shape[-1]
+    passes = list(_passes(batch, axes, channels))
+    y = x.astype(widened(x.dtype)) if len(passes) > 1 else x
+    for images in passes:
+        y = pool_planes(y, images, pool, x_is_at_hand=y is x)
+    return y.reshape((batch, *(axis.output for axis in axes), channels)).astype(x.dtype)
 
 
 def _passes(batch: int, axes: Sequence[Axis], channels: int) -> Iterator[Images]:

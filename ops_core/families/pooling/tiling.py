@@ -84,7 +84,7 @@ def _overlap(axis: Axis) -> int:
     return (axis.span - 1) // axis.stride
 
 
-def _cut(axis: Axis, pieces: int, thin_head: bool, backward: bool) -> list[Segment]:
+def cut(axis: Axis, pieces: int, thin_head: bool, backward: bool) -> list[Segment]:
     """A head and a tail that take all that touches the padding, and like segments between."""
     first = -(-axis.before // axis.stride) + (_overlap(axis) if backward else 0)
     end = min(axis.output, (axis.size + axis.before - axis.span) // axis.stride + 1)
@@ -130,8 +130,8 @@ def choose_tiles(images: Images, backward: bool) -> list[Tiles]:
     least_columns, least_rows = -(-width // _WIDEST_ROW), -(-_extent(images.rows) // _MOST_ROWS)
 
     def tiling(row_pieces: int, thin_rows: bool, thin_columns: bool) -> list[Tiles]:
-        rows = _cut(images.rows, row_pieces * least_rows, thin_rows, backward)
-        columns = _cut(images.columns, least_columns, thin_columns, backward)
+        rows = cut(images.rows, row_pieces * least_rows, thin_rows, backward)
+        columns = cut(images.columns, least_columns, thin_columns, backward)
         return [Tiles(*parts) for parts in itertools.product(rows, columns, blocks)]
 
     best = tiling(1, False, False)

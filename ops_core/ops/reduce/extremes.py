@@ -1,6 +1,5 @@
 """The largest and the smallest values over axes, and where they stand."""
 
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
@@ -10,45 +9,22 @@ from ops_core.declare import Anything, DArg, Example, Number, Output, Real
 from ops_core.declare.values import DTypeName
 from ops_core.dtypes import INT64, INTEGERS, NAMES, DType, Shape, bits_of
 from ops_core.errors import InvalidCallError
-from ops_core.families.indexing import scatter_along, take_along
+from ops_core.families.extremes import Rank, to_first_best
 from ops_core.families.reducing import Dimensions, reduction, reduction_bp
-from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.kernels.reduce.ordering import (
     rank_farthest,
     rank_largest,
     rank_nearest,
     rank_smallest,
 )
-from ops_core.trace import Tensor, apply, detached, differentiable, full
+from ops_core.trace import Tensor, differentiable
 from ops_core.trace.reductions import first_best, slice_length
-from ops_core.trace.scans import Slices
 
 _X = [[1, -2, 3], [4, 5, -6]]
-_Rank = Callable[[Expr], Expr]
 
 
-def _won_by_first(extreme: Tensor, x: Tensor, over: Shape, rank: _Rank) -> Tensor:
-    """`extreme`, with its gradient going to the first value of the highest rank."""
-
-    def pullback(grad: Tensor) -> list[Tensor]:
-        if not x.size:
-            return [full(x.shape, 0, x.dtype)]
-        slices = Slices(x.shape, over)
-        outer, _, inner = slices.shape
-        positions = first_best(rank, x, over).reshape((outer, 1, inner))
-        share = grad.reshape(positions.shape)
-        if rank in (rank_farthest, rank_nearest):
-            share = apply(
-                _times_sign, share, take_along(slices.lined_up(detached(x)), positions, 1)
-            )
-        zeros = full(slices.shape, 0, x.dtype)
-        return [slices.restored(scatter_along(zeros, positions, share, 1, "set"))]
-
-    return differentiable(extreme, [x], pullback)
-
-
-def _times_sign(grad: Expr, x: Expr) -> Expr:
-    return select(x > 0, grad, select(x < 0, -grad, abs(x)))
+def _won_by_first(extreme: Tensor, x: Tensor, over: Shape, rank: Rank) -> Tensor:
+    return differentiable(extreme, [x], lambda grad: [to_first_best(rank, x, over, grad)])
 
 
 def _unsigned_abs(x: Tensor) -> Tensor:
@@ -134,7 +110,7 @@ class PositionArgs(Dimensions):
         return dtype
 
 
-def _declare_position(name: str, rank: _Rank, what: str, found: list[int], **names: Any) -> None:
+def _declare_position(name: str, rank: Rank, what: str, found: list[int], **names: Any) -> None:
     def rule(x: Anything, over: Shape, args: PositionArgs) -> Tensor:
         length = slice_length(x, over)
         if length - 1 > np.iinfo(args.dtype).max:
