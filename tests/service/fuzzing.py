@@ -275,20 +275,23 @@ def main():
     options = parser.parse_args()
     part, parts = map(int, options.slice.split("/"))
     ops = [*map(catalogue.find, options.ops)] or catalogue.all_ops()
-    count, runs = 0, []
+    count, runs = 0, {}
     is_local = options.without_kernels
     with _process_without_kernels() if is_local else bounds_checked_server() as target:
         if not is_local:
-            runs.append(fuzz_decoder(*target, random.Random(options.seed), options.decoder_calls))
+            runs["decoder"] = fuzz_decoder(
+                *target, random.Random(options.seed), options.decoder_calls
+            )
         for op in ops[part - 1 :: parts]:
             rng = random.Random(f"{op.name}{options.seed}")
             fuzz = fuzz_op_in_process if is_local else fuzz_op
-            runs.append(fuzz(*target, rng, options.calls, op))
-        for run in runs:
+            runs[op.name] = fuzz(*target, rng, options.calls, op)
+        for name, run in runs.items():
             if found := next(run, None):
                 print(found, end="\n\n", flush=True)
                 count += 1
             run.close()
+            print("fuzzed", name, file=sys.stderr)
     print(f"{count} of {len(runs)} runs ended at a finding.")
     sys.exit(bool(count))
 
