@@ -15,8 +15,8 @@ from ops_core.dtypes import (
     widened,
 )
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.convolution.products import contract, rounded_up
-from ops_core.families.convolution.steps import Job, memory_of, step
+from ops_core.families.jobs import Job, memory_of, step
+from ops_core.families.products import contract, rounded_up
 from ops_core.kernels import thin_products
 from ops_core.kernels.target import LANES
 from ops_core.kernels.thin_products import Shallow, Thin

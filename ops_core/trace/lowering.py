@@ -25,6 +25,7 @@ class Lowered(NamedTuple):
 def lower(node: Node) -> Lowered:
     if node.results and not any(result.spec.size for result in node.results):
         return Lowered(lambda operands, results: None, 0, 0, ())
+    run: Runner
     if isinstance(node, Reduction):
         run, work, scratch_bytes, variant = lower_reduction(node)
         return Lowered(run, work, scratch_bytes, (), (variant,))

@@ -114,3 +114,10 @@ def test_composed_and_reshaped_strides_name_the_same_elements(data, shape):
         np.testing.assert_array_equal(
             np.tensordot(strides, np.indices(shape), 1), inner.reshape(shape)
         )
+
+
+@pytest.mark.parametrize("shape", [(41, 5, 7, 9), (900, 3, 1, 2), (9, 120, 3, 3), (2, 50, 40, 3)])
+def test_broadcasts_over_short_axes_keep_their_places(shape):
+    _, channels, height, width = shape
+    arrays = [normal(*shape), normal(channels, 1, 1), normal(height, 2 * width), normal(1)]
+    assert_fuses(1, lambda x, a, b, c: [x * a + b[:, ::-2] + c], *arrays)

@@ -195,6 +195,15 @@ def test_fixed_powers_agree_with_the_general_one(exponent):
     np.testing.assert_allclose(run("pow", x, exponent=exponent), expected, rtol=1e-15)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int32", "uint64"])
+def test_integer_powers_are_right_for_any_exponent(dtype):
+    random, info = np.random.default_rng(1), np.iinfo(dtype)
+    x = random.integers(info.min, info.max, 3000, dtype, endpoint=True)
+    y = random.integers(0, info.max, 3000, dtype, endpoint=True)
+    y >>= random.integers(0, info.bits, 3000, dtype)
+    assert_same(run("Pow", x, y), x**y)
+
+
 def test_the_gradient_of_a_power_at_its_corners():
     x_grad, y_grad = run("Pow_bp", [0, 0, 0, -2], [0, 1, 2, 3], [1, 1, 1, 1])
     assert (x_grad.tolist(), y_grad.tolist()) == ([0, 1, 0, 12], [0, 0, 0, 0])

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from ops_core.families.convolution import sweeps
 from ops_core.families.convolution.patches import is_sparse, padded, patches
-from ops_core.families.convolution.products import contract
-from ops_core.families.convolution.steps import dense
 from ops_core.families.convolution.winograd import by_winograd, suits_winograd
+from ops_core.families.jobs import dense
+from ops_core.families.products import contract
 from ops_core.families.windows import Axis
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ops_core.dtypes import Spec
-from ops_core.families.convolution.steps import once
+from ops_core.families.jobs import once
 from ops_core.families.windows import Axis
 from ops_core.trace import Tensor, assemble, concat
 

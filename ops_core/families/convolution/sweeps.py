@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from ops_core.dtypes import INT64, Shape, Spec
-from ops_core.families.convolution.steps import Job, dense, finishing_step, step
+from ops_core.families.jobs import Job, dense, finishing_step, step
 from ops_core.families.windows import UNIT_AXIS, Axis
 from ops_core.kernels.kernel import Kernel
 from ops_core.kernels.taps import TAP_FIELDS, Line, Sweep, correlate_taps, fold_planes, sum_taps

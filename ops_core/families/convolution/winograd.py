@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from ops_core.dtypes import Array, Spec
-from ops_core.families.convolution.products import (
+from ops_core.families.jobs import Job, dense, finishing_step
+from ops_core.families.products import (
     PRODUCTS_A_COST,
     best_tile,
     even_block,
     packed,
     rounded_up,
 )
-from ops_core.families.convolution.steps import Job, dense, finishing_step
 from ops_core.families.windows import Axis
 from ops_core.kernels.target import LANES
 from ops_core.kernels.winograd import POINTS, Patching, Places, transform_weights, winograd

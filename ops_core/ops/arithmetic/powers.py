@@ -27,11 +27,20 @@ _SHORTCUTS: dict[float, Callable[[Expr], Expr]] = {
 
 
 def _integer_power(base: Expr, exponent: Expr) -> Expr:
-    """By repeated squaring, wrapping as products do."""
+    """By repeated squaring, wrapping as products do.
+
+    After k squarings an even base is 0, and an odd one is 1 + u, where u has k + 2 zero bits at
+    its end. Once u cubed wraps to 0, three binomial terms do for the rest of the exponent.
+    """
+    width = 8 * base.dtype.itemsize
+    squarings = max(-(-width // 3) - 2, width.bit_length() - 1)
     result, square = cast(1, base.dtype), base
-    for bit in range(8 * base.dtype.itemsize):
+    for bit in range(squarings):
         result = select(((exponent >> bit) & 1) == 1, result * square, result)
         square = square * square
+    rest, u = exponent >> squarings, square - 1
+    terms = 1 + u * (rest + u * ((rest * (rest - 1)) >> 1))
+    result = select((square == 0) & (rest != 0), 0, result * terms)
     return select((exponent < 0) & (abs(base) != 1), 0, result)
 
 

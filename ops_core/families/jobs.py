@@ -1,4 +1,4 @@
-"""What the convolution's steps share: raw operands, and the work done as sums are stored."""
+"""What products and convolutions share: raw operands, and the work done as sums are stored."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ops_core.dtypes import Array, DType, Shape, Spec
-from ops_core.families.convolution.steps import Job, finishing_step, memory_of
+from ops_core.families.jobs import Job, finishing_step, memory_of
 from ops_core.kernels.contraction import MOST_DEPTH, Blocking, contraction
 from ops_core.kernels.pool import thread_count
 from ops_core.kernels.target import LANES, VECTOR_REGISTERS
