@@ -126,8 +126,10 @@ def contract(
     items_a_block = math.prod(batch) * parts * -(-columns // tile.width)
     block = even_block(rows, tile, _BLOCK_ROWS, items_a_block)
     chunk = -(-part // -(-part // MOST_DEPTH))
-    ahead = chunk * (tile.width if pack else b_steps[-2])
-    ahead = ahead if pack or (in_parts and chunk < part) else panel_step
+    if pack or (in_parts and chunk < part):
+        ahead = chunk * (tile.width if pack else b_steps[-2])
+    else:
+        ahead = panel_step if columns > tile.width else batch_axes[-1][2]
     blocking = Blocking(
         rows, depth, columns, block, chunk, part, size, panel_step, pack, ahead, bias_by_row
     )

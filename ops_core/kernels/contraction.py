@@ -11,7 +11,14 @@ from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.simd import device, get, load, prefetch, put, splat, stack, store
 from ops_core.kernels.target import LANES
-from ops_core.kernels.tiles import Finish, bias_at, prefetch_result, store_finished, tile_product
+from ops_core.kernels.tiles import (
+    Finish,
+    bias_at,
+    clamped,
+    prefetch_result,
+    store_finished,
+    tile_product,
+)
 from ops_core.kernels.walk import advance, seek
 
 MOST_ROWS = 256  # in a block, once it is rounded up to whole tiles
@@ -81,6 +88,7 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
         parts = -(-blocking.depth // blocking.part)
         whole_from = panel_width - (LANES if blocking.packed else 1)
         by_row = blocking.bias_by_row and finish.bias.size > 0
+        is_simple = not (by_row or finish.residual.size)
         listed_depth = -1
         for item in range(start, stop):
             rest, panel = divmod(item, panels)
@@ -123,10 +131,20 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                     else:
                         multiply(*operands, depth, width, ahead, pace)
                     live = min(tile_rows, rows - top)
+                    # Whole tiles that need only a bias and the clamp unroll.
+                    is_plain = live == tile_rows and is_simple and depth == end_depth - first_depth
                     for lane in range(0, width, LANES):
                         count, base = width - lane, out_base + lane
                         bias = bias_at(finish, bases[3] + column + lane, 0 if by_row else count)
-                        for row in range(live):
+                        for row in range(tile_rows if is_plain else 0):
+                            sums = load(tile, row * panel_width + lane) + bias
+                            store(
+                                out,
+                                base + get(out_rows, top + row),
+                                clamped(sums, finish.low, finish.high),
+                                count,
+                            )
+                        for row in range(0 if is_plain else live):
                             at = base + get(out_rows, top + row)
                             sums = load(tile, row * panel_width + lane)
                             if by_row:

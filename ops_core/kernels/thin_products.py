@@ -9,7 +9,7 @@ from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import fma, sum_across
-from ops_core.kernels.simd import get, lane, load, put, scalar_like, splat, stack, store
+from ops_core.kernels.simd import get, lane, load, prefetch, put, scalar_like, splat, stack, store
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import advance, seek
 
@@ -17,6 +17,7 @@ DOT_ROWS = 4
 SWEEP_COLUMNS = 2048
 _DOT_SIZE = DOT_ROWS * LANES
 SWEEP_ROWS = 8
+_AHEAD = 512  # elements along a long row, from those read to those asked for
 _WALK_RANK = MAX_RANK + 2
 
 
@@ -36,6 +37,7 @@ def dot_rows(
     """For a matrix that is dense along the depth. An item is `DOT_ROWS` results."""
     counters, bases, sums = stack(_WALK_RANK, walk), stack(2, walk), stack(_DOT_SIZE, out)
     groups, parts = -(-thin.length // DOT_ROWS), -(-thin.depth // thin.part)
+    ahead = _AHEAD if thin.part > 2 * _AHEAD else DOT_ROWS * thin.pitch
     for item in range(start, stop):
         result, group = divmod(item, groups)
         batch, part = divmod(result, parts)
@@ -48,6 +50,7 @@ def dot_rows(
             factors = load(vector, bases[1] + k, end - k)
             for row in range(DOT_ROWS):
                 at = bases[0] + min(top + row, thin.length - 1) * thin.pitch + k
+                prefetch(matrix, at + ahead)
                 total = fma(load(matrix, at, end - k), factors, load(sums, row * LANES))
                 store(sums, row * LANES, total)
         for row in range(DOT_ROWS):
@@ -78,8 +81,9 @@ def weigh_rows(
                 at = result * thin.length + column
                 total = load(out, at) if top > first else splat(scalar_like(out, 0))
                 for k in range(SWEEP_ROWS):
-                    row = load(matrix, bases[0] + (top + k) * thin.pitch + column)
-                    total = fma(get(factors, k), row, total)
+                    place = bases[0] + (top + k) * thin.pitch + column
+                    prefetch(matrix, place + SWEEP_ROWS * thin.pitch)
+                    total = fma(get(factors, k), load(matrix, place), total)
                 store(out, at, total)
             for column in range(whole, right, LANES):
                 at, count = result * thin.length + column, right - column

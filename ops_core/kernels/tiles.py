@@ -32,7 +32,7 @@ class Finish(NamedTuple):
 
 
 @lanewise
-def _clamped(x: Expr, low: Expr, high: Expr) -> Expr:
+def clamped(x: Expr, low: Expr, high: Expr) -> Expr:
     if not is_float(x.dtype):
         return x
     raised = select(x < low, low, x)
@@ -52,7 +52,7 @@ def store_finished(out: Array, at: int, sums: Vector, count: int, finish: Finish
     """Add the residual to sums that have their bias, and clamp. NaN stays NaN."""
     if finish.residual.size:
         sums += load(finish.residual, at, count)
-    store(out, at, _clamped(sums, finish.low, finish.high), count)
+    store(out, at, clamped(sums, finish.low, finish.high), count)
 
 
 @device

@@ -19,6 +19,7 @@ from ops_core.kernels.winograd import POINTS, Patching, Places, transform_weight
 from ops_core.trace import Tensor, compute
 
 _CHANNELS = range(24, 1025)
+_FEWEST_OUTPUTS = 12
 _BLOCK_PATCHES = 30
 # The transformed weights are larger, and must be used often enough to pay for reading or making.
 _FEWEST_PATCHES, _FEWEST_PATCHES_IF_CONSTANT = 48, 32
@@ -33,7 +34,7 @@ def suits_winograd(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> bool:
     if [(axis.kernel, axis.stride, axis.dilation) for axis in axes] != [(3, 1, 1)] * 2:
         return False
     fewest = _FEWEST_PATCHES_IF_CONSTANT if weights.is_constant else _FEWEST_PATCHES
-    is_wide = groups == 1 and channels in _CHANNELS and outputs >= _CHANNELS.start
+    is_wide = groups == 1 and channels in _CHANNELS and outputs >= _FEWEST_OUTPUTS
     return is_wide and _patch_count(x, axes) >= fewest
 
 
