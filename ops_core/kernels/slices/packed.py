@@ -1,14 +1,17 @@
 """The slice loop for slices so short that several lie in one vector, and never leave it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ops_core.dtypes import Array, Shape
+from ops_core.dtypes import FLOAT32, INT32, Array, Shape
 from ops_core.kernels.kernel import kernel_family
+from ops_core.kernels.lanes.expr import bitcast
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
+    Vector,
+    device,
     load,
     load_fields,
     mask_bits,
@@ -21,7 +24,7 @@ from ops_core.kernels.simd import (
 )
 from ops_core.kernels.slices.passes import NEAREST_AHEAD, below, reader
 from ops_core.kernels.slices.program import LAST_ATTEMPT, Program, larger
-from ops_core.kernels.target import LANES
+from ops_core.kernels.target import LANES, PERMUTES
 from ops_core.kernels.walk import coalesced
 
 
@@ -51,6 +54,17 @@ def packing_of(shape: Shape, axes: Shape, strides: Shape) -> Packing | None:
 
 
 _larger_of_each = lanewise(lambda a, b: tuple(map(larger, a, b)))
+
+
+# LLVM takes apart a permutation of floats whose lane numbers do not change in the loop.
+_WORD = INT32 if FLOAT32.itemsize in PERMUTES else FLOAT32
+_as_words = lanewise(lambda vectors: [bitcast(x, _WORD) for x in vectors])
+_as_floats = lanewise(lambda vectors: [bitcast(x, FLOAT32) for x in vectors])
+
+
+@device
+def _permuted(vectors: Any, lanes: Vector) -> Any:
+    return _as_floats(permute(_as_words(vectors), lanes))
 
 
 @kernel_family
@@ -85,16 +99,16 @@ def packed_loop(program: Program, operand_count: int) -> Callable[..., None]:
             prefetch_each(results, index + NEAREST_AHEAD)
             if seeks_peaks:
                 candidates = peaks(fresh, elements)
-                guesses, lanes = permute(candidates, heads), heads
+                guesses, lanes = _permuted(candidates, heads), heads
                 for _ in range(1, packing.length):
                     lanes += packing.step
-                    guesses = _larger_of_each(guesses, permute(candidates, lanes))
+                    guesses = _larger_of_each(guesses, _permuted(candidates, lanes))
             while True:
                 terms = add(nothing, guesses, elements, LANES)
-                totals, lanes = permute(terms, heads), heads
+                totals, lanes = _permuted(terms, heads), heads
                 for _ in range(1, packing.length):
                     lanes += packing.step
-                    totals = merge(totals, permute(terms, lanes))
+                    totals = merge(totals, _permuted(terms, lanes))
                 doubts = below(doubt(totals, guesses, numbers)[0], count)
                 if not mask_bits(doubts) or attempt == LAST_ATTEMPT:
                     break
@@ -103,7 +117,7 @@ def packed_loop(program: Program, operand_count: int) -> Callable[..., None]:
             values = finish(settled, keep(guesses, elements), elements)
             store_each(results, index, values, count, False)
             if report_count > 0:
-                store_fields(fields, 0, LANES, permute(settled, firsts))
+                store_fields(fields, 0, LANES, _permuted(settled, firsts))
                 for report in range(report_count):
                     each = load(fields, report * LANES)
                     store(reports[report], index // packing.length, each, count // packing.length)
