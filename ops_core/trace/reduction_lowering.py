@@ -19,8 +19,8 @@ from ops_core.trace.nodes import Reduction
 _ENOUGH_ITEMS = 16
 _SMALLEST_ITEM, _LARGEST_ITEM = 2**14, 2**22  # in elements
 _SHORTEST_CHUNK = 64
-# Across the outputs, the rows read side by side. Memory, unlike a cache, serves few at once.
-_ROWS_FROM_CACHE, _ROWS_FROM_MEMORY = 8, 4
+_NEAR_BYTES = 4 * 1024 * 1024  # stays in the cores' own caches, or nearly
+_AHEAD = 1024  # elements
 _GATHER_COST = 12  # against a load of neighbouring elements
 
 
@@ -89,11 +89,14 @@ def _layout(node: Reduction, leader: int) -> _Layout:
     outputs, (row, *steps) = math.prod(axis[0] for axis in kept), kept[-1]
     tile = LANES if along else _even_part(row, -(-row // WIDEST_TILE))
     tiles = outputs // row * -(-row // tile)
-    chunk = _chunk_length(length, tiles, min(tile, row))
+    wanted = _chunk_count(length, tiles, min(tile, row))
+    chunk = _even_part(max(length, 1), wanted) if along else max(1, -(-length // wanted))
     chunks = max(1, -(-length // chunk))
-    is_large = outputs * length * node.operands[leader].dtype.itemsize > PAST_THE_CACHES
-    rows = max(_ROWS_FROM_MEMORY if is_large else _ROWS_FROM_CACHE, 1024 // tile)
-    longest_run, ahead = chunk if along else rows, max(rows, 8) * reduced[-1][1 + leader]
+    nbytes = outputs * length * node.operands[leader].dtype.itemsize
+    longest_run, ahead = _pace_across(reduced[-1][1 + leader], tile, nbytes)
+    if along:
+        jumps = len(reduced) > 1 and reduced[-1][0] < _AHEAD
+        longest_run, ahead = chunk, reduced[-2][1 + leader] if jumps else _AHEAD
 
     # Each axis: its extent, the operands' strides, then the column's, the output's and the chunk's.
     axes = [[row, *steps, 1, 1, 0], [-(-row // tile), *(s * tile for s in steps), tile, tile, 0]]
@@ -110,6 +113,13 @@ def _layout(node: Reduction, leader: int) -> _Layout:
     )
 
 
+def _pace_across(pitch: int, tile: int, nbytes: int) -> tuple[int, int]:
+    """The rows to read side by side, fewer the farther they come, and how far ahead to ask."""
+    is_near = nbytes <= _NEAR_BYTES
+    rows = max(32 if is_near else 4 if nbytes > PAST_THE_CACHES else 8, _AHEAD // tile)
+    return rows, 0 if is_near else max(rows, 8) * pitch
+
+
 def _lane_cost(axis: list[int]) -> float:
     """Of one element, if vectors run along this axis."""
     extent, *steps = axis
@@ -122,9 +132,8 @@ def _even_part(extent: int, parts: int) -> int:
     return -(-extent // (parts * LANES)) * LANES
 
 
-def _chunk_length(length: int, tiles: int, width: int) -> int:
+def _chunk_count(length: int, tiles: int, width: int) -> int:
     """Slices are cut so that few tiles still occupy every thread, and no item runs for long."""
     wanted = max(-(-_ENOUGH_ITEMS // tiles), length * width // _LARGEST_ITEM)
     most = min(length * width // _SMALLEST_ITEM, length // _SHORTEST_CHUNK)
-    # A power of two is shared evenly.
-    return _even_part(max(length, 1), 1 << max(1, min(wanted, most)).bit_length() - 1)
+    return 1 << (max(1, min(wanted, most)).bit_length() - 1)  # a power of two is shared evenly

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from ops_core.dtypes import FLOAT64, Array, Shape, widened
+from ops_core.dtypes import FLOAT64, Array, Shape, is_float, widened
+from ops_core.kernels.bound import BoundKernel
+from ops_core.kernels.lanes.formula import Formula, parameter
 from ops_core.kernels.reduce import reducers
 from ops_core.kernels.reduce.reducers import Reducer
 from ops_core.kernels.reduce.scans import ACROSS, ALONG, ONE_BY_ONE, WIDEST_TILE, Scan, scan_loop
@@ -15,6 +17,12 @@ from ops_core.trace.tensor import Tensor
 _SHORTEST_VECTOR_ROW = 6
 _NARROWEST_TILE = 128
 _ENOUGH_ITEMS = 4
+
+
+def _few_factors() -> Formula:
+    """A vector's worth of significands stays in range, so their product is left as it is."""
+    digits, power, more_digits, more_power = given = [parameter(FLOAT64) for _ in range(4)]
+    return Formula.of(given, [digits * more_digits, power + more_power])
 
 
 class Slices:
@@ -48,7 +56,11 @@ def cumprod(x: Tensor, axes: Shape, exclusive: bool = False, reverse: bool = Fal
         later = _recurrence(wide, grad if exclusive else wide * grad, axes, not reverse)
         return [cumprod(wide, axes, True, reverse) * (later if exclusive else grad + later)]
 
-    products = _scan(reducers.product(x.dtype, x.dtype), [x], axes, exclusive, reverse)
+    reducer, merge_few = (
+        reducers.product(x.dtype, x.dtype),
+        _few_factors() if is_float(x.dtype) else None,
+    )
+    products = _scan(reducer, [x], axes, exclusive, reverse, merge_few=merge_few)
     return differentiable(products, [x], pullback)
 
 
@@ -72,6 +84,7 @@ def _scan(
     exclusive: bool,
     reverse: bool,
     in_order: bool = False,
+    merge_few: Formula | None = None,
 ) -> Tensor:
     """`in_order` is for where a regrouped product could overflow though no result does."""
     if not operands[0].size:
@@ -82,11 +95,13 @@ def _scan(
     way = ACROSS if inner > 1 else ONE_BY_ONE if one_by_one else ALONG
     wanted = min(-(-_ENOUGH_ITEMS // outer), inner // _NARROWEST_TILE)
     tile = -(-inner // (LANES * max(wanted, -(-inner // WIDEST_TILE)))) * LANES
-    scan, loop = Scan(way, length, inner, tile, int(exclusive), reverse), scan_loop(reducer)
+    scan = Scan(way, length, inner, tile, int(exclusive), reverse)
     items, size = outer * -(-inner // tile), outer * length * inner
+    loop = scan_loop(reducer, merge_few or reducer.merge)
+    start = BoundKernel(loop, items, 4 * size // items + 64, scan)
 
     def run(*arrays: Array) -> None:
-        loop(items, 4 * size // items + 64, scan, arrays[0], arrays[-2], arrays[-1])
+        start(arrays[0], arrays[-2], arrays[-1])
 
     lined_up = [slices.lined_up(x) for x in operands]
-    return slices.restored(compute(run, lined_up, lined_up[0].spec, work=size))
+    return slices.restored(compute(run, lined_up, lined_up[0].spec, work=size, launches_only=True))

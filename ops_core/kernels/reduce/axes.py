@@ -42,7 +42,7 @@ class Sizes(NamedTuple):
     chunks: int  # if more than one, each item leaves its tile of states in `partials`
     longest_run: int  # values that one slot takes before the next has its turn
     leader: int  # the place of an operand that is streamed
-    ahead: int  # across the outputs, from the values being read to those to ask for
+    ahead: int  # from the values being read to those to ask for
 
 
 def carrier_of(reducer: Reducer) -> DType:
@@ -128,19 +128,20 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
                         moved = column * get(value_steps, k) + first * get(output_steps, k)
                         put(cursors, k, get(item, k) + get(row, k) + moved)
                     state, at = unpacked(load_fields(held, slot, LANES, parts)), 0
+                    asked = get(item, leader) + get(row, leader) + column * pitch + ahead
+                    asked += first * get(items, 1 + leader)
                     if along:
                         while at + LANES <= run:
                             values = load_each(operands, cursors, value_steps, at, LANES)
                             state = step_along(state, values, uniforms, position + at)
+                            prefetch_each(streamed, asked + at * pitch)
                             at += LANES
                         if at < run:
                             values = load_each(operands, cursors, value_steps, at, run - at)
                             stepped = step_along(state, values, uniforms, position + at)
                             state = _in_first_lanes(run - at, stepped, state)
+                            prefetch_each(streamed, asked + at * pitch)
                     else:
-                        asked = (
-                            get(item, leader) + get(row, leader) + column * pitch + first + ahead
-                        )
                         while at < run:
                             values = load_each(operands, cursors, output_steps, 0, width - first)
                             state = step(state, values, uniforms, position + at)

@@ -23,7 +23,7 @@ _LEAST_UNIT, _GREATEST_UNIT = 2.0**-1022, 2.0**1022
 
 
 class Reducer(NamedTuple):
-    """A state has one to three parts. `merge` must give the same for either order."""
+    """A state has one or more parts. `merge` must give the same for either order."""
 
     start: Formula  # () -> state
     step: Formula  # (state, values, their position in the slice) -> state

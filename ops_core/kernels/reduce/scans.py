@@ -6,12 +6,24 @@ from typing import NamedTuple
 from ops_core.dtypes import INT32, Array
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.expr import Expr, cast, constant, lane_numbers, select, shuffle
+from ops_core.kernels.lanes.formula import Formula
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.reduce.reducers import Reducer, State
-from ops_core.kernels.simd import get, load, load_each, put, splat, stack, store, store_each
+from ops_core.kernels.simd import (
+    get,
+    load,
+    load_each,
+    prefetch_each,
+    put,
+    splat,
+    stack,
+    store,
+    store_each,
+)
 from ops_core.kernels.target import LANES
 
-WIDEST_TILE = 1024
+WIDEST_TILE = 2048
+_AHEAD = 1024  # elements; some processors never prefetch masked accesses
 ACROSS, ALONG, ONE_BY_ONE = range(3)
 
 
@@ -25,8 +37,11 @@ class Scan(NamedTuple):
 
 
 @kernel_family
-def scan_loop(reducer: Reducer) -> Callable[..., None]:
-    """The reducer takes one value from `first` or, if it takes two, one from `second` too."""
+def scan_loop(reducer: Reducer, merge_few: Formula) -> Callable[..., None]:
+    """The reducer takes one value from `first` or, if it takes two, one from `second` too.
+
+    `merge_few` need be right only for the states of one vector, and its result is only finished.
+    """
     parts = len(reducer.start.results)
     dtypes = reducer.step.parameters[parts:]
     begin = lanewise(lambda _: reducer.start())
@@ -50,8 +65,8 @@ def scan_loop(reducer: Reducer) -> Callable[..., None]:
             select(is_live, *pair) for pair in zip(step(fresh, first, second), fresh, strict=True)
         ]
 
-    forwards = lanewise(lambda carry, states: _running(reducer, carry, states, -1))
-    backwards = lanewise(lambda carry, states: _running(reducer, carry, states, 1))
+    forwards = lanewise(lambda carry, states: _running(reducer, merge_few, carry, states, -1))
+    backwards = lanewise(lambda carry, states: _running(reducer, merge_few, carry, states, 1))
 
     def body(start: int, stop: int, scan: Scan, first: Array, second: Array, out: Array) -> None:
         fresh, alone = begin(splat(0)), begin(0)
@@ -63,6 +78,7 @@ def scan_loop(reducer: Reducer) -> Callable[..., None]:
         taken = scan.length - scan.exclusive
         stride = -scan.inner if scan.reverse else scan.inner
         head, shift = (1 - scan.length) * stride if scan.reverse else 0, scan.exclusive * stride
+        ahead = stride * (_AHEAD // min(scan.inner, scan.tile) + 1)
         tiles = (scan.inner + scan.tile - 1) // scan.tile
         outer, left = start // tiles, start % tiles * scan.tile
         for _ in range(start, stop):
@@ -80,6 +96,7 @@ def scan_loop(reducer: Reducer) -> Callable[..., None]:
                         state = step(state, load(first, here, count), load(second, here, count))
                         store_each(held, column, state, LANES, False)
                         store(out, here + shift, finish(state), count)
+                        prefetch_each((first, second, out), here + ahead)
                     at += stride
             else:
                 put(out, at, finish(alone))
@@ -100,6 +117,7 @@ def scan_loop(reducer: Reducer) -> Callable[..., None]:
                         else:
                             state, carry = forwards(carry, state)
                         store(out, here + shift, finish(state), count)
+                        prefetch_each((first, second, out), here + ahead)
             left += scan.tile
             if left >= scan.inner:
                 outer, left = outer + 1, 0
@@ -107,14 +125,16 @@ def scan_loop(reducer: Reducer) -> Callable[..., None]:
     return body
 
 
-def _running(reducer: Reducer, carry: State, states: State, earlier: int) -> tuple[State, State]:
+def _running(
+    reducer: Reducer, merge_few: Formula, carry: State, states: State, earlier: int
+) -> tuple[State, State]:
     """Each lane merged with all on its `earlier` side and the carry, and the next carry."""
     fresh, distance = reducer.start(), 1
     while distance < LANES:
         sources = [lane + earlier * distance for lane in range(LANES)]
         lanes = [source if 0 <= source < LANES else LANES for source in sources]
         moved = [shuffle(part, none, lanes) for part, none in zip(states, fresh, strict=True)]
-        states, distance = reducer.merge(moved, states), distance * 2
+        states, distance = merge_few(moved, states), distance * 2
     last = [LANES - 1 if earlier < 0 else 0] * LANES
     whole = [shuffle(part, part, last) for part in states]
-    return reducer.merge(carry, states), reducer.merge(carry, whole)
+    return merge_few(carry, states), reducer.merge(carry, whole)
