@@ -8,10 +8,14 @@ from hypothesis import strategies as st
 import ops_core
 from ops_core.calls import bind
 from ops_core.catalogue import find
+from ops_core.control import Control
 from ops_core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from ops_core.errors import InvalidCallError
 from ops_core.families.pooling import schedule, slabs, taps, tiling
+from ops_core.families.pooling.planes import Pool
+from ops_core.families.pooling.pools import pool_windows
 from ops_core.families.windows import window_axes
+from ops_core.trace.recording import Trace
 from tests.checks import assert_close, assert_refused, run, seeded
 from tests.ops import pooling_oracle as oracle
 
@@ -189,6 +193,16 @@ def test_edge_values(kind, x, args, y, grad, x_grad, channels):
 @pytest.mark.parametrize(("dtype", "scale"), [(FLOAT16, 200), (BFLOAT16, 1e30), (FLOAT64, 1e-200)])
 def test_norms_fit_where_their_powers_do_not(dtype, scale):
     assert_matches_oracle("pnorm", (2, 3, 9, 8), OVERLAPPING, dtype, scale)
+
+
+def test_a_transposed_image_is_pooled_where_it_lies():
+    x = np.random.default_rng(0).normal(size=(2, 7, 9, 19)).astype(FLOAT32)
+    axes = window_axes((7, 9), (3, 3), (2, 2), (1, 1), (1, 1))
+    with Trace([x]) as trace:
+        y = pool_windows(trace.inputs[0].moveaxis(-1, 1), axes, "NCHW", Pool("max"))
+        plan = trace.plan([y.moveaxis(1, -1)])
+    assert len(plan.steps) == 1
+    assert_close(plan.run(Control(), [x])[0], run("maxpool2d", x, **OVERLAPPING, data_format=1))
 
 
 def test_a_long_window_does_not_drift():

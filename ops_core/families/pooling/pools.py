@@ -11,7 +11,7 @@ from ops_core.families.pooling.planes import Pool, pool_planes
 from ops_core.families.pooling.taps import has_empty_window
 from ops_core.families.pooling.tiling import Images
 from ops_core.families.pooling.whole import is_global, pool_whole
-from ops_core.families.windows import UNIT_AXIS, Axis, first_spatial_axis
+from ops_core.families.windows import UNIT_AXIS, Axis, first_spatial_axis, is_channels_last
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, full
 
@@ -34,6 +34,10 @@ def pool_windows(x: Tensor, axes: Sequence[Axis], data_format: str, pool: Pool) 
     shape = pooled_shape(x, axes, data_format)
     if 0 in shape:
         return full(shape, 0, x.dtype)
+    if not (is_channels_last(data_format) or x.view.is_dense):
+        as_stored = x.moveaxis(1, -1)  # as a convolution hands it on
+        if as_stored.view.is_dense:
+            return pool_windows(as_stored, axes, f"N{data_format[2:]}C", pool).moveaxis(-1, 1)
     first = first_spatial_axis(data_format)
     batch, channels = math.prod(shape[:first]), math.prod(shape[first + len(axes) :])
     items = x.reshape((batch, *(axis.size for axis in axes), channels))
