@@ -137,7 +137,7 @@ def nearest(x: Tensor, axis: int, stretch: Stretch, rounding: Rounding) -> Tenso
     def cells(places: Array) -> Array:
         shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
         rounded = np.ceil if rounding in ("round_prefer_floor", "ceil") else np.floor
-        chosen: Array = rounded(places + shift).clip(0, stretch.size - 1)
+        chosen: Array = rounded((places + shift).round(9)).clip(0, stretch.size - 1)
         return chosen
 
     return take_known(x, _of_places(stretch, cells, INT64), axis)

@@ -30,6 +30,14 @@ def test_agrees_with_pytorch(sizes, ours, theirs):
     assert_close(run("resize", IMAGES, sizes=sizes, axes=[-2, -1], **ours), expected.numpy())
 
 
+@pytest.mark.parametrize(("up", "down"), [(1, 3), (7, 10), (6, 5), (1, 10), (3, 5)])
+@pytest.mark.parametrize("size", [30, 31])
+def test_a_float32_scale_stands_for_its_fraction(up, down, size):
+    floor = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    y = run("resize", np.arange(size), None, np.float32([up / down]), **floor)
+    assert y.tolist() == [k * down // up for k in range(size * up // down)]
+
+
 def test_a_crop_extrapolates():
     crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": -1}
     y = run("resize", [0, 8, 16], sizes=[4], roi=[0.5, 1.25], mode="linear", **crop)

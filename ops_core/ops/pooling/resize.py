@@ -1,8 +1,10 @@
 """Resizing to any extents, as ONNX's Resize defines it."""
 
 import math
+from fractions import Fraction
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import Field
 
 from ops_core.control import MAX_RANK
@@ -47,10 +49,16 @@ class Resize(Args):
     extrapolation_value: float = Field(0.0, description="What a crop gives outside the input.")
 
 
+def _as_meant(scale: float) -> Fraction:
+    """A float32 is a little off 1/3 or 0.7, enough to round an extent or a place the other way."""
+    simple = Fraction(scale).limit_denominator(1000)
+    return simple if np.float32(simple) == np.float32(scale) else Fraction(scale)
+
+
 def _outputs_and_scales(extents: list[int], args: Resize) -> list[tuple[int, float]]:
     if args.sizes is None:
-        pairs = zip(extents, args.scales or (), strict=True)
-        return [(math.floor(extent * scale), scale) for extent, scale in pairs]
+        pairs = zip(extents, map(_as_meant, args.scales or ()), strict=True)
+        return [(math.floor(extent * scale), float(scale)) for extent, scale in pairs]
     scales = [size / max(1, extent) for size, extent in zip(args.sizes, extents, strict=True)]
     if args.keep_aspect_ratio_policy == "stretch" or not scales:
         return list(zip(args.sizes, scales, strict=True))
