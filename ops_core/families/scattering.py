@@ -12,7 +12,9 @@ from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.gathering import Lookup
 from ops_core.kernels.kernel import scratch
 from ops_core.kernels.pool import thread_count
-from ops_core.kernels.scattering import elements, rows, totals
+from ops_core.kernels.scattering import rows, tables, totals
+from ops_core.kernels.scattering.updates import LONGEST_SHORT_ROW, SPARE_ROWS
+from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, compute, compute_many
 from ops_core.trace.elementwise import copy
 
@@ -30,6 +32,8 @@ _CODES = {
 _SPARSE = 4
 # A slab of this many elements is worth cutting into bands, though each one reads every index.
 _BANDED = 2**16
+# A table takes rows up to this length, and any others where this many meet in one place.
+_MIDDLING_ROW, _CROWDED = 48, 3
 _SMALLEST_SHARE, _MOST_SHARES, _LARGEST_SHARED_TABLE = 2**14, 16, 2**18
 
 
@@ -37,8 +41,18 @@ def scattered(
     base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: Combination
 ) -> Tensor:
     """Of numbers, none of them empty, and without a gradient."""
-    by_rows = lookup.width == 1 and lookup.inner > elements.LONGEST_ROW
-    return (_by_rows if by_rows else _by_elements)(base, indices, updates, lookup, _CODES[how])
+    method = _by_sorting if _repays_sorting(lookup) else _by_table
+    return method(base, indices, updates, lookup, _CODES[how])
+
+
+def _has_long_rows(lookup: Lookup) -> bool:
+    return lookup.width == 1 and lookup.inner > LONGEST_SHORT_ROW
+
+
+def _repays_sorting(lookup: Lookup) -> bool:
+    """Sorting spares a table of totals, but reads the updates out of their order."""
+    fewest = lookup.extent * (0.5 if lookup.inner <= _MIDDLING_ROW else _CROWDED)
+    return _has_long_rows(lookup) and (lookup.outer > 1 or lookup.picks < fewest)
 
 
 def stitched(places: Sequence[Tensor], parts: Sequence[Tensor], spec: Spec) -> Tensor:
@@ -86,7 +100,7 @@ def _unless_uniform(x: Tensor) -> Tensor:
     return x if any(x.view.strides) else x[(0,) * x.ndim]
 
 
-def _by_rows(base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: int) -> Tensor:
+def _by_sorting(base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: int) -> Tensor:
     items = lookup.outer * lookup.extent * -(-lookup.inner // rows.SPAN)
     work, wide = base.size + updates.size, np.empty(0, _wide(base.dtype))
     loop = BoundKernel(rows.scatter_rows, items, 64 + 2 * work // items, lookup, how, wide)
@@ -94,24 +108,24 @@ def _by_rows(base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how
     return compute(loop, operands, base.spec, work=work, overwrites=(0,), launches_only=True)
 
 
-def _cuts(lookup: Lookup, how: int) -> elements.Cuts:
+def _cuts(lookup: Lookup, how: int) -> tables.Cuts:
     """Bands change no result, so they follow the threads. Shares follow only the shapes."""
     outer, extent, inner, picks, _, width, _ = lookup
-    span = min(inner, max(16, min(256, 2**16 // extent // 16 * 16)))
+    span = inner if width == 1 else min(inner, max(16, min(256, 2**16 // extent // 16 * 16)))
+    is_long = _has_long_rows(lookup)
     is_sparse, band, shares = picks * _SPARSE < extent, extent, 1
     if outer == width == 1 and not is_sparse:
         can_merge = totals.MAX <= how <= totals.SUB and extent * inner <= _LARGEST_SHARED_TABLE
         if can_merge and picks * inner >= 2 * _SMALLEST_SHARE and picks >= 3 * extent:
             affordable = min(picks * inner // _SMALLEST_SHARE, picks // (16 * extent), _MOST_SHARES)
             shares = 1 << max(1, affordable.bit_length() - 1)
-        elif extent * inner >= _BANDED:
+        elif (picks if is_long else extent) * inner >= _BANDED:
             band = -(-extent // thread_count())
-    return elements.Cuts(span, band, shares, (band + elements.SPARE_ROWS) * span, is_sparse)
+    cells = band * span + SPARE_ROWS * (1 if is_long else span)
+    return tables.Cuts(span, band, shares, -(-cells // LANES) * LANES, is_sparse)
 
 
-def _by_elements(
-    base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: int
-) -> Tensor:
+def _by_table(base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: int) -> Tensor:
     wide, cuts = _wide(base.dtype) if how >= totals.ADD else base.dtype, _cuts(lookup, how)
     is_exact = base.dtype == FLOAT64 and totals.ADD <= how <= totals.SUB
     is_staged = wide != base.dtype or is_exact or not cuts.is_sparse
@@ -119,8 +133,11 @@ def _by_elements(
     own, shared = (table, 0) if cuts.shares == 1 else (0, table * cuts.shares)
     items = lookup.outer * -(-lookup.inner // cuts.span) * -(-lookup.extent // cuts.band)
     items, work = items * cuts.shares, base.size + updates.size
-    kernel = elements.scatter_elements(how, is_staged)
-    loop = BoundKernel(kernel, items, INDEX_COST * work // items, lookup, cuts)
+    has_long_rows = _has_long_rows(lookup)
+    kernel = tables.scatter_table(how, has_long_rows, is_staged)
+    loop = BoundKernel(
+        kernel, items, INDEX_COST * work // items // (4 if has_long_rows else 1), lookup, cuts
+    )
 
     def run(old: Array, listed: Array, values: Array, out: Array) -> None:
         if cuts.is_sparse and not np.may_share_memory(old, out):

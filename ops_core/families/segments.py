@@ -1,7 +1,7 @@
 """Reductions of the rows that share an id.
 
-Each is a scatter, which gives its gradient. Its values come from a kernel that takes one segment
-at a time, unless single values would first have to be sorted for that.
+Each is a scatter, which gives its gradient. For sorted ids, its values come from a kernel that
+takes one segment at a time.
 """
 
 import math
@@ -12,7 +12,7 @@ import numpy as np
 
 from ops_core.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array, DType, is_float, widened
 from ops_core.families.indexing import occurrences, scatter, take
-from ops_core.families.scattering import Combination, grouped
+from ops_core.families.scattering import Combination
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.lanes.basic import maximum, sqrt
 from ops_core.kernels.lanes.expr import Expr, bitcast, select
@@ -22,7 +22,8 @@ from ops_core.kernels.reduce.segments import segment_loop
 from ops_core.trace import Tensor, apply, compute, constant, detached, differentiable, full, where
 from ops_core.trace.reductions import is_extreme
 
-_SORTED_ROW = 8
+# Below this length of a row, counting the ids costs more than a pass over the rows.
+_COUNTED_ROW = 4
 _ReducerOf = Callable[[DType, DType], Reducer]
 
 
@@ -56,11 +57,14 @@ class Segments(NamedTuple):
     def _extreme(self, how: Combination, reducer: _ReducerOf, start: float) -> Tensor:
         """ND4J's conventions: a finite value for no rows, and the whole gradient for each tie."""
         empty = np.array(0 if self.are_sorted else start, self.x.dtype)
-        if is_float(empty.dtype):
-            empty = np.nextafter(empty, np.zeros_like(empty))
-            scattered = self._extreme_floats(1.0 if how == "max" else -1.0, constant(empty))
-        else:
+        if not is_float(empty.dtype):
             scattered = self._scattered(how, start)
+        else:
+            empty = np.nextafter(empty, np.zeros_like(empty))
+            if self.x.size < _COUNTED_ROW * self.ids.size:
+                scattered = self._by_keys(1.0 if how == "max" else -1.0, constant(empty))
+            else:
+                scattered = where(self._sizes() == 0, constant(empty), self._scattered(how, start))
         extremes = detached(self._faster(scattered, reducer, empty))
 
         def pullback(grad: Tensor) -> list[Tensor]:
@@ -69,7 +73,7 @@ class Segments(NamedTuple):
 
         return differentiable(extremes, [self.x], pullback)
 
-    def _extreme_floats(self, sign: float, empty: Tensor) -> Tensor:
+    def _by_keys(self, sign: float, empty: Tensor) -> Tensor:
         """As integers, of which the lowest is no float's, so that it tells an empty segment."""
         keys = apply(_key, self.x, sign)
         lowest = limits(keys.dtype)[0]
@@ -89,13 +93,11 @@ class Segments(NamedTuple):
     def _faster(self, scattered: Tensor, reducer: _ReducerOf, empty: float | Array) -> Tensor:
         x, number = self.x, self.number
         width, work = math.prod(x.shape[1:]), x.size + scattered.size
-        if not ((self.are_sorted or width >= _SORTED_ROW) and x.size and number):
+        if not (self.are_sorted and x.size and number):
             return scattered
         cost, filler = (2 * work + 30 * self.ids.size) // number + 60, np.full(1, empty, x.dtype)
         loop = BoundKernel(segment_loop(reducer(x.dtype, x.dtype)), number, cost, width, filler)
-        no_order = constant(np.empty(0, INT64))
-        grouping = [self.ids, no_order] if self.are_sorted else grouped(self.ids, number)
-        result = compute(loop, [x, *grouping], scattered.spec, work=work, launches_only=True)
+        result = compute(loop, [x, self.ids], scattered.spec, work=work, launches_only=True)
         return differentiable(result, [scattered], lambda grad: [grad])
 
 

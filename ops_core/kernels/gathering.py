@@ -35,7 +35,7 @@ class Lookup(NamedTuple):
 
 
 @lanewise
-def _is_below(index: Expr, extent: Expr) -> Expr:
+def is_below(index: Expr, extent: Expr) -> Expr:
     """And not negative, in one comparison."""
     return bitcast(index, UINT64) < bitcast(extent, UINT64)
 
@@ -44,7 +44,7 @@ def _is_below(index: Expr, extent: Expr) -> Expr:
 def index_at(indices: Array, place: int, lookup: Lookup) -> int:
     """The index counted from the start, or -1 if it is out of range."""
     index: int = get(indices, place)
-    if _is_below(index, lookup.extent):
+    if is_below(index, lookup.extent):
         return index
     return index + lookup.wrap if -lookup.wrap <= index < 0 else -1
 
@@ -56,7 +56,7 @@ def indices_at(indices: Array, place: int, count: int, lookup: Lookup) -> tuple[
     prefetch(indices, place + _INDICES_AHEAD + LANES // 2)
     index = load(indices, place, count)
     index += (index >> 63) & lookup.wrap
-    return index, mask_bits(~_is_below(index, lookup.extent)) != 0
+    return index, mask_bits(~is_below(index, lookup.extent)) != 0
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The loop that reduces the rows of each segment."""
+"""The loop that reduces each run of rows that share an id."""
 
 from collections.abc import Callable
 
@@ -22,7 +22,8 @@ from ops_core.kernels.simd import (
 from ops_core.kernels.target import LANES
 
 # Columns, and rows, that are taken together.
-_TILE, _RUN = 1024, 16
+_TILE, _RUN = 1024, 8
+_AHEAD = 256
 
 
 @device
@@ -36,10 +37,7 @@ def _first_row(ids: Array, segment: int) -> int:
 
 @kernel_family
 def segment_loop(reducer: Reducer) -> Callable[..., None]:
-    """An item is a segment. Either `index` holds each row's id, in order, and `order` is empty, or
-    the rows of segment i are `order[index[i]:index[i + 1]]`. Only the first is for a width
-    of 1. `empty` holds one value.
-    """
+    """An item is a segment. `ids` are in order, and `empty` holds one value."""
     dtype, parts = reducer.step.parameters[-2], len(reducer.start.results)
     begin = lanewise(lambda _: reducer.start())
     finish = lanewise(lambda state, count: reducer.finish(state, cast(count, FLOAT64))[0])
@@ -49,31 +47,20 @@ def segment_loop(reducer: Reducer) -> Callable[..., None]:
         return reducer.step(state, cast(x, dtype), constant(0, INT64))
 
     def body(
-        start: int,
-        stop: int,
-        width: int,
-        empty: Array,
-        x: Array,
-        index: Array,
-        order: Array,
-        out: Array,
+        start: int, stop: int, width: int, empty: Array, x: Array, ids: Array, out: Array
     ) -> None:
         fresh = begin(splat(0))
         held = (stack(_TILE, fresh[0]), stack(_TILE, fresh[-1]))[:parts]
         zeros, ones = stack(parts, start), stack(parts, start)
         for part in range(parts):
             zeros[part], ones[part] = 0, 1
-        is_sorted = len(order) == 0
-        last = _first_row(index, start) if is_sorted else index[start]
+        last = _first_row(ids, start)
         for segment in range(start, stop):
-            first = last
-            single = begin(0)
-            while is_sorted and last < len(index) and get(index, last) == segment:
+            first, single = last, begin(0)
+            while last < len(ids) and get(ids, last) == segment:
                 if width == 1:
                     single = step(single, get(x, last))
                 last += 1
-            if not is_sorted:
-                last = get(index, segment + 1)
             if first == last:
                 for column in range(0, width, LANES):
                     store(out, segment * width + column, get(empty, 0), width - column)
@@ -83,15 +70,16 @@ def segment_loop(reducer: Reducer) -> Callable[..., None]:
                 for left in range(0, width, _TILE):
                     for top in range(first, last, _RUN):
                         bottom = min(top + _RUN, last)
+                        coming = bottom * width + _AHEAD
                         for column in range(left, min(left + _TILE, width), LANES):
                             state, count = fresh, width - column
                             if top > first:
                                 state = load_each(held, zeros, ones, column - left, LANES)
-                            for slot in range(top, bottom):
-                                row = slot if is_sorted else order[slot]
+                            for row in range(top, bottom):
                                 state = step(state, load(x, row * width + column, count))
-                                if slot + _RUN < len(order):
-                                    prefetch(x, order[slot + _RUN] * width + column)
+                                # In the order of memory, which this loop does not keep.
+                                prefetch(x, coming)
+                                coming += LANES
                             if bottom < last:
                                 store_each(held, column - left, state, LANES, False)
                             else:

@@ -10,7 +10,7 @@ from ops_core.kernels.lanes.basic import cast_like, maximum, minimum
 from ops_core.kernels.lanes.expr import Expr, cast, constant, shuffle
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.reduce import reducers
-from ops_core.kernels.simd import Vector, device, get, load, put, store
+from ops_core.kernels.simd import device, get, load, put, store
 from ops_core.kernels.target import LANES
 
 # Those from ADD on round at each step.
@@ -91,9 +91,9 @@ def _unzipped(low: Expr, high: Expr) -> Exact:
 
 
 @device
-def start_exact(totals: Array, cell: int, first: Vector, count: int) -> None:
+def store_exact(totals: Array, cell: int, state: Exact, count: int) -> None:
     """In a table of exact sums the two parts lie side by side, so an update meets one line."""
-    low, high = _zipped(first, zero_like(first))
+    low, high = _zipped(state[0], state[1])
     store(totals, 2 * cell, low, 2 * count)
     store(totals, 2 * cell + LANES, high, 2 * count - LANES)
 
@@ -114,3 +114,14 @@ def combine_at(totals: Array, cell: int, how: int, values: Array, place: int) ->
         put(totals, 2 * cell + 1, lost)
     else:
         put(totals, cell, combined(how, get(totals, cell), value))
+
+
+@device
+def combine_vector(
+    totals: Array, cell: int, how: int, values: Array, place: int, count: int
+) -> None:
+    value = load(values, place, count)
+    if sums_exactly(how, values):
+        store_exact(totals, cell, added_exactly(how, load_exact(totals, cell, count), value), count)
+    else:
+        store(totals, cell, combined(how, load(totals, cell, count), value), count)

@@ -1,43 +1,26 @@
-"""Scattering single elements and short rows, in the order of their indices, into a table."""
+"""Scattering into a table of totals, which is staged from the base and rounded to the result."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from ops_core.dtypes import Array
-from ops_core.kernels.gathering import Lookup, index_at, indices_at
+from ops_core.kernels.gathering import Lookup, index_at
 from ops_core.kernels.kernel import kernel_family
-from ops_core.kernels.lanes.expr import Expr, lane_numbers, select
-from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.scattering.totals import (
     ADD,
     SUB,
-    combine_at,
     combined,
     joined,
     load_exact,
     rounded,
-    start_exact,
+    store_exact,
     sums_exactly,
     zero_like,
 )
-from ops_core.kernels.simd import (
-    atomic_add,
-    device,
-    get,
-    load,
-    load_strided,
-    prefetch,
-    put,
-    splat,
-    stack,
-    store,
-)
+from ops_core.kernels.scattering.updates import Part, update_elements, update_long_rows
+from ops_core.kernels.simd import atomic_add, device, get, load, load_strided, put, store
 from ops_core.kernels.target import LANES
 
-LONGEST_ROW = 7
-SPARE_ROWS = 2 * LANES
-_STRETCH = 256
-_CACHED_BYTES = 4 * 1024 * 1024
 # The words of a call's `status`.
 FAULT, _SHARES_DONE = range(2)
 
@@ -56,21 +39,10 @@ class Cuts(NamedTuple):
     is_sparse: bool
 
 
-class _Part(NamedTuple):
-    """What one item reads and writes."""
-
-    listed: int  # where its indices begin
-    origin: int  # and its values
-    picks: int
-    at: int  # where its part of the result begins
-    low: int  # its first row
-    rows: int
-    width: int
-
-
 @kernel_family
-def scatter_elements(how: int, is_staged: bool) -> Callable[..., None]:
+def scatter_table(how: int, has_long_rows: bool, is_staged: bool) -> Callable[..., None]:
     """Without `is_staged`, which needs sparse cuts, the result itself is the table."""
+    update = update_long_rows if has_long_rows else update_elements
 
     def body(
         start: int,
@@ -95,13 +67,13 @@ def scatter_elements(how: int, is_staged: bool) -> Callable[..., None]:
                 else:
                     step, is_blank = int(len(base) == len(out)), share > 0 and how >= ADD
                     _stage(base, step, is_blank, totals, first, is_exact, lookup.inner, part)
-                is_valid = _update(totals, first, part.width, how, lookup, indices, values, part)
+                is_valid = update(totals, first, part.width, how, lookup, indices, values, part)
                 if cuts.is_sparse:
                     _move_named(out, totals, True, is_exact, lookup, indices, part)
                 elif cuts.shares == 1 or atomic_add(status, _SHARES_DONE, 1) == cuts.shares - 1:
                     _unstage(totals, cuts, how, is_exact, out, lookup.inner, part)
             else:
-                is_valid = _update(out, part.at, lookup.inner, how, lookup, indices, values, part)
+                is_valid = update(out, part.at, lookup.inner, how, lookup, indices, values, part)
             if not is_valid:
                 status[FAULT] = 1
                 return
@@ -110,7 +82,7 @@ def scatter_elements(how: int, is_staged: bool) -> Callable[..., None]:
 
 
 @device
-def _part(lookup: Lookup, cuts: Cuts, item: int, share: int) -> _Part:
+def _part(lookup: Lookup, cuts: Cuts, item: int, share: int) -> Part:
     inner, extent, picks = lookup.inner, lookup.extent, lookup.picks
     slab, low, left, first = item, 0, 0, 0
     if cuts.band < extent:
@@ -122,7 +94,7 @@ def _part(lookup: Lookup, cuts: Cuts, item: int, share: int) -> _Part:
         first = picks * share // cuts.shares
         picks = picks * (share + 1) // cuts.shares - first
     group = slab if lookup.sharing == 1 else slab // lookup.sharing
-    return _Part(
+    return Part(
         (group * lookup.picks + first) * lookup.width + min(left, lookup.width - 1),
         (slab * lookup.picks + first) * inner + left,
         picks,
@@ -134,121 +106,6 @@ def _part(lookup: Lookup, cuts: Cuts, item: int, share: int) -> _Part:
 
 
 @device
-def _update(
-    target: Array,
-    at: int,
-    pitch: int,
-    how: int,
-    lookup: Lookup,
-    indices: Array,
-    values: Array,
-    part: _Part,
-) -> bool:
-    """Tells whether every index was in range."""
-    if lookup.width > 1:
-        return _by_columns(target, at, pitch, how, lookup, indices, values, part)
-    is_far = part.rows * pitch * target.itemsize > _CACHED_BYTES
-    if is_far or part.rows < lookup.extent:
-        return _by_stretches(target, at, is_far, how, lookup, indices, values, part)
-    if pitch == 1:
-        varying = _varying(values)
-        for place in range(part.picks):
-            row = index_at(indices, part.listed + place, lookup)
-            if row < 0:
-                return False
-            combine_at(target, at + row, how, values, (part.origin + place) & varying)
-        return True
-    for place in range(part.picks):
-        row = index_at(indices, part.listed + place, lookup)
-        if row < 0:
-            return False
-        _combine_row(target, at + row * pitch, how, values, part.origin + place * pitch, pitch)
-    return True
-
-
-@device
-def _varying(values: Array) -> int:
-    """A mask for places. With rows of one element, a single value may stand for all."""
-    return -1 if len(values) > 1 else 0
-
-
-@device
-def _combine_row(
-    target: Array, cell: int, how: int, values: Array, origin: int, width: int
-) -> None:
-    for column in range(LONGEST_ROW):
-        if column < width:
-            combine_at(target, cell + column, how, values, origin + column)
-
-
-@lanewise
-def _rows_within(rows: Expr, count: Expr, spare: Expr) -> Expr:
-    """Rows of other bands go to spare ones past the end, so that no branch depends on them."""
-    return select((rows >= 0) & (rows < count), rows, spare + lane_numbers())
-
-
-@device
-def _by_stretches(
-    totals: Array,
-    at: int,
-    is_far: bool,
-    how: int,
-    lookup: Lookup,
-    indices: Array,
-    values: Array,
-    part: _Part,
-) -> bool:
-    """Vectors find the cells of a stretch of indices, and a bare loop then follows them."""
-    cells, width, parts = stack(_STRETCH, indices), part.width, 1 + sums_exactly(how, values)
-    for first in range(0, part.picks, _STRETCH):
-        length, origin = min(_STRETCH, part.picks - first), part.origin + first * width
-        for step in range(0, length, LANES):
-            index, is_faulty = indices_at(
-                indices, part.listed + first + step, length - step, lookup
-            )
-            if is_faulty:
-                return False
-            rows = _rows_within(index - part.low, part.rows, splat(part.rows + (step & LANES)))
-            store(cells, step, rows * width + at)
-        for step in range(length if is_far else 0):
-            prefetch(totals, get(cells, step) * parts)
-        if width == 1:
-            for step in range(length):
-                combine_at(
-                    totals, get(cells, step), how, values, (origin + step) & _varying(values)
-                )
-        else:
-            for step in range(length):
-                _combine_row(totals, get(cells, step), how, values, origin + step * width, width)
-    return True
-
-
-@device
-def _by_columns(
-    target: Array,
-    at: int,
-    pitch: int,
-    how: int,
-    lookup: Lookup,
-    indices: Array,
-    values: Array,
-    part: _Part,
-) -> bool:
-    inner = lookup.inner
-    for place in range(part.picks):
-        listed, origin = part.listed + place * inner, part.origin + place * inner
-        for column in range(0, part.width, 8):
-            prefetch(indices, listed + 2 * inner + column)
-            prefetch(values, origin + 2 * inner + column)
-        for column in range(part.width):
-            row = index_at(indices, listed + column, lookup)
-            if row < 0:
-                return False
-            combine_at(target, at + row * pitch + column, how, values, origin + column)
-    return True
-
-
-@device
 def _move_named(
     out: Array,
     totals: Array,
@@ -256,7 +113,7 @@ def _move_named(
     is_exact: bool,
     lookup: Lookup,
     indices: Array,
-    part: _Part,
+    part: Part,
 ) -> None:
     for place in range(part.picks):
         for column in range(part.width):
@@ -277,7 +134,7 @@ def _move_named(
 
 
 @device
-def _runs(inner: int, part: _Part) -> tuple[int, int]:
+def _runs(inner: int, part: Part) -> tuple[int, int]:
     """How many runs of the result a part has, and their length."""
     return (1, part.rows * inner) if part.width == inner else (part.rows, part.width)
 
@@ -291,7 +148,7 @@ def _stage(
     first: int,
     is_exact: bool,
     inner: int,
-    part: _Part,
+    part: Part,
 ) -> None:
     runs, length = _runs(inner, part)
     for run in range(runs):
@@ -301,14 +158,14 @@ def _stage(
             if is_blank:
                 old = zero_like(old)
             if is_exact:
-                start_exact(totals, cell, old, count)
+                store_exact(totals, cell, (old, zero_like(old)), count)
             else:
                 store(totals, cell, old, count)
 
 
 @device
 def _unstage(
-    totals: Array, cuts: Cuts, how: int, is_exact: bool, out: Array, inner: int, part: _Part
+    totals: Array, cuts: Cuts, how: int, is_exact: bool, out: Array, inner: int, part: Part
 ) -> None:
     runs, length = _runs(inner, part)
     for run in range(runs):
