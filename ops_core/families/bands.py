@@ -6,8 +6,8 @@ import numpy as np
 
 from ops_core.dtypes import BOOL, Array, DType, Spec
 from ops_core.errors import InvalidCallError, brief
-from ops_core.trace import Tensor, assemble, compute, constant, differentiable, full, where
-from ops_core.trace.elementwise import copy
+from ops_core.trace import Tensor, assemble, constant, differentiable, full, where
+from ops_core.trace.placement import overlaid
 
 # A mask up to this size is kept whole, so that one loop can run across a matrix's rows.
 _MOST_KEPT_MASK = 2**14
@@ -71,21 +71,10 @@ def diagonal(x: Tensor) -> Tensor:
 
 
 def from_diagonal(values: Tensor, rows: int, columns: int) -> Tensor:
-    *batch, length = values.shape
-    places = slice(0, length * (columns + 1), columns + 1)
-    flat = assemble(Spec(values.dtype, (*batch, rows * columns)), [((..., places), values)], fill=0)
-    return flat.reshape((*batch, rows, columns))
+    return with_diagonal(full((*values.shape[:-1], rows, columns), 0, values.dtype), values)
 
 
 def with_diagonal(x: Tensor, values: Tensor) -> Tensor:
-    length = values.shape[-1]
-
-    def run(source: Array, entries: Array, out: Array) -> None:
-        np.einsum("mii->mi", filled(out, source)[:, :length, :length])[...] = stacked(entries, 1)
-
-    def pullback(grad: Tensor) -> list[Tensor]:
-        return [with_diagonal(grad, full(values.shape, 0, x.dtype)), diagonal(grad)]
-
-    # The copy is shared among the threads, and then written in place.
-    result = compute(run, [copy(x), values], x.spec, work=values.size, overwrites=(0,))
-    return differentiable(result, [x, values], pullback)
+    *batch, rows, columns = x.shape
+    places = slice(0, values.shape[-1] * (columns + 1), columns + 1)
+    return overlaid(x.reshape((*batch, rows * columns)), (..., places), values).reshape(x.shape)

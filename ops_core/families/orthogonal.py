@@ -7,8 +7,9 @@ import numpy as np
 from ops_core.dtypes import INT32, Array, Spec
 from ops_core.errors import InvalidCallError
 from ops_core.families.bands import band, filled, from_diagonal, identity, stacked
+from ops_core.families.factoring import check_size
 from ops_core.families.matmul import matmul, transposed
-from ops_core.families.solving import check_size, mirrored, right_solve
+from ops_core.families.solving import mirrored, right_solve
 from ops_core.kernels import pool
 from ops_core.kernels.lapack import Workspace, call_each
 from ops_core.trace import (

@@ -14,6 +14,10 @@ from ops_core.dtypes import FLOAT32, INT32, UINT8, Array, DType
 from ops_core.kernels.kernel import kernel, scratch
 from ops_core.kernels.simd import address, call_native, stack
 
+# The codes of CBLAS.
+BY_ROWS, BY_COLUMNS, PLAIN, TRANSPOSED, UPPER, LOWER = 101, 102, 111, 112, 121, 122
+NON_UNIT, UNIT, LEFT, RIGHT = 131, 132, 141, 142
+
 _MOST_ARGUMENTS = 17
 _THREADS_VARIABLE = "OPENBLAS_NUM_THREADS"
 _CALL_COST = 2000
@@ -50,13 +54,17 @@ def _library() -> ctypes.CDLL:
 
 
 @functools.cache
-def _routine(name: str, dtype: DType) -> int:
-    function = getattr(_library(), f"scipy_{'s' if dtype == FLOAT32 else 'd'}{name}_")
+def routine(name: str, dtype: DType) -> int:
+    """The address of a routine of LAPACK or, after "cblas_", of BLAS, named without precision."""
+    letter, own = "s" if dtype == FLOAT32 else "d", name.removeprefix("cblas_")
+    function = getattr(
+        _library(), f"scipy_{letter}{name}_" if own == name else f"scipy_cblas_{letter}{own}"
+    )
     return int(ctypes.cast(function, ctypes.c_void_p).value or 0)
 
 
 @kernel
-def _call_each(start: int, stop: int, routine: int, table: Array, workspace: Array) -> None:
+def _call_each(start: int, stop: int, function: int, table: Array, workspace: Array) -> None:
     """Row k of `table` is argument k: its first address, its step, and 1 if it is workspace."""
     at = stack(_MOST_ARGUMENTS, table)
     for item in range(start, stop):
@@ -64,7 +72,7 @@ def _call_each(start: int, stop: int, routine: int, table: Array, workspace: Arr
             at[k] = table[k, 0] + item * table[k, 1] + table[k, 2] * address(workspace, 0)
         # A C function ignores the arguments that it has no use for.
         call_native(
-            routine, at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7], at[8],
+            function, at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7], at[8],
             at[9], at[10], at[11], at[12], at[13], at[14], at[15], at[16],
         )  # fmt: skip
 
@@ -92,5 +100,5 @@ def call_each(name: str, dtype: DType, count: int, work: int, *arguments: Argume
             table.append((first_scalar + 8 * place, 0, 0))
     # Fortran takes the length of each string after the arguments proper.
     table += [(1, 0, 0)] * (_MOST_ARGUMENTS - len(table))
-    routine, cost = _routine(name, dtype), _CALL_COST + work
-    _call_each(count, cost, routine, np.array(table), scratch(workspace_bytes, UINT8))
+    function, cost = routine(name, dtype), _CALL_COST + work
+    _call_each(count, cost, function, np.array(table), scratch(workspace_bytes, UINT8))

@@ -38,7 +38,7 @@ def assemble(
     def pullback(grad: Tensor) -> list[Tensor]:
         grads = [grad[key] for key, _ in pieces]
         if isinstance(fill, Tensor):
-            grads.append(elementwise.where(covered(spec.shape, pieces), 0, grad).sum())
+            grads.append(elementwise.where(_covered(spec.shape, pieces), 0, grad).sum())
         return grads
 
     return differentiable(
@@ -46,7 +46,18 @@ def assemble(
     )
 
 
-def covered(shape: Shape, pieces: Sequence[tuple[Key, Tensor]]) -> Tensor:
+def overlaid(base: Tensor, key: Key, piece: Tensor) -> Tensor:
+    """`base` with `result[key] = piece`, which has its dtype."""
+    whole = Buffer(base.spec).whole()
+    result = _copied(base.spec, [[(base.view, whole)], [(piece.view, views.part_of(whole, key))]])
+
+    def pullback(grad: Tensor) -> list[Tensor]:
+        return [overlaid(grad, key, full(piece.shape, 0, grad.dtype)), grad[key]]
+
+    return differentiable(result, [base, piece], pullback)
+
+
+def _covered(shape: Shape, pieces: Sequence[tuple[Key, Tensor]]) -> Tensor:
     """True where `assemble` puts a piece."""
     marks = [(key, full(piece.shape, True, BOOL)) for key, piece in pieces]
     return assemble(Spec(BOOL, shape), marks, fill=False)

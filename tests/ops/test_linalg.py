@@ -11,6 +11,7 @@ from ops_core.errors import InvalidCallError, LimitError
 from tests.checks import assert_close, assert_gradients_match_differences, assert_refused, run
 
 SQUARES = [
+    (2, 201, 201),
     (1, 1),
     (37, 3, 3),
     (2, 3, 9, 9),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ops_core.dtypes import INT64, Array, DType, bits_of
+from ops_core.dtypes import INT64, UINT32, Array, DType
 from ops_core.kernels.copying.jobs import TILE, Job, Move, job_of
 from ops_core.kernels.copying.loop import copy_loop
 from ops_core.kernels.kernel import launch
@@ -21,6 +21,7 @@ class _Launch(NamedTuple):
     items: int
     cost: int
     tables: tuple[Any, ...]
+    in_halves: bool
 
 
 class Copier:
@@ -31,8 +32,9 @@ class Copier:
 
     def __call__(self, arrays: tuple[Array, ...]) -> None:
         """The arrays are whole buffers in C order."""
-        for code, items, cost, tables in self._launches:
-            launch(code, items, cost, (*tables, arrays))
+        for code, items, cost, tables, in_halves in self._launches:
+            seen = tuple([x.ravel().view(UINT32) for x in arrays]) if in_halves else arrays
+            launch(code, items, cost, (*tables, seen))
 
     @cached_property
     def _launches(self) -> list[_Launch]:
@@ -40,33 +42,37 @@ class Copier:
         for move in self._moves:
             if 0 not in move.shape:
                 job = job_of(move, self._dtype.itemsize)
-                groups.setdefault(
-                    (job.method, *(t.tobytes() for t in job.pattern or ())), []
-                ).append(job)
+                tables = (table.tobytes() for table in job.pattern or ())
+                groups.setdefault((job.method, *tables), []).append(job)
         return [self._launch(jobs) for jobs in groups.values()]
 
     def _launch(self, jobs: list[Job]) -> _Launch:
-        bits = bits_of(self._dtype)
+        bits = np.dtype(f"u{jobs[0].itemsize}")
+        nbytes = sum(math.prod(move.shape) for move in self._moves) * self._dtype.itemsize
         schedule = _schedule(jobs)
         tables = (
             schedule,
             np.array([job.fields for job in jobs], INT64),
             _walks(jobs),
             *(jobs[0].pattern or (np.empty((0, 0), INT64), np.empty((0, 0, 0), bits))),
-            int(
-                sum(math.prod(move.shape) for move in self._moves) * bits.itemsize
-                >= PAST_THE_CACHES
-            ),
+            int(nbytes >= PAST_THE_CACHES),
         )
         code = copy_loop(jobs[0].method).code((*signature_of(tables), Opaque))
         cost = sum(map(_cost, jobs)) * max(bits.itemsize, 2) // 4
-        return _Launch(code, len(schedule), cost // len(schedule) + 1, tables)
+        return _Launch(
+            code,
+            len(schedule),
+            cost // len(schedule) + 1,
+            tables,
+            bits.itemsize < self._dtype.itemsize,
+        )
 
 
 def _cost(job: Job) -> int:
     width, source_step, target_step, *_ = job.fields
     is_plain = job.method == "rows" and width >= 16 and target_step == 1 and abs(source_step) <= 1
-    return job.size * (1 if is_plain else 4)
+    # A thin copy into a wide target is shared as that was, so that its cache lines stay put.
+    return max(job.size * (1 if is_plain else 4), min(job.span, 128 * job.size))
 
 
 def _walks(jobs: list[Job]) -> Array:

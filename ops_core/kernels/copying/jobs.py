@@ -50,6 +50,8 @@ class Job(NamedTuple):
     size: int
     span: int  # of the target
     pattern: Pattern | None
+    itemsize: int
+    cost: float  # as of its choice
 
 
 class _Choice(NamedTuple):
@@ -66,6 +68,22 @@ _UNIT = Axis(1, 0, 0)
 
 
 def job_of(move: Move, itemsize: int) -> Job:
+    """No instruction permutes 8-byte elements, so a pattern moves them as pairs of halves."""
+    job = _job_of(move, itemsize)
+    if itemsize != 8 or job.size < _WORTH_CHOOSING:
+        return job
+    halves = move._replace(
+        shape=(*move.shape, 2),
+        source_strides=(*(2 * step for step in move.source_strides), 1),
+        source_offset=2 * move.source_offset,
+        target_strides=(*(2 * step for step in move.target_strides), 1),
+        target_offset=2 * move.target_offset,
+    )
+    other = _job_of(halves, 4)
+    return other if other.pattern and other.cost < job.cost else job
+
+
+def _job_of(move: Move, itemsize: int) -> Job:
     axes, offsets = _in_target_order(move)
     size = math.prod(move.shape)
     choice = _by_rows(axes, itemsize)
@@ -82,7 +100,17 @@ def job_of(move: Move, itemsize: int) -> Job:
     ]
     walk = near + [row for row in walk if row not in near and row[0] > 1]
     fields = (*Plane(*across, *down), width, height, move.source, move.target)
-    return Job(choice.method, fields, walk, offsets, size, _span(axes), choice.pattern)
+    return Job(
+        choice.method,
+        fields,
+        walk,
+        offsets,
+        size,
+        _span(axes),
+        choice.pattern,
+        itemsize,
+        choice.cost,
+    )
 
 
 def _in_target_order(move: Move) -> tuple[list[Axis], tuple[int, int]]:
@@ -133,7 +161,9 @@ def _tile(across: Axis, down: Axis, size: int, multiple: int = 1) -> tuple[int, 
 
 def _by_rows(axes: list[Axis], itemsize: int) -> _Choice:
     across, *others = axes
-    is_run = _is_vector_run(across) or (across.target == 1 and across.source in (0, 1))
+    is_run = _is_vector_run(across) or (
+        across.target == 1 and across.source in (0, 1) and across.extent > 2
+    )
     if not is_run and across.extent < 8:
         across = max(axes, key=lambda axis: min(axis.extent, 32))
         others = [axis for axis in axes if axis is not across]

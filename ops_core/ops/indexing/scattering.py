@@ -11,7 +11,7 @@ from ops_core.dtypes import is_float
 from ops_core.families.indexing import scatter, scatter_along
 from ops_core.families.scattering import Combination
 from ops_core.ops.indexing.addressing import Elements, Indexed, by_coordinates, reached
-from ops_core.trace import Tensor, assemble, full, placement, require, where
+from ops_core.trace import Tensor, full, placement, require
 
 _Reduction = Literal["none", "add", "mul", "max", "min"]
 Reduction = Annotated[
@@ -191,7 +191,4 @@ def scatter_elements(x: Anything, indices: Index, updates: Anything, args: Eleme
     """
     key, how = reached(x.shape, indices.shape, args.axis), _combination(args.reduction)
     box = scatter_along(x[key], indices, updates, args.axis, how, negative=args.negative_indices)
-    if box.shape == x.shape:
-        return box
-    pieces = [(key, box)]
-    return where(placement.covered(x.shape, pieces), assemble(x.spec, pieces, fill=0), x)
+    return box if box.shape == x.shape else placement.overlaid(x, key, box)

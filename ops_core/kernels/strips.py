@@ -1,0 +1,129 @@
+"""Substitution with large matrices, on a strip of `LANES` right sides at a time."""
+
+from ops_core.dtypes import Array
+from ops_core.kernels import lapack
+from ops_core.kernels.kernel import kernel
+from ops_core.kernels.lanes.basic import fma
+from ops_core.kernels.lanes.expr import Expr
+from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.simd import (
+    address,
+    call_native,
+    device,
+    get,
+    get_fields,
+    load,
+    load_fields,
+    put,
+    splat,
+    store,
+    store_fields,
+    subroutine,
+)
+from ops_core.kernels.small_matrices import Method
+from ops_core.kernels.target import LANES, VECTOR_REGISTERS
+
+# Fewer right sides would leave most lanes idle, so each goes to BLAS alone.
+FEWEST_IN_LANES = 3
+_ROWS = VECTOR_REGISTERS // 4
+
+
+@lanewise
+def _less_products(
+    totals: tuple[Expr, ...], factors: tuple[Expr, ...], x: Expr
+) -> tuple[Expr, ...]:
+    return tuple(fma(-x, factor, total) for total, factor in zip(totals, factors, strict=True))
+
+
+@subroutine
+def _in_lanes(
+    matrices: Array, origin: int, size: int, method: Method, is_lower: bool, strip: Array
+) -> None:
+    """Rows are counted in the order in which they are solved, `_ROWS` at once where they can be."""
+    down, across = (size, 1) if method.is_transposed else (1, size)
+    first, pitch = 0, LANES
+    if is_lower == method.is_transposed:
+        origin, down, across = origin + size * size - 1, -down, -across
+        first, pitch = (size - 1) * LANES, -LANES
+    top, bottom = 0, size % _ROWS
+    while top < size:
+        if top:
+            totals = load_fields(strip, first + top * pitch, pitch, _ROWS)
+            for k in range(top):
+                factors = get_fields(matrices, origin + top * down + k * across, down, _ROWS)
+                totals = _less_products(totals, factors, load(strip, first + k * pitch))
+            store_fields(strip, first + top * pitch, pitch, totals)
+        for row in range(top, bottom):
+            total, entries = load(strip, first + row * pitch), origin + row * down
+            for k in range(top, row):
+                factor = splat(get(matrices, entries + k * across))
+                total = fma(-load(strip, first + k * pitch), factor, total)
+            if not (method.is_lu and is_lower):
+                total /= get(matrices, entries + row * across)
+            store(strip, first + row * pitch, total)
+        top, bottom = bottom, bottom + _ROWS
+
+
+@device
+def _swap_rows(strip: Array, pitch: int, swaps: Array, first: int, size: int, step: int) -> None:
+    for turn in range(size):
+        row = turn if step > 0 else size - 1 - turn
+        at, other = row * pitch, min(max(get(swaps, first + row) - 1, 0), size - 1) * pitch
+        if pitch == 1:
+            value = get(strip, at)
+            put(strip, at, get(strip, other))
+            put(strip, other, value)
+        else:
+            values = load(strip, at)
+            store(strip, at, load(strip, other))
+            store(strip, other, values)
+
+
+@kernel
+def substitute(
+    start: int,
+    stop: int,
+    method: Method,
+    size: int,
+    sides: int,
+    trsv: int,
+    source: Array,
+    matrices: Array,
+    swaps: Array,
+    out: Array,
+    strip: Array,
+    is_singular: Array,
+) -> None:
+    """Each column of a matrix of `source` is a right side. The matrices are as LAPACK has them."""
+    pitch = LANES if sides >= FEWEST_IN_LANES else 1
+    strips = (sides + pitch - 1) // pitch
+    for item in range(start, stop):
+        system, left = item // strips, item % strips * pitch
+        origin, at, count = system * size * size, system * size * sides + left, sides - left
+        for row in range(size):
+            if pitch == 1:
+                put(strip, row, get(source, at + row * sides))
+            else:
+                store(strip, row * LANES, load(source, at + row * sides, count))
+            if left == 0 and get(matrices, origin + row * (size + 1)) == 0:
+                is_singular[0] = True
+        if method.is_lu and not method.is_transposed:
+            _swap_rows(strip, pitch, swaps, system * size, size, 1)
+        for turn in range(1 + method.is_lu):
+            is_lower = (turn == method.is_transposed) if method.is_lu else method.is_lower
+            if pitch == 1:
+                call_native(
+                    trsv, lapack.BY_COLUMNS, lapack.LOWER if is_lower else lapack.UPPER,
+                    lapack.TRANSPOSED if method.is_transposed else lapack.PLAIN,
+                    lapack.UNIT if method.is_lu and is_lower else lapack.NON_UNIT,
+                    size, address(matrices, origin), size, address(strip, 0), 1,
+                )  # fmt: skip
+            else:
+                _in_lanes(matrices, origin, size, method, is_lower, strip)
+        if method.is_lu and method.is_transposed:
+            _swap_rows(strip, pitch, swaps, system * size, size, -1)
+        for row in range(size):
+            if pitch == 1:
+                put(out, at + row * sides, get(strip, row))
+            else:
+                store(out, at + row * sides, load(strip, row * LANES), count)
