@@ -1,4 +1,8 @@
-"""Time ops beside their fastest peer, after checking values. The worst ratio is printed first."""
+"""Time ops beside their fastest peer, after checking values. The worst ratio is printed first.
+
+Each time is also given in copies of as many bytes as the op reads and writes, which is the limit
+for most ops. For products the limit is BLAS, which NumPy stands for.
+"""
 
 import argparse
 import functools
@@ -17,7 +21,7 @@ import numpy as np
 import ops_core
 from benchmarks.sweep import families
 from benchmarks.sweep.cases import Case, Draw
-from benchmarks.sweep.peers import PEERS, Contender
+from benchmarks.sweep.peers import PEERS, Contender, copy_seconds
 from benchmarks.timing import race
 from ops_core.dtypes import by_name
 
@@ -73,6 +77,7 @@ def contenders_of(case: Case, peers: list[str]) -> dict[str, Contender]:
 def measure(family: str, size: str, case: Case, contenders: dict[str, Contender]) -> dict[str, Any]:
     seconds = race(contenders)
     ours = seconds.pop("ndops")
+    limit = copy_seconds(sum(x.nbytes for x in (*case.inputs, *contenders["ndops"]())) // 2)
     peer = min(seconds, key=seconds.__getitem__)
     shapes = " ".join("x".join(map(str, x.shape)) or "scalar" for x in case.inputs[:2])
     return {
@@ -83,6 +88,7 @@ def measure(family: str, size: str, case: Case, contenders: dict[str, Contender]
         "seconds": ours,
         "peer": peer,
         "ratio": seconds[peer] / ours,
+        "copies": ours / limit,
     }
 
 
@@ -90,6 +96,7 @@ def report(rows: list[dict[str, Any]]) -> None:
     for row in sorted(rows, key=lambda row: row["ratio"]):
         print(
             f"{row['ratio']:6.2f}x {row['peer']:6} {row['seconds'] * 1e6:10.1f} µs  "
+            f"{row['copies']:7.1f} copies  "
             f"{row['size']:6} {row['op']} {row['case']}"
         )
     for size in dict.fromkeys(row["size"] for row in rows):

@@ -40,6 +40,10 @@ class Draw:
     size: int
     dtype: DType
 
+    def __post_init__(self) -> None:
+        # Apart from the shapes' numbers, so that one seed gives like shapes at every size.
+        self.values = self.random.spawn(1)[0]
+
     def shape(self, rank: int, size: int | None = None) -> Shape:
         """Uneven extents whose product is near `size`."""
         left, extents = float(size or self.size), []
@@ -49,10 +53,11 @@ class Draw:
         return (*extents, max(1, round(left)))
 
     def tensor(self, shape: Sequence[int], low: float = -4, high: float = 4) -> Array:
-        values = self.random.random(math.prod(shape), np.float32) * (high - low) + low
-        return (
-            (values if is_float(self.dtype) else np.ceil(values)).astype(self.dtype).reshape(shape)
-        )
+        values = self.values.random(math.prod(shape), np.float32)
+        values *= high - low
+        values += low
+        whole = values if is_float(self.dtype) else np.ceil(values)
+        return whole.astype(self.dtype, copy=False).reshape(shape)
 
     def choice(self, *options: Any) -> Any:
         return options[self.random.integers(len(options))]

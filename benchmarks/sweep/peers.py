@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.sweep.cases import Case
+from benchmarks.timing import race
 from ops_core.kernels.pool import thread_count
 
 Contender = Callable[[], Any]
@@ -59,6 +60,21 @@ def onnx_peer(case: Case) -> Contender:
     options.intra_op_num_threads, options.log_severity_level = thread_count(), 4
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     return functools.partial(session.run, outputs, feed)
+
+
+def copy_seconds(nbytes: int) -> float:
+    """Scaled from a copy of a nearby size, so that few are timed."""
+    measured = 1 << (nbytes * 2 // 3).bit_length()
+    return _copy_seconds(measured) * max(nbytes, 1) / measured
+
+
+@functools.cache
+def _copy_seconds(nbytes: int) -> float:
+    import torch
+
+    torch.set_num_threads(thread_count())
+    source, target = torch.ones(2, -(-nbytes // 4))
+    return race({"copy": functools.partial(target.copy_, source)})["copy"]
 
 
 PEERS = {"torch": torch_peer, "jax": jax_peer, "onnx": onnx_peer, "numpy": numpy_peer}

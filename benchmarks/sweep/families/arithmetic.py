@@ -20,11 +20,16 @@ BINARY = {
     "fmod": ("fmod", Onnx("Mod", fmod=1)),
     "Pow": ("pow", Onnx("Pow")),
     "greater": ("greater", Onnx("Greater")),
+    "greater_equal": ("greater_equal", Onnx("GreaterOrEqual")),
+    "less": ("less", Onnx("Less")),
+    "less_equal": ("less_equal", Onnx("LessOrEqual")),
+    "equals": ("equal", Onnx("Equal")),
     "not_equals": ("not_equal", None),
 }
 ON_FLOATS = {"divide": ("divide", Onnx("Div")), "tf_atan2": ("atan2", None)}
 ON_INTEGERS = {
     "bitwise_and": ("bitwise_and", Onnx("BitwiseAnd")),
+    "bitwise_or": ("bitwise_or", Onnx("BitwiseOr")),
     "bitwise_xor": ("bitwise_xor", Onnx("BitwiseXor")),
     "shift_bits": ("bitwise_left_shift", None),
     "rshift_bits": ("bitwise_right_shift", None),
@@ -47,6 +52,25 @@ def binary_cases(draw: Draw) -> Iterator[Case]:
                 draw.tensor(shape),
             ]
             yield Case(f"{op}_bp", inputs, jax=pulled_back(peers["jax"]))
+
+
+def composed_cases(draw: Draw) -> Iterator[Case]:
+    """Ops that the peers spell as a short formula."""
+    shape = draw.shape(2)
+    x, y, row, grad = (draw.tensor(s, 0.5, 9) for s in (shape, shape, shape[1:], shape))
+    formulas = {"reversesubtract": lambda _, x, y: y - x}
+    if is_float(draw.dtype):
+        formulas["reversedivide"] = lambda _, x, y: y / x
+        for op, formula in (formulas | {"squaredsubtract": lambda _, x, y: (x - y) ** 2}).items():
+            yield Case(f"{op}_bp", [x, row, grad], jax=pulled_back(formula))
+        formulas["truncatediv"] = lambda module, x, y: module.trunc(x / y)
+        formulas["divide_no_nan"] = lambda module, x, y: module.where(y == 0, 0, x / y)
+        yield Case("mergeavg_bp", [x, y, grad], jax=pulled_back(lambda _, x, y: (x + y) / 2))
+        yield Case("step", [x], {"cutoff": 2}, jax=lambda _, x: (x > 2).astype(x.dtype))
+    else:
+        yield Case("toggle_bits", [x], onnx=Onnx("BitwiseNot"), **named("bitwise_not"))
+    for op, formula in formulas.items():
+        yield Case(op, [x, y], **everywhere(formula))
 
 
 def bias_cases(draw: Draw) -> Iterator[Case]:
@@ -73,13 +97,15 @@ def bias_cases(draw: Draw) -> Iterator[Case]:
 
 def cases(draw: Draw) -> Iterator[Case]:
     yield from binary_cases(draw)
+    yield from composed_cases(draw)
     yield from bias_cases(draw)
     shape = draw.shape(2)
     x, y, z = (draw.tensor(shape) for _ in range(3))
     yield Case("select", [z > 0, x, y], onnx=Onnx("Where"), **named("where"))
     yield Case("squaredsubtract", [x, y], **everywhere(lambda _, x, y: (x - y) ** 2))
     a, b = (draw.tensor((shape[0], shape[1] * draw.dtype.itemsize)) > 0 for _ in range(2))
-    yield Case("boolean_and", [a, b], onnx=Onnx("And"), **named("logical_and"))
+    for name in ("and", "or", "xor"):
+        yield Case(f"boolean_{name}", [a, b], onnx=Onnx(name.title()), **named(f"logical_{name}"))
     yield Case("boolean_not", [a], onnx=Onnx("Not"), **named("logical_not"))
     yield Case(
         "mergeadd",
