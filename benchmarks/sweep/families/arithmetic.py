@@ -43,7 +43,7 @@ def binary_cases(draw: Draw) -> Iterator[Case]:
         rows, columns = shape = draw.shape(2)
         other = draw.choice(shape, (columns,), (rows, 1))
         x, y = draw.tensor(shape, 0.5, 9), draw.tensor(other, 0.5, 4)
-        peers = named(name)
+        peers = named(name) | ({"torch": named("eq")["torch"]} if op == "equals" else {})
         yield Case(op, [x, y], onnx=onnx, **peers)
         if floats and op in WITH_BACKWARD:
             inputs = [
