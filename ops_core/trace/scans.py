@@ -8,7 +8,15 @@ from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.lanes.formula import Formula, parameter
 from ops_core.kernels.reduce import reducers
 from ops_core.kernels.reduce.reducers import Reducer
-from ops_core.kernels.reduce.scans import ACROSS, ALONG, ONE_BY_ONE, WIDEST_TILE, Scan, scan_loop
+from ops_core.kernels.reduce.scans import (
+    ACROSS,
+    ALONG,
+    ONE_BY_ONE,
+    SIDE_BY_SIDE,
+    WIDEST_TILE,
+    Scan,
+    scan_loop,
+)
 from ops_core.kernels.target import LANES
 from ops_core.trace.autodiff import differentiable
 from ops_core.trace.routines import compute
@@ -17,6 +25,7 @@ from ops_core.trace.tensor import Tensor
 _SHORTEST_VECTOR_ROW = 6
 _NARROWEST_TILE = 128
 _ENOUGH_ITEMS = 4
+_ENOUGH_ROWS = 2 * LANES
 
 
 def _few_factors() -> Formula:
@@ -95,8 +104,11 @@ def _scan(
     way = ACROSS if inner > 1 else ONE_BY_ONE if one_by_one else ALONG
     wanted = min(-(-_ENOUGH_ITEMS // outer), inner // _NARROWEST_TILE)
     tile = -(-inner // (LANES * max(wanted, -(-inner // WIDEST_TILE)))) * LANES
-    scan = Scan(way, length, inner, tile, int(exclusive), reverse)
     items, size = outer * -(-inner // tile), outer * length * inner
+    has_rows = inner == 1 and outer >= _ENOUGH_ROWS and length >= _SHORTEST_VECTOR_ROW
+    if has_rows and len(reducer.start.results) > 1:
+        way, items = SIDE_BY_SIDE, -(-outer // LANES)
+    scan = Scan(way, length, inner, tile, int(exclusive), reverse)
     loop = scan_loop(reducer, merge_few or reducer.merge)
     start = BoundKernel(loop, items, 4 * size // items + 64, scan)
 

@@ -4,31 +4,38 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ops_core.dtypes import INT32, Array
+from ops_core.kernels.copying.tiles import transposed
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.expr import Expr, cast, constant, lane_numbers, select, shuffle
 from ops_core.kernels.lanes.formula import Formula
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.reduce.reducers import Reducer, State
 from ops_core.kernels.simd import (
+    device,
     get,
     load,
     load_each,
+    load_rows,
     prefetch_each,
     put,
     splat,
     stack,
     store,
     store_each,
+    store_rows,
 )
 from ops_core.kernels.target import LANES
 
 WIDEST_TILE = 2048
 _AHEAD = 1024  # elements; some processors never prefetch masked accesses
-ACROSS, ALONG, ONE_BY_ONE = range(3)
+ACROSS, ALONG, ONE_BY_ONE, SIDE_BY_SIDE = range(4)
+_SQUARE = LANES * LANES
 
 
 class Scan(NamedTuple):
-    way: int  # an item is a tile of columns for ACROSS, and else a row, with `inner` 1
+    # An item is a tile of columns for ACROSS. Else `inner` is 1, and it is a row or, for
+    # SIDE_BY_SIDE, a row in each lane. Only reducers of two parts are dear enough for that.
+    way: int
     length: int
     inner: int
     tile: int
@@ -44,6 +51,7 @@ def scan_loop(reducer: Reducer, merge_few: Formula) -> Callable[..., None]:
     """
     parts = len(reducer.start.results)
     dtypes = reducer.step.parameters[parts:]
+    takes_two = len(dtypes) > 2
     begin = lanewise(lambda _: reducer.start())
 
     @lanewise
@@ -68,7 +76,36 @@ def scan_loop(reducer: Reducer, merge_few: Formula) -> Callable[..., None]:
     forwards = lanewise(lambda carry, states: _running(reducer, merge_few, carry, states, -1))
     backwards = lanewise(lambda carry, states: _running(reducer, merge_few, carry, states, 1))
 
+    @device
+    def side_by_side(scan: Scan, row: int, first: Array, second: Array, out: Array) -> None:
+        length, taken, state = scan.length, scan.length - scan.exclusive, begin(splat(0))
+        rows, direction = min(LANES, len(out) // length - row), -1 if scan.reverse else 1
+        at = row * length + (length - 1 if scan.reverse else 0)
+        ahead = LANES * length if length <= 8 * LANES else 4 * LANES * direction
+        firsts, seconds = stack(_SQUARE, first), stack(_SQUARE, second)
+        for k in range(rows):
+            put(out, at + k * length, finish(begin(0)))
+        for done in range(0, taken, LANES):
+            count = min(LANES, taken - done)
+            here = at - done - count + 1 if scan.reverse else at + done
+            store_rows(firsts, 0, LANES, transposed(load_rows(first, here, length, rows, count)))
+            if takes_two:
+                square = transposed(load_rows(second, here, length, rows, count))
+                store_rows(seconds, 0, LANES, square)
+            for k in range(count):
+                place = (count - 1 - k if scan.reverse else k) * LANES
+                state = step(state, load(firsts, place), load(seconds, place))
+                store(firsts, place, finish(state))
+                prefetch_each((first, second, out), here + k * length + ahead)
+                prefetch_each((first, second, out), here + k * length + ahead + LANES // 2)
+            square = transposed(load_rows(firsts, 0, LANES))
+            store_rows(out, here + scan.exclusive * direction, length, square, rows, count)
+
     def body(start: int, stop: int, scan: Scan, first: Array, second: Array, out: Array) -> None:
+        if parts > 1 and scan.way == SIDE_BY_SIDE:
+            for item in range(start, stop):
+                side_by_side(scan, item * LANES, first, second, out)
+            return
         fresh, alone = begin(splat(0)), begin(0)
         held = (stack(WIDEST_TILE, fresh[0]), stack(WIDEST_TILE, fresh[-1]))[:parts]
         zeros, ones = stack(parts, start), stack(parts, start)
