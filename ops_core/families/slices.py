@@ -30,6 +30,7 @@ from ops_core.trace.loop_lowering import are_fresh_and_aligned
 from ops_core.trace.shapes import dense_strides, without
 
 _SHORTEST_STREAMED_RUN = 512
+_FEWEST_PACKED_FLOAT64 = 4096  # fewer do not repay a kernel of their own
 
 
 def over_slices(
@@ -52,8 +53,8 @@ def over_slices(
     strides = [_strides_within(operand, x) for operand in stored]
     work = x.size * (program.add.cost + program.finish.cost + len(operands))
     call = _Call(program, stored, specs, numbers, work)
-    # A vector of float64 spans two registers, and is slow to permute.
-    can_pack = call.full_count == len(operands) and x.ndim and working == FLOAT32
+    is_worth_packing = working == FLOAT32 or x.size >= _FEWEST_PACKED_FLOAT64
+    can_pack = call.full_count == len(operands) and x.ndim and is_worth_packing
     packing = packing_of(x.shape, tuple(axes), strides[0]) if can_pack else None
     if packing:
         run, scratch_size, may_retry = _packed(call, packing), 0, False

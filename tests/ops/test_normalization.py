@@ -51,6 +51,12 @@ def test_softmax_at_the_edges(length):
     assert np.isnan(logarithm[2:]).all()
 
 
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+def test_many_short_rows_of_float64(name):
+    x = np.random.default_rng(0).normal(size=(1001, 5)) * 20
+    assert_close(run(name, x), getattr(torch, name)(torch.tensor(x), 1))
+
+
 def test_scalars_and_empty_tensors():
     assert run("softmax", 7).tolist() == 1
     assert run("standardize", 7).tolist() == 0

@@ -1,13 +1,14 @@
 """The slice loop for slices so short that several lie in one vector, and never leave it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ops_core.dtypes import FLOAT32, INT32, Array, Shape
+from ops_core.dtypes import FLOAT64, INT32, UINT32, UINT64, Array, Shape
 from ops_core.kernels.kernel import kernel_family
-from ops_core.kernels.lanes.expr import bitcast
+from ops_core.kernels.lanes.expr import Expr, bitcast, cast
+from ops_core.kernels.lanes.floats import bits
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
     Vector,
@@ -56,15 +57,27 @@ def packing_of(shape: Shape, axes: Shape, strides: Shape) -> Packing | None:
 _larger_of_each = lanewise(lambda a, b: tuple(map(larger, a, b)))
 
 
-# LLVM takes apart a permutation of floats whose lane numbers do not change in the loop.
-_WORD = INT32 if FLOAT32.itemsize in PERMUTES else FLOAT32
-_as_words = lanewise(lambda vectors: [bitcast(x, _WORD) for x in vectors])
-_as_floats = lanewise(lambda vectors: [bitcast(x, FLOAT32) for x in vectors])
+@lanewise
+def _as_words(vectors: Sequence[Expr]) -> Sequence[Expr]:
+    """LLVM takes apart a permutation of floats whose lane numbers do not change in the loop."""
+    if INT32.itemsize not in PERMUTES:
+        return vectors
+    shifts = range(0, 8 * vectors[0].dtype.itemsize, 32)
+    return [cast(bits(x) >> shift, INT32) for x in vectors for shift in shifts]
+
+
+@lanewise
+def _as_floats(words: Sequence[Expr], models: Sequence[Expr]) -> Sequence[Expr]:
+    if len(words) == len(models):
+        return [bitcast(word, models[0].dtype) for word in words]
+    halves = [cast(bitcast(word, UINT32), UINT64) for word in words]
+    pairs = zip(halves[::2], halves[1::2], strict=True)
+    return [bitcast(low | high << 32, FLOAT64) for low, high in pairs]
 
 
 @device
 def _permuted(vectors: Any, lanes: Vector) -> Any:
-    return _as_floats(permute(_as_words(vectors), lanes))
+    return _as_floats(permute(_as_words(vectors), lanes), vectors)
 
 
 @kernel_family
