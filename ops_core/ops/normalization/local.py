@@ -1,6 +1,7 @@
 """Local response normalisation."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Annotated, Self
@@ -9,10 +10,10 @@ from pydantic import Field, model_validator
 
 from ops_core.declare import Args, Example, IArg, Real, Sample, TArg, backward, op
 from ops_core.declare.values import Extent, Int, Margin, NotNaN
-from ops_core.dtypes import FLOAT64, Spec
+from ops_core.dtypes import FLOAT64, DType, Spec
 from ops_core.kernels.lanes.basic import sqrt
-from ops_core.kernels.lanes.exponential import power
-from ops_core.kernels.lanes.expr import Expr
+from ops_core.kernels.lanes.exponential import exp, log, power
+from ops_core.kernels.lanes.expr import Expr, cast
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.trace import Tensor, apply, assemble, axis_of, differentiable
 from ops_core.trace.tensor import Key
@@ -64,18 +65,52 @@ def _window_sums(x: Tensor, axis: int, before: int, after: int) -> Tensor:
     return differentiable(sums, [x], lambda grad: [_window_sums(grad, axis, after, before)])
 
 
+def _wide_square(x: Expr) -> Expr:
+    """Squares leave float32 long before the result does."""
+    return cast(x, FLOAT64) * cast(x, FLOAT64)
+
+
+def _sums_of_squares(x: Tensor, wide: Tensor, axis: int, before: int, after: int) -> Tensor:
+    """Of `wide`, which is x as float64. A short window needs only a copy of x itself."""
+    if before + after >= _MOST_TERMS:
+        return _window_sums(wide * wide, axis, before, after)
+    padded = _padded(x, axis, before, after)
+    shifted = (padded[_along(axis, k, x.shape[axis])] for k in range(before + after + 1))
+    sums = functools.reduce(operator.add, (apply(_wide_square, y, dtype=FLOAT64) for y in shifted))
+    return differentiable(sums, [wide], lambda g: [_window_sums(g, axis, after, before) * wide * 2])
+
+
+def _by_root(base: Expr, _: Expr) -> Expr:
+    root: Expr = sqrt(base)
+    return 1 / root
+
+
+def _by_two_roots(base: Expr, _: Expr) -> Expr:
+    root: Expr = sqrt(base) * sqrt(sqrt(base))
+    return 1 / root
+
+
+def _by_logarithm(base: Expr, beta: Expr) -> Expr:
+    result: Expr = exp(-beta * log(base))
+    return result
+
+
+def _by_power(base: Expr, beta: Expr) -> Expr:
+    result: Expr = power(base, -beta)
+    return result
+
+
+def _cheapest_way(args: Neighbourhood, dtype: DType) -> Callable[[Expr, Expr], Expr]:
+    """To base^-beta in float64. A logarithm loses a few digits, and takes no negative base."""
+    if args.beta in (0.5, 0.75):
+        return _by_root if args.beta == 0.5 else _by_two_roots
+    is_ordinary = min(args.bias, args.alpha) >= 0 and 0 < abs(args.beta) < math.inf
+    return _by_logarithm if is_ordinary and dtype != FLOAT64 else _by_power
+
+
 @functools.cache
-def _damping(usual_beta: float | None) -> Callable[..., Expr]:
-    """The usual exponents are roots, which cost far less than a power."""
-
-    @lanewise
-    def inverse_power(base: Expr, beta: Expr) -> Expr:
-        if usual_beta is None:
-            result: Expr = power(base, -beta)
-            return result
-        root: Expr = sqrt(base)
-        return 1 / (root if usual_beta == 0.5 else root * sqrt(root))
-
+def _damping(way: Callable[[Expr, Expr], Expr]) -> Callable[..., Expr]:
+    inverse_power = lanewise(way)
     inverse_power.derivative(lambda g, y, base, beta: (g * -beta * (y / base), None))
     return lambda x, sums, bias, alpha, beta: x * inverse_power(bias + alpha * sums, beta)
 
@@ -100,10 +135,10 @@ def lrn(x: Real, args: Neighbourhood) -> Tensor:
     window = args.window or 2 * args.depth + 1
     farthest = max(x.shape[axis] - 1, 0)
     before, after = min((window - 1) // 2, farthest), min(window // 2, farthest)
-    x = x.astype(FLOAT64)  # squares leave float32 long before the result does
-    sums = _window_sums(x * x, axis, before, after)
-    rule = _damping(args.beta if args.beta in (0.5, 0.75) else None)
-    return apply(rule, x, sums, args.bias, args.alpha, args.beta)
+    rule = _damping(_cheapest_way(args, x.dtype))
+    wide = x.astype(FLOAT64)
+    sums = _sums_of_squares(x, wide, axis, before, after)
+    return apply(rule, wide, sums, args.bias, args.alpha, args.beta)
 
 
 lrn_bp = backward(
