@@ -6,7 +6,7 @@ import os
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, ClassVar, cast
+from typing import Any, cast
 
 from starlette.types import ASGIApp, Scope
 from uvicorn import Config
@@ -20,6 +20,7 @@ from service.metrics import Metrics
 from service.settings import MIB, Settings
 from service.transport import eager, messages, turns
 from service.transport.cycle import EXTENSION, Cycle
+from service.transport.lone_caller import lone_caller
 from service.transport.messages import MAX_HEAD_BYTES, ChunkedBody, Head
 
 # TLS encrypts all that it is handed at once, so a long reply is handed over in pieces.
@@ -33,8 +34,6 @@ logger = logging.getLogger("ndops")
 
 
 class Connection(asyncio.BufferedProtocol):
-    _latest: ClassVar[int] = 0  # The id of the connection whose request came last.
-
     def __init__(
         self,
         settings: Settings,
@@ -46,7 +45,7 @@ class Connection(asyncio.BufferedProtocol):
         self.loop = asyncio.get_running_loop()
         self.closed: asyncio.Future[None] = self.loop.create_future()
         self.state = server_state
-        self.lost = self.follows_itself = False
+        self.lost = False
         self.target: memoryview | None = None  # Where the app wants the rest of the body.
         self.writable: asyncio.Event | None = None  # None unless the caller is behind.
         self.task: asyncio.Task[None] | None = None  # Once the app has had to wait.
@@ -178,7 +177,7 @@ class Connection(asyncio.BufferedProtocol):
 
     def _begin(self, head: Head, rest: bytes) -> None:
         self._next = b""
-        self.follows_itself, Connection._latest = Connection._latest == id(self), id(self)
+        lone_caller.note_request(id(self))
         if len(rest) == head.length:
             self._cycle = cycle = Cycle(self, head, rest, True)
         else:
@@ -243,6 +242,8 @@ class Connection(asyncio.BufferedProtocol):
             self.loop.call_soon(self._take_next)
         else:
             self._take_next()
+            if lone_caller.connection:
+                lone_caller.note_reply()
 
     def _take_next(self) -> None:
         if self.lost:

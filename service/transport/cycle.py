@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from starlette.types import Message
 
+from service.transport.lone_caller import lone_caller
 from service.transport.messages import STATUS_LINE_START, Head, reply_head
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class Cycle:
     def is_alone(self) -> bool:
         """Whether the worker has no other request, and its last came from this caller too."""
         connection = self._connection
-        return connection.follows_itself and connection.state.tasks <= {connection.task}
+        return lone_caller.connection == id(connection) and connection.state.tasks <= {connection.task}
 
     def take_body(self) -> bytes:
         """The bytes of the body that have arrived and were not taken before."""

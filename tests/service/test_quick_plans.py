@@ -7,6 +7,7 @@ import numpy as np
 from ndops import wire
 from ndops.formats import MSGPACK
 from service.quick_plans import QuickPlans
+from service.transport.lone_caller import LoneCaller
 from tests.service.waiting import wait_for
 
 
@@ -35,3 +36,11 @@ def test_a_lone_caller_skips_the_pool_unless_its_deadline_is_near(live_http):
 
     wait_for(lambda: not was_queued({}))
     assert was_queued({"x-request-timeout": "0.9"})
+
+
+def test_a_caller_is_alone_until_another_comes_between_its_requests():
+    lone, seen = LoneCaller(), []
+    for connection in (7, 7, 7, 8, 7, 7):
+        lone.note_request(connection)
+        seen.append(lone.connection)
+    assert seen == [0, 7, 7, 0, 0, 7]
