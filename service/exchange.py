@@ -26,7 +26,7 @@ from ndops.formats import JSON, MSGPACK, SMALL_BYTES, Buffer, Format
 from ops_core.control import Control
 from ops_core.dtypes import Array
 from ops_core.errors import LimitError, brief
-from service import bodies
+from service import bodies, skeleton
 from service.metrics import Metrics
 from service.pool import Pool, Ticket
 from service.problems import Reply
@@ -77,10 +77,6 @@ class Service:
     metrics: Metrics
     store: Store
     quick_plans: QuickPlans = field(default_factory=QuickPlans)
-
-
-class _NotTinyError(Exception):
-    pass
 
 
 class Exchange:
@@ -134,11 +130,8 @@ class Exchange:
         if len(body) <= SMALL_BYTES:
             return await self.with_store(partial(parse, form.decode(body)))
         if form is MSGPACK and len(body) <= _INLINE_BINARY_BYTES:
-            try:
-                document = form.decode(body, self._meter_inline)
-            except _NotTinyError:
-                self._values = 0
-            else:
+            document = skeleton.decoded(memoryview(body))
+            if document is not None:
                 return await self.with_store(partial(parse, document))
 
         def decode_and_parse() -> Result:
@@ -253,11 +246,6 @@ class Exchange:
         """Waking a thread and being woken by it cost 0.1 ms, which a lone caller is spared."""
         is_alone = self.cycle is not None and self.cycle.is_alone
         return is_alone and not self.used_pool and self._seconds_allowed() >= _TIGHT_SECONDS
-
-    def _meter_inline(self, values: int, containers: int) -> None:
-        self._values += values + containers
-        if self._values > _INLINE_VALUES:
-            raise _NotTinyError
 
     def _encode_long_json(self, document: object, values: int) -> list[Buffer]:
         self.ticket.admit_python(values * _VALUE_WORK)

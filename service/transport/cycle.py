@@ -40,7 +40,9 @@ class Cycle:
     def is_alone(self) -> bool:
         """Whether the worker has no other request, and its last came from this caller too."""
         connection = self._connection
-        return lone_caller.connection == id(connection) and connection.state.tasks <= {connection.task}
+        return lone_caller.connection == id(connection) and connection.state.tasks <= {
+            connection.task
+        }
 
     def take_body(self) -> bytes:
         """The bytes of the body that have arrived and were not taken before."""
