@@ -234,6 +234,8 @@ class Exchange:
     def close(self) -> None:
         if self.ticket.has_job:
             self.ticket.cancel()
+        elif self.used_pool and self.stored_bytes > _INLINE_BINARY_BYTES:
+            self.service.store.let_go(self.stored)  # They may have been replaced since.
         self.ticket.close()
 
     def _run_here(self, call: Runnable[Result]) -> Result:

@@ -113,6 +113,7 @@ class Pool:
             self._executor.submit(run)
         except RuntimeError as error:  # No thread could be started, but the job is queued.
             ticket.cancel()
+            outcome.cancel()
             raise MemoryError from error
         return outcome
 

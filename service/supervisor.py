@@ -30,6 +30,8 @@ METRICS_DIR_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 BACKLOG = 2048
 # A worker exits with this when a replacement would fail in the same way.
 CANNOT_START = 3
+# Each call that writes to the store holds up to 32.
+_OTHER_FILES = 16384
 _RESTART_PAUSE = 0.1
 # A worker's load until it is up, so that the others leave no connection to it.
 _NOT_ACCEPTING = 2**24
@@ -45,7 +47,7 @@ def run(settings: Settings) -> int:
         context.load_cert_chain(settings.ssl_certfile, settings.ssl_keyfile)
     if settings.cache_dir:
         os.environ["NDOPS_CACHE_DIR"] = str(settings.cache_dir)
-    _allow_open_files(settings.max_connections + BACKLOG)
+    _allow_open_files(settings.max_connections + _OTHER_FILES)
     with ExitStack() as cleanup:
         listener = cleanup.enter_context(_listen(settings))
         if settings.uds:

@@ -24,7 +24,8 @@ Parts = Sequence[bytes | memoryview]
 SHELVES = ("graphs", "tensors")
 
 _WRITE_BYTES = 16 * 2**20
-_SYNCS_AT_ONCE = 32
+_FILES_AT_ONCE = 32
+_SYNC_THREADS = 16
 _LOCAL_FILE_SYSTEMS = {"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"}
 
 
@@ -46,7 +47,7 @@ class Directory:
         self._ledger, self._staging_folder = f"{root}/ledger", f"{root}/staging"
         self._is_prepared = False
         # The file system can commit syncs together only if they wait together.
-        self._syncers = ThreadPoolExecutor(_SYNCS_AT_ONCE, "ndops-sync")
+        self._syncers = ThreadPoolExecutor(_SYNC_THREADS, "ndops-sync")
 
     def write(self, files: Mapping[str, Parts]) -> dict[str, OpenFile]:
         """When this returns, the files survive a crash. If it refuses, none has changed.
@@ -61,8 +62,8 @@ class Directory:
                 staging = cleanup.enter_context(self._staging())
             staged = {f"{staging}.{number}": parts for number, parts in enumerate(files.values())}
             waiting = iter(staged.items())
-            written = self._write_synced(islice(waiting, _SYNCS_AT_ONCE))
-            while self._write_synced(islice(waiting, _SYNCS_AT_ONCE)):
+            written = self._write_synced(islice(waiting, _FILES_AT_ONCE))
+            while self._write_synced(islice(waiting, _FILES_AT_ONCE)):
                 pass
             with self._locked() as ledger:
                 usage = self._usage_after(ledger, sizes)
@@ -89,7 +90,7 @@ class Directory:
 
     def let_go(self, holders: dict[str, Any]) -> None:
         """Closing a replaced file frees its blocks, which no reply need wait for."""
-        if any(holders.values()):
+        with contextlib.suppress(RuntimeError):  # no thread could be started
             self._syncers.submit(holders.clear)
 
     @contextlib.contextmanager

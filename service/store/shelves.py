@@ -94,13 +94,14 @@ class Shelf(Generic[Item]):
             stamp = {"format": "ndops", "format_version": str(FORMAT_VERSION), "name": name}
             files[self._path(name)] = tensor_files.encoded(Contents(arrays, {**metadata, **stamp}))
         written = self._directory.write(files)
-        replaced = {path: self._open.pop(path, None) for path in files}
+        replaced = {path: old for path in files if (old := self._open.pop(path, None))}
         for name, (path, file) in zip(items, written.items(), strict=False):
             # What was read and is now replaced, such as a weight in training, will be read again.
-            if replaced[path] is not None:
+            if path in replaced:
                 with contextlib.suppress(OSError):
                     self._load(path, name, file)
-        self._directory.let_go(replaced)
+        if replaced:
+            self._directory.let_go(replaced)
 
     def delete(self, name: str) -> None:
         self._open.pop(self._path(name), None)
@@ -229,6 +230,7 @@ class StoredGraph:
 class Store:
     def __init__(self, root: Path, quota: int) -> None:
         directory = Directory(root, quota)
+        self.let_go = directory.let_go
         self.tensors = Shelf(
             directory, "tensor", _only_tensor, most_open=256, mapped_bytes=SMALLEST_MAPPED_TENSOR
         )

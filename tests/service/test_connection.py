@@ -3,6 +3,7 @@
 import json
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.client import HTTPResponse
 from itertools import pairwise
@@ -145,6 +146,15 @@ def test_a_broken_request_gets_a_problem_and_is_closed(strict_server, request_by
         sock.sendall(request_bytes)
         assert reply(sock)[1]["status"] == status
         assert sock.recv(1) == b""
+
+
+def test_a_long_pipeline_is_answered_whole(server):
+    with connected(server) as sock, ThreadPoolExecutor(1) as thread:
+        replies = thread.submit(until_closed, sock)
+        sock.sendall(b"HEAD /healthz HTTP/1.1\r\n\r\n" * 5000)
+        sock.shutdown(socket.SHUT_WR)
+        assert replies.result().count(b"HTTP/1.1 200 OK") == 5000
+    assert b"alive" not in replies.result()
 
 
 def test_a_request_that_never_reaches_a_route_is_counted(strict_server):

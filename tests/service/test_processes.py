@@ -51,6 +51,24 @@ def test_metrics_add_up_over_workers_and_outlive_them():
     assert values["ndops_requests_total"] == values["ndops_compute_seconds_count"] == 21
 
 
+def test_a_dead_workers_bytes_are_no_longer_in_flight():
+    def bytes_in_flight():
+        text = httpx.get(f"{server.url}/metrics", timeout=60, trust_env=False).text
+        return float(text.partition("\nndops_bytes_in_flight ")[2].split()[0])
+
+    with running_server("--workers=2") as server, socket.create_connection(server.address) as sock:
+        head = (
+            "POST /ops/relu6 HTTP/1.1\r\ncontent-type: application/json\r\ncontent-length: 900000"
+        )
+        sock.sendall(f"{head}\r\n\r\n[".encode())
+        wait_for(lambda: bytes_in_flight() == 900_000)
+        dead = workers(server)
+        for worker in dead:
+            worker.kill()
+        wait_for(lambda: len(set(workers(server)) - set(dead)) == 2)
+        assert bytes_in_flight() == 0
+
+
 def test_sigterm_loses_no_request_that_connected():
     def call_until_refused(size):
         try:
