@@ -5,6 +5,7 @@
 - A `json` or `text` block right after an `sh` block is what its last command prints.
 - Commands that install, serve, measure or need a cluster (`NOT_RUN`), and blocks marked `no-run`
   after their language, are checked without running: their syntax, paths, and `ndops` options.
+- The README's commands, with those that install and serve, also run in a fresh copy of the project.
 """
 
 import ast
@@ -12,6 +13,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -37,10 +39,12 @@ REPOSITORY_PATH = re.compile(
 )
 PARSERS = {"python": ast.parse, "json": json.loads, "yaml": lambda x: [*yaml.safe_load_all(x)]}
 
-# Commands get the test's own server, never the default address.
-PRELUDE = """
+STRICT = """
 set -eo pipefail
 curl() { command curl --silent --show-error --noproxy '*' --fail-with-body "$@"; }
+"""
+# Commands get the test's own server, never the default address.
+PRELUDE = """
 python() { "$PYTHON" "$@"; }
 ndops() {
     case $1 in tensors|graphs) local -x NDOPS_URL=$TEST_SERVER;; esac
@@ -112,7 +116,7 @@ def run_shell(block, address):
     for command in commands:
         if re.search(r"\b(curl|python3?|java|node) (?!-c)|--url", command):
             assert SERVER.search(command), f"{block.place}: {command} must name localhost:8000"
-    script = "\n".join([PRELUDE, *commands[:-1], f"echo '{LAST_COMMAND}'", commands[-1]])
+    script = "\n".join([STRICT, PRELUDE, *commands[:-1], f"echo '{LAST_COMMAND}'", commands[-1]])
     variables = {"PYTHON": sys.executable, "TEST_SERVER": address, "PYTHONPATH": str(ROOT)}
     result = subprocess.run(
         ["bash", "-c", SERVER.sub(address, script)],
@@ -158,3 +162,20 @@ def test_blocks_run(page, tmp_path, monkeypatch):
                 run_shell(block, address)
             else:
                 exec(compile(SERVER.sub(address, block.text), block.place, "exec"), variables)
+
+
+@pytest.mark.slow
+def test_the_readme_works_from_a_fresh_copy(tmp_path, monkeypatch):
+    shutil.copytree(ROOT, tmp_path, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.setenv("PYTHON", sys.executable)
+    write_model("model.onnx")
+    shell = [block for block in blocks_of(ROOT / "README.md") if block.language == "sh"]
+    serve, *rest = [command for block in shell for command in commands_of(block.text)]
+    subprocess.run([serve, "--help"], check=True)  # Installing outlasts the wait for a server.
+    with running_server(prefix=["sh", "-c", f"exec {serve} --workers=1"]) as server:
+        monkeypatch.setenv("NDOPS_URL", server.url)
+        script = SERVER.sub(server.url.removeprefix("http://"), "\n".join([STRICT, *rest]))
+        printed = subprocess.check_output(["bash", "-c", script], text=True)
+    assert json.loads(printed.splitlines()[-1])["outputs"][0]["data"] == [1, 2, 3, 4]
