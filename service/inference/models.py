@@ -20,11 +20,13 @@ _POSITIONAL = ("iArgs", "tArgs", "bArgs", "dArgs")
 _LONGEST_LIST_TEXT = 2**16
 
 
-def find(exchange: Exchange) -> StoredGraph | Op:
+async def find(exchange: Exchange) -> StoredGraph | Op:
     """The model in the path. A stored graph wins over an op of its name."""
     name, version = exchange.params["name"], exchange.params.get("version", VERSION)
+    shelf, ticket = exchange.service.store.graphs, exchange.ticket
+    stored = await exchange.with_store(lambda: shelf.find(name, may_wait=ticket.is_in_pool))
     try:
-        model = exchange.service.store.graphs.find(name) or catalogue.find(name)
+        model = stored or catalogue.find(name)
     except UnknownNameError as error:
         raise UnknownNameError(
             error.detail.replace("no op ", "no stored graph or op ", 1)

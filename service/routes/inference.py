@@ -40,20 +40,20 @@ async def server_ready(exchange: Exchange) -> Reply:
 
 async def model_ready(exchange: Exchange) -> Reply:
     """Whether a stored graph or an op can be run now."""
-    models.find(exchange)
+    await models.find(exchange)
     check_ready(exchange)
     return await exchange.reply({"name": exchange.params["name"], "ready": True}, form=JSON)
 
 
 async def model_metadata(exchange: Exchange) -> Reply:
     """Describe the inputs and outputs of a stored graph or an op."""
-    describe = partial(models.metadata, exchange.params["name"], models.find(exchange))
+    describe = partial(models.metadata, exchange.params["name"], await models.find(exchange))
     return await exchange.reply(await exchange.offload(describe), form=JSON)
 
 
 async def infer(exchange: Exchange) -> Reply:
     """Run a stored graph or an op."""
-    model = models.find(exchange)
+    model = await models.find(exchange)
     exchange.op = model.name if isinstance(model, Op) else "graph"
     request = await framing.read(exchange, partial(Request, exchange))
     bind: Callable[[], Invocation]
