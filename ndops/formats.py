@@ -6,7 +6,7 @@ A document is maps, lists and scalars. An array in one stands for a tensor's `da
 import codecs
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -30,16 +30,11 @@ def _unmetered(values: int, containers: int) -> None:
     pass
 
 
-class _LargeArrayError(Exception):
-    pass
-
-
 class Format(ABC):
     media_type: str
 
-    def __init__(self, encoder: type[msgspec.json.Encoder | msgspec.msgpack.Encoder]) -> None:
-        self._encoder_type = encoder
-        self._encode_small = encoder(enc_hook=self._small_only).encode
+    def __init__(self, encode: Callable[..., bytes]) -> None:
+        self._encode = encode
 
     @abstractmethod
     def decode(self, body: Buffer, meter: Meter = _unmetered) -> Any:
@@ -47,27 +42,23 @@ class Format(ABC):
 
     def encode(self, document: object, meter: Meter = _unmetered) -> list[Buffer]:
         """The encoding in parts, of which some may be the arrays' own memory."""
-        try:
-            return [self._encode_small(document)]
-        except _LargeArrayError:
-            pass
         arrays: list[Array] = []
 
-        def set_aside(array: Array) -> msgspec.Raw:
+        def inline_or_set_aside(array: Array) -> object:
+            if array.nbytes <= SMALL_BYTES and not arrays:
+                return self._small_array(array)
             arrays.append(array)
             return msgspec.Raw(_PLACEHOLDER)
 
-        first, *rest = self._encoder_type(enc_hook=set_aside).encode(document).split(_PLACEHOLDER)
+        encoded = self._encode(document, enc_hook=inline_or_set_aside)
+        if not arrays:
+            return [encoded]
+        first, *rest = encoded.split(_PLACEHOLDER)
         parts: list[Buffer] = [first]
         for array, text in zip(arrays, rest, strict=True):
             parts += self._array_parts(array, meter)
             parts.append(text)
         return parts
-
-    def _small_only(self, array: Array) -> object:
-        if array.nbytes > SMALL_BYTES:
-            raise _LargeArrayError
-        return self._small_array(array)
 
     @abstractmethod
     def _small_array(self, array: Array) -> object: ...
@@ -132,8 +123,8 @@ def bytes_of(array: Array) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
-MSGPACK: Format = _Msgpack(msgspec.msgpack.Encoder)
-JSON: Format = _Json(msgspec.json.Encoder)
+MSGPACK: Format = _Msgpack(msgspec.msgpack.encode)
+JSON: Format = _Json(msgspec.json.encode)
 
 BY_MEDIA_TYPE = {
     "application/msgpack": MSGPACK,
