@@ -48,15 +48,22 @@ def read_json(path: Path) -> Any:
     return parse_json(path.read_bytes(), f"The file {brief(str(path))}")
 
 
-def tensor_from_json(value: Any) -> Any:
-    return value if isinstance(value, dict) and "ref" in value else wire.read_tensor(value)
+def tensor_from_json(value: Any, source: str) -> Any:
+    try:
+        return value if isinstance(value, dict) and "ref" in value else wire.read_tensor(value)
+    except InvalidCallError as error:
+        cause = error.detail[0].lower() + error.detail[1:]
+        raise InvalidCallError(f"In {source}, {cause}") from None
 
 
 def read_tensors(path: Path) -> dict[str, Any]:
     """By name. A tensor that is alone and has none is under the empty name."""
     suffix = suffix_of(path)
     if suffix == ".json":
-        return _tensors_from_json(read_json(path))
+        return {
+            name: tensor_from_json(x, brief(f"{path}:{name}" if name else str(path)))
+            for name, x in _by_name(read_json(path)).items()
+        }
     with path.open("rb") as file:
         try:
             arrays = _read_safetensors(file) if suffix == ".safetensors" else _read_numpy(file)
@@ -79,17 +86,17 @@ def _read_safetensors(file: BinaryIO) -> Mapping[str, Any]:
     return tensor_files.decoded(file.read()).arrays
 
 
-def _tensors_from_json(document: Any) -> dict[str, Any]:
+def _by_name(document: Any) -> dict[str, Any]:
     """One tensor, a map of them by name, or a reply."""
     if not isinstance(document, dict) or document.keys() & {"dtype", "ref"}:
-        return {"": tensor_from_json(document)}
+        return {"": document}
     listed = [*document.values()]
     if document.keys() <= {"outputs", "grads"} and all(map(_is_list_of_named, listed)):
         outputs, grads = (
             {x["name"]: x for x in document.get(k, ()) if x} for k in ("outputs", "grads")
         )
-        document = side_by_side(outputs, grads)
-    return {name: tensor_from_json(tensor) for name, tensor in document.items()}
+        return side_by_side(outputs, grads)
+    return document
 
 
 def _is_list_of_named(items: Any) -> bool:
@@ -108,5 +115,8 @@ def read_graph(path: Path) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise InvalidCallError(f"A graph must be a map, but it is {wire.kind_of(document)}.")
     if isinstance(constants := document.get("constants"), dict):
-        document["constants"] = {name: tensor_from_json(x) for name, x in constants.items()}
+        document["constants"] = {
+            name: tensor_from_json(x, f"the constant {brief(name)}")
+            for name, x in constants.items()
+        }
     return document

@@ -60,7 +60,8 @@ def _read(text: str) -> dict[str, Any]:
     if text.startswith("ref:"):
         return {"": {"ref": text.removeprefix("ref:")}}
     if text.lstrip().startswith(("[", "{")):
-        return {"": files.tensor_from_json(files.parse_json(text, f"The input {brief(text)}"))}
+        document = files.parse_json(text, f"The input {brief(text)}")
+        return {"": files.tensor_from_json(document, brief(text))}
     if match := _MEMBER.fullmatch(text):
         tensors, name = _read(match[1]), match[2]
         if name not in tensors:

@@ -43,6 +43,7 @@ def folder(tmp_path, monkeypatch):
     np.savez("pair.npz", b=X, a=3 * X)
     np.save("objects.npy", np.array([{}]))
     Path("graph.json").write_text(json.dumps(GRAPH))
+    Path("gap.json").write_text('{"x": {"dtype": "float32", "data": [1, null]}}')
     Path("short.npy").write_bytes(Path("x.npy").read_bytes()[:-1])
 
 
@@ -147,6 +148,7 @@ def test_the_catalogue(either):
         ("run relu6 y.npy", 2, "'y.npy' is not a file"),
         ("run relu6 1,5", 2, "JSON list"),
         ("run relu6 [1,]", 2, "not valid JSON"),
+        ("run relu6 gap.json", 2, "In 'gap.json:x', a tensor holds null"),
         ("run relu6 objects.npy", 2, "never loaded"),
         ("run relu6 short.npy", 2, "not a whole .npy"),
         ("run relu6 pair.npz", 2, "no input by the name"),
