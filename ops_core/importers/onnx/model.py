@@ -11,18 +11,16 @@ from onnx.shape_inference import InferenceError, infer_node_outputs
 
 from ops_core import control
 from ops_core.dtypes import FLOAT16, FLOAT32
-from ops_core.errors import InvalidCallError, LimitError, brief
+from ops_core.errors import InvalidCallError, brief
 from ops_core.graph import Graph
-from ops_core.graph.document import MAX_NODES
 from ops_core.importers.builder import Builder, UnreadableModelError, UnsupportedError, Value
+from ops_core.importers.nodes import NODE_WORK, check_expansion
 from ops_core.importers.onnx import functions, tensors
 from ops_core.importers.onnx.node import Node, Operand
 from ops_core.importers.onnx.rewrites import with_normalisation_folded
 from ops_core.importers.onnx.translations import TRANSLATIONS
 
-_DEEPEST_CALL = 32
 _LARGEST_SHAPE_DATA = 64
-_NODE_WORK = 2**20
 
 # By name. None stands for a value that could not be made, whose cause is already reported.
 _Scope = dict[str, Operand | None]
@@ -36,7 +34,7 @@ def import_onnx(data: bytes | memoryview) -> Graph:
         raise UnreadableModelError("The body is not an ONNX model.") from None
     if not model.HasField("graph"):
         raise UnreadableModelError("The body is not an ONNX model: it holds no graph.")
-    control.current.get().admit(len(data) + _NODE_WORK * len(model.graph.node))
+    control.current.get().admit(len(data) + NODE_WORK * len(model.graph.node))
     try:
         return _Importer(model).graph()
     except UnicodeDecodeError:
@@ -92,11 +90,7 @@ class _Importer:
     def _run(self, nodes: Iterable[NodeProto], scope: _Scope, opsets: _Opsets, depth: int) -> None:
         for node in nodes:
             self.visited += 1
-            if self.visited > 2 * MAX_NODES or depth > _DEEPEST_CALL:
-                raise LimitError(
-                    f"The model's functions nest more than {_DEEPEST_CALL} deep, or it expands to "
-                    f"more than {MAX_NODES} nodes."
-                )
+            check_expansion(self.visited, depth)
             if depth == 0:
                 self.builder.label = _text(node.name or node.op_type)
             for name in filter(None, node.input):

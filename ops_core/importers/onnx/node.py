@@ -8,8 +8,8 @@ from onnx import AttributeProto, NodeProto, helper
 from onnx.defs import OpSchema
 
 from ops_core.dtypes import Array
-from ops_core.errors import brief
-from ops_core.importers.builder import Builder, UnsupportedError, Value
+from ops_core.importers.builder import Builder, Value
+from ops_core.importers.nodes import ForeignNode, Translations
 from ops_core.importers.onnx.tensors import KnownShape, array_of
 
 
@@ -18,16 +18,14 @@ class Operand(NamedTuple):
     shape: KnownShape
 
 
-class Node:
-    """An attribute that is set but that the translation never reads makes the node unsupported."""
-
+class Node(ForeignNode):
     def __init__(self, proto: NodeProto, schema: OpSchema, operands: list[Operand | None]) -> None:
         self.type, self.version = proto.op_type, schema.since_version
         self.inputs: list[Any] = [operand and operand.value for operand in operands]
         self.wanted_outputs = [bool(name) for name in proto.output]
         self._operands, self._schema = operands, schema
         self._attributes = {attribute.name: attribute for attribute in proto.attribute}
-        self._unread = set(self._attributes)
+        self._unread = {name for name in self._attributes if not self._is_default(name)}
 
     def __getitem__(self, place: int) -> Any:
         """An input, or None."""
@@ -38,16 +36,6 @@ class Node:
         declared = self._schema.attributes.get(name)
         found = self._attributes.get(name) or (declared and declared.default_value)
         return _value_of(found) if found and found.type else default
-
-    def choice(self, name: str, *allowed: Any) -> Any:
-        """An attribute that must be absent or one of these; absent is the first."""
-        value = self.attribute(name, allowed[0])
-        if value not in allowed:
-            raise self.unsupported(f"{name} {brief(value)}")
-        return value
-
-    def ignore(self, *names: str) -> None:
-        self._unread.difference_update(names)
 
     def input_or_attribute(self, place: int, name: str) -> Any:
         """For what later opsets moved from an attribute to an input."""
@@ -75,19 +63,14 @@ class Node:
             raise self.unsupported("an input of unknown rank")
         return shape
 
+    def _is_default(self, name: str) -> bool:
+        declared, given = self._schema.attributes.get(name), self._attributes[name]
+        if given.ref_attr_name or not (declared and declared.default_value.type):
+            return False
+        return bool(_value_of(declared.default_value) == _value_of(given))
+
     def wants(self, output: int) -> bool:
         return any(self.wanted_outputs[output : output + 1])
-
-    def unsupported(self, what: str) -> UnsupportedError:
-        return UnsupportedError(f"{self.type} with {what}")
-
-    def check_all_read(self) -> None:
-        for name, attribute in self._attributes.items():
-            declared = self._schema.attributes.get(name)
-            default = declared.default_value if declared else AttributeProto()
-            is_default = default.type and _value_of(default) == _value_of(attribute)
-            if name in self._unread and not is_default:
-                raise self.unsupported(f"the attribute {brief(name)}")
 
 
 def _value_of(attribute: AttributeProto) -> Any:
@@ -98,12 +81,5 @@ def _value_of(attribute: AttributeProto) -> Any:
 
 
 Translation = Callable[[Builder, Node], Value | Sequence[Value | None]]
-TRANSLATIONS: dict[str, Translation] = {}
-
-
-def translates(*op_types: str) -> Callable[[Translation], Translation]:
-    def register(translation: Translation) -> Translation:
-        TRANSLATIONS.update(dict.fromkeys(op_types, translation))
-        return translation
-
-    return register
+TRANSLATIONS = Translations[Translation]()
+translates = TRANSLATIONS.register

@@ -8,17 +8,15 @@ from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from ops_core import control
 from ops_core.dtypes import FLOAT32
-from ops_core.errors import InvalidCallError, LimitError, brief
+from ops_core.errors import InvalidCallError, brief
 from ops_core.graph import Graph
-from ops_core.graph.document import MAX_NODES
 from ops_core.importers.builder import Builder, UnreadableModelError, UnsupportedError, Value
+from ops_core.importers.nodes import NODE_WORK, check_expansion
 from ops_core.importers.tensorflow import tensors
 from ops_core.importers.tensorflow.node import Node, dtype_codes
 from ops_core.importers.tensorflow.translations import TRANSLATIONS
 from ops_core.importers.tensorflow.wiring import Source, in_order, sources_of
 
-_DEEPEST_CALL = 32
-_NODE_WORK = 2**20
 # Before this version of the format, an empty shape meant an unknown one.
 _FIRST_WITH_SCALAR_INPUTS = 22
 _LEAVES = ("Const", "Placeholder")
@@ -56,12 +54,8 @@ class _Importer:
 
     def _run(self, nodes: Sequence[NodeDef], scope: _Scope, depth: int) -> None:
         self.visited += len(nodes) + len(scope)
-        if self.visited > 2 * MAX_NODES or depth > _DEEPEST_CALL:
-            raise LimitError(
-                f"The model's functions nest more than {_DEEPEST_CALL} deep, or it expands to "
-                f"more than {MAX_NODES} nodes."
-            )
-        control.current.get().admit(_NODE_WORK * len(nodes))
+        check_expansion(self.visited, depth)
+        control.current.get().admit(NODE_WORK * len(nodes))
         for node in in_order(nodes, set(scope)):
             control.current.get().check()
             if depth == 0:

@@ -8,8 +8,8 @@ from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from ops_core.declare.op import MAX_INPUTS
 from ops_core.dtypes import NAMES, DType
-from ops_core.errors import brief
-from ops_core.importers.builder import Builder, UnsupportedError, Value
+from ops_core.importers.builder import Builder, Value
+from ops_core.importers.nodes import ForeignNode, Translations
 from ops_core.importers.tensorflow.tensors import dtype_of
 
 # These repeat what the inputs show, or choose among kernels that give the same result.
@@ -19,9 +19,7 @@ _WITHOUT_EFFECT = frozenset(
 _FIELDS = {bool: "b", int: "i", float: "f", str: "s", list: "list"}
 
 
-class Node:
-    """An attribute that is set but that the translation never reads makes the node unsupported."""
-
+class Node(ForeignNode):
     def __init__(self, proto: NodeDef, inputs: list[Value]) -> None:
         self.type, self.inputs, self._attributes = proto.op, inputs, proto.attr
         self._unread = {
@@ -43,16 +41,6 @@ class Node:
             return list(value.i)
         return value.decode(errors="replace") if field == "s" else value
 
-    def choice(self, name: str, *allowed: Any) -> Any:
-        """An attribute that must be absent or one of these; absent is the first."""
-        value = self.attribute(name, allowed[0])
-        if value not in allowed:
-            raise self.unsupported(f"{name} {brief(value)}")
-        return value
-
-    def ignore(self, name: str) -> None:
-        self._unread.discard(name)
-
     def output_count(self, name: str) -> int:
         count: int = self.attribute(name, 0)
         if not 0 < count <= MAX_INPUTS:
@@ -68,13 +56,6 @@ class Node:
             raise self.unsupported(f"{NAMES[self.inputs[0].dtype]} inputs")
         return result
 
-    def unsupported(self, what: str) -> UnsupportedError:
-        return UnsupportedError(f"{self.type} with {what}")
-
-    def check_all_read(self) -> None:
-        if self._unread:
-            raise self.unsupported(f"the attributes {brief(sorted(self._unread))}")
-
 
 def dtype_codes(attribute: AttrValue) -> list[int]:
     return [attribute.type] if attribute.HasField("type") else list(attribute.list.type)
@@ -82,15 +63,8 @@ def dtype_codes(attribute: AttrValue) -> list[int]:
 
 # Takes the builder, the node and then its inputs.
 Translation = Callable[..., Value | Sequence[Value]]
-TRANSLATIONS: dict[str, Translation] = {}
-
-
-def translates(*op_types: str) -> Callable[[Translation], Translation]:
-    def register(translation: Translation) -> Translation:
-        TRANSLATIONS.update(dict.fromkeys(op_types, translation))
-        return translation
-
-    return register
+TRANSLATIONS = Translations[Translation]()
+translates = TRANSLATIONS.register
 
 
 def translate_directly(ops: dict[str, str], keeps_dtype: bool = True) -> None:
