@@ -180,7 +180,9 @@ class JsonReader:
         return {key: self._container(depth + 1)}
 
     def _decode(self, members: bytes, opener: bytes) -> Any:
-        self._meter(members.count(b",") + 1, members.count(b"[") + members.count(b"{"))
+        codes = np.frombuffer(members, np.uint8)  # `bytes.count` is not vectorised.
+        commas, lists, maps = (int(np.count_nonzero(codes == mark)) for mark in b",[{")
+        self._meter(commas + 1, lists + maps)
         try:
             decoded = msgspec.json.decode(opener + members + _CLOSERS[opener])
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
