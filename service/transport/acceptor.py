@@ -82,10 +82,9 @@ class Acceptor:
         return True
 
     async def _open(self, sock: socket.socket) -> None:
+        connection = self._protocol()  # With TLS, uvloop would give back its own wrapper.
         try:
-            _, connection = await self._loop.connect_accepted_socket(
-                self._protocol, sock, ssl=self._tls
-            )
+            await self._loop.connect_accepted_socket(lambda: connection, sock, ssl=self._tls)
         except OSError:  # A failed TLS handshake, or a caller that has left.
             self._count_closed(None)
         else:

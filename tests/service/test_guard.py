@@ -110,6 +110,7 @@ def test_tls_carries_a_large_call(tmp_path):
         for size in (1, 1_500_000, 1):
             response = http.post("/ops/relu6", json={"inputs": [[9] * size]})
             assert response.json()["outputs"][0]["data"] == [6] * size
+        assert [line for line in server.log() if line["level"] == "error"] == []
 
 
 def test_a_callers_text_stays_text_in_logs_and_never_reaches_metrics(server, live_http):
