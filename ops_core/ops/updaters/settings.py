@@ -1,24 +1,19 @@
-"""An updater's hyperparameters, which come as arguments or as inputs of one element."""
+"""What updaters share. Their hyperparameters come as arguments or as inputs of one element."""
 
-from typing import Annotated, Any, TypedDict
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Unpack
 
 from pydantic import Field
 
-from ops_core.declare import Args
+from ops_core.declare import Args, Op, Own
+from ops_core.declare.op import Details, named_after
+from ops_core.declare.roles import Input, inputs_of, role_of
 from ops_core.dtypes import FLOAT64
 from ops_core.errors import InvalidCallError, brief
 from ops_core.kernels.lanes.basic import sqrt
 from ops_core.kernels.lanes.exponential import power
 from ops_core.trace import Tensor, apply, require
-
-
-class Shared(TypedDict):
-    widen: bool
-    in_place: bool
-    differentiable: bool
-
-
-UPDATER: Shared = {"widen": True, "in_place": True, "differentiable": False}
 
 Setting = Tensor | float
 Rate = Annotated[float, Field(allow_inf_nan=False, description="The size of a step.")]
@@ -31,12 +26,41 @@ _BOUNDS = {"ge": ("at least", Tensor.__ge__), "le": ("at most", Tensor.__le__)}
 _BOUNDS |= {"lt": ("below", Tensor.__lt__)}
 
 
-def settings(args: Args, **inputs: Tensor | None) -> list[Any]:
-    """Each input as a float64 scalar, or where it is absent, the argument of its name."""
-    return [
-        getattr(args, name) if given is None else _checked(name, given, args)
-        for name, given in inputs.items()
-    ]
+def updater(**details: Unpack[Details]) -> Callable[[Callable[..., Any]], Op]:
+    """Declare an op from `rule(grad, *states, args)`, which gives the update and the new states.
+
+    Each float argument is an optional input too. If that is given, the rule finds it in `args`, as
+    a float64 scalar.
+    """
+
+    def declare(rule: Callable[..., Any]) -> Op:
+        operands, model = inputs_of(rule), inspect.get_annotations(rule)["args"]
+        states = [spec.name for spec in operands[1:]]
+        names = [name for name, field in model.model_fields.items() if field.annotation is float]
+
+        def function(*values: Any) -> Any:
+            tensors, (*given, args) = values[: len(operands)], values[len(operands) :]
+            _check_states(tensors[0], zip(states, tensors[1:], strict=True))
+            named = zip(names, given, strict=True)
+            inputs = {name: _checked(name, x, args) for name, x in named if x is not None}
+            return rule(*tensors, args.model_copy(update=inputs))
+
+        defaults: Details = {
+            "outputs": ["update", *(f"new_{name}" for name in states)],
+            "widen": True,
+            "in_place": True,
+            "differentiable": False,
+        }
+        return Op(
+            function,
+            (*operands, *(Input(name, role_of(Own), optional=True) for name in names)),
+            model,
+            doc=rule.__doc__ or "",
+            module=rule.__module__,
+            details=defaults | named_after(rule, details),
+        )
+
+    return declare
 
 
 def _checked(name: str, given: Tensor, args: Args) -> Tensor:
@@ -55,8 +79,8 @@ def _checked(name: str, given: Tensor, args: Args) -> Tensor:
     return value
 
 
-def check_states(grad: Tensor, **states: Tensor) -> None:
-    for name, state in states.items():
+def _check_states(grad: Tensor, states: Iterable[tuple[str, Tensor]]) -> None:
+    for name, state in states:
         if state.shape != grad.shape:
             raise InvalidCallError(
                 f"The input {name} has shape {brief(state.shape)}, but must have that of the "
