@@ -70,12 +70,28 @@ def weight_gradient(x: Tensor, grad: Tensor, groups: int, axes: Sequence[Axis]) 
         flat = sweeps.depthwise_weight_gradient(_repeated(x, outputs), grad, axes)
         return flat.reshape([*(axis.kernel for axis in axes), 1, groups, outputs])
     windows = _grouped_patches(x, groups, axes)
+    is_one_run = windows.view.strides[-2:] == (inputs, 1)
+    if groups == 1 and is_one_run and outputs <= LANES < axes[-1].kernel * inputs:
+        return _along_window_rows(windows[0], grad, rank)
     by_weight = windows.transpose([0, *range(rank + 2, windows.ndim), *range(1, rank + 2)])
     # Rows of the gradient that lie far apart crowd each other out of the cache.
     pack = grad.shape[-1] * grad.dtype.itemsize > _WIDEST_UNPACKED_BYTES
     upstream = _split(grad if pack else dense(grad), groups).moveaxis(-2, 0)
     order = _batch_last(1, rank + 1)
     return contract(by_weight, upstream, 1, pack=pack, order=order, in_parts=True)
+
+
+def _along_window_rows(windows: Tensor, grad: Tensor, rank: int) -> Tensor:
+    """The weights' gradient for few outputs: vectors run along a window's row of inputs."""
+    *pixels, outputs = grad.shape
+    *upper_taps, width, inputs = windows.shape[rank + 1 :]
+    runs = windows.reshape([*pixels, *upper_taps, width * inputs])
+    by_tap = runs.transpose([*range(rank + 1, 2 * rank), *range(rank + 1), -1])
+    upstream = grad.moveaxis(-1, 0).broadcast_to([*upper_taps, outputs, *pixels])
+    sums = contract(upstream, by_tap, rank - 1, pack=False, in_parts=True)
+    return sums.reshape([*upper_taps, 1, outputs, width, inputs]).transpose(
+        [*range(rank - 1), -2, -1, -4, -3]
+    )
 
 
 def _batch_last(batch_rank: int, row_rank: int) -> list[int]:
