@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ops_core.dtypes import Spec, is_float
 from ops_core.errors import InvalidCallError
 from ops_core.trace import recording
-from ops_core.trace.nodes import serials
+from ops_core.trace.nodes import Blame, blame, serials
 from ops_core.trace.tensor import Tensor, full
 
 # Takes one gradient an output, and gives one an input; None stands for zero.
@@ -18,6 +18,14 @@ class Origin(NamedTuple):
     inputs: tuple[Tensor, ...]
     outputs: tuple[Spec, ...]
     pullback: Pullback
+    blame: Blame | None
+
+    def pulled_back(self, grads: Iterable[Tensor]) -> Sequence[Tensor | None]:
+        token = blame.set(self.blame)
+        try:
+            return self.pullback(*grads)
+        finally:
+            blame.reset(token)
 
 
 def differentiable(output: Tensor, inputs: Sequence[Tensor], pullback: Pullback) -> Tensor:
@@ -33,7 +41,7 @@ def differentiable_many(
 ) -> list[Tensor]:
     recording.current_trace().account(len(outputs))
     specs = tuple(output.spec for output in outputs)
-    origin = Origin(next(serials), tuple(inputs), specs, pullback)
+    origin = Origin(next(serials), tuple(inputs), specs, pullback, blame.get())
     return [
         Tensor(output.view, origin if is_float(output.dtype) else None, place)
         for place, output in enumerate(outputs)
@@ -74,7 +82,7 @@ def gradients(
     for origin in reversed(origins):
         keys = [(origin.serial, place) for place in range(len(origin.outputs))]
         if any(key in totals for key in keys):
-            accumulate(origin.inputs, origin.pullback(*map(total, keys, origin.outputs)))
+            accumulate(origin.inputs, origin.pulled_back(map(total, keys, origin.outputs)))
     return [total(_key(source), source.spec) for source in sources]
 
 

@@ -19,7 +19,8 @@ from ops_core.trace.shapes import dense_strides, without
 
 serials = itertools.count()
 # Rewords what routines made from now on refuse when they run, to say where they came from.
-blame: ContextVar[Callable[[NdopsError], NdopsError] | None] = ContextVar("blame", default=None)
+Blame = Callable[[NdopsError], NdopsError]
+blame: ContextVar[Blame | None] = ContextVar("blame", default=None)
 
 
 class Buffer:

@@ -154,3 +154,10 @@ def test_a_graph_survives_its_own_document():
     nodes = [{"op": "Relu6", "inputs": ["x"], "outputs": ["y"], "tArgs": [1]}]
     again = Graph(Graph(document(nodes, ["y"], x="float32")).document())
     assert run(again, {"x": [0, 9]})[0]["y"].tolist() == [1, 6]
+
+
+def test_a_refusal_in_the_backward_pass_names_the_forward_node():
+    nodes = [{"op": "gather", "name": "pick", "inputs": ["x", "at"], "outputs": ["y"]}]
+    graph = Graph(document(nodes, [], x="float32", at="int64"))
+    with pytest.raises(InvalidCallError, match="pick"):
+        run(graph, {"x": [1, 2], "at": [5]}, grad={"of": "y", "wrt": ["x"]})
