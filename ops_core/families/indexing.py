@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ops_core.dtypes import BOOL, INT64, UINT8, Array, DType, Shape, Spec, bits_of, widened
+from ops_core.dtypes import BOOL, INT64, UINT8, Array, DType, Shape, Spec, widened
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families.lookups import (
     INDEX_COST,
@@ -105,30 +105,39 @@ def _check_updates(updates: Tensor, shape: Shape) -> None:
         )
 
 
-def _row_loop(lookup: Lookup, dtype: DType) -> Callable[..., None]:
-    """A short row moves as more and narrower words, to fill a vector and touch few cache lines."""
-    row_bytes = lookup.inner * dtype.itemsize
-    word = next((w for w in (4, 2) if not row_bytes % w and row_bytes >= w * LANES), 1)
-    spans = -(-row_bytes // (word * gathering.SPAN))
-    items, cost = lookup.outer * lookup.picks * spans, 2 * INDEX_COST + row_bytes // (2 * spans)
-    in_words, bits = lookup._replace(inner=row_bytes // word), np.dtype(f"u{word}")
-    loop = BoundKernel(gathering.gather_rows, items, cost, in_words)
+def _gathering_loop(lookup: Lookup, dtype: DType) -> Callable[..., None]:
+    """Rows move as words of whatever width suits them: one word, or enough to fill a vector."""
+    row_bytes, rows = lookup.inner * dtype.itemsize, lookup.outer * lookup.picks
+    if lookup.width == lookup.inner:
+        kernel, word = gathering.gather_elements, dtype.itemsize
+    elif row_bytes in (2, 4, 8):
+        kernel, word = gathering.gather_elements, row_bytes
+    else:
+        fitting = (
+            width for width in (4, 2) if not row_bytes % width and row_bytes >= width * LANES
+        )
+        kernel, word = gathering.gather_rows, next(fitting, 1)
+    inner, bits = row_bytes // word, np.dtype(f"u{word}")
+    if kernel is gathering.gather_rows:
+        spans = -(-inner // gathering.SPAN)
+        items, cost = rows * spans, 2 * INDEX_COST + row_bytes // (2 * spans or 1)
+    else:
+        items, cost = -(-rows * inner // gathering.BLOCK), gathering.BLOCK * INDEX_COST
+    loop = BoundKernel(
+        kernel, items, cost, lookup._replace(inner=inner), seen_as={0: bits, 2: bits}
+    )
+    if word >= dtype.itemsize:
+        return loop
     return lambda table, listed, out, fault: loop(
         table.ravel().view(bits), listed, out.ravel().view(bits), fault
     )
-
-
-def _element_loop(lookup: Lookup, dtype: DType) -> BoundKernel:
-    items, bits = -(-lookup.outer * lookup.picks * lookup.inner // gathering.BLOCK), bits_of(dtype)
-    cost = gathering.BLOCK * INDEX_COST
-    return BoundKernel(gathering.gather_elements, items, cost, lookup, seen_as={0: bits, 2: bits})
 
 
 def _gather(
     x: Tensor, indices: Tensor, lookup: Lookup, shape: Shape, are_known: bool = False
 ) -> Tensor:
     size = math.prod(shape)
-    loop = (_row_loop if lookup.width < lookup.inner else _element_loop)(lookup, x.dtype)
+    loop = _gathering_loop(lookup, x.dtype)
 
     def run(table: Array, listed: Array, out: Array) -> None:
         fault = np.zeros(1, INT64)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from ops_core.dtypes import FLOAT64, INT64, Array, DType, Spec, bits_of, is_float
+from ops_core.dtypes import FLOAT64, HALVES, INT64, Array, DType, Spec, bits_of, is_float, widened
 from ops_core.families.lookups import INDEX_COST, check_fault, check_indices
 from ops_core.kernels import memory
 from ops_core.kernels.bound import BoundKernel
@@ -14,7 +14,7 @@ from ops_core.kernels.kernel import scratch
 from ops_core.kernels.pool import thread_count
 from ops_core.kernels.scattering import rows, tables, totals
 from ops_core.kernels.scattering.updates import LONGEST_SHORT_ROW, SPARE_ROWS
-from ops_core.kernels.target import LANES
+from ops_core.kernels.target import HAS_AVX512, LANES
 from ops_core.trace import Tensor, compute, compute_many
 from ops_core.trace.elementwise import copy
 
@@ -108,36 +108,49 @@ def _by_sorting(base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, 
     return compute(loop, operands, base.spec, work=work, overwrites=(0,), launches_only=True)
 
 
-def _cuts(lookup: Lookup, how: int) -> tables.Cuts:
+def _goes_in_vectors(lookup: Lookup, dtype: DType, how: int) -> bool:
+    """Where masks are cheap, so do short rows whose elements cost more than an addition."""
+    is_costly = how in (totals.MAX, totals.MIN) or dtype in HALVES
+    is_short_but_costly = HAS_AVX512 and is_costly and lookup.width == 1 and lookup.inner > 2
+    return _has_long_rows(lookup) or (
+        is_short_but_costly and lookup.outer == 1 and not _is_sparse(lookup)
+    )
+
+
+def _is_sparse(lookup: Lookup) -> bool:
+    return lookup.picks * _SPARSE < lookup.extent
+
+
+def _cuts(lookup: Lookup, how: int, in_vectors: bool) -> tables.Cuts:
     """Bands change no result, so they follow the threads. Shares follow only the shapes."""
     outer, extent, inner, picks, _, width, _ = lookup
     span = inner if width == 1 else min(inner, max(16, min(256, 2**16 // extent // 16 * 16)))
-    is_long = _has_long_rows(lookup)
-    is_sparse, band, shares = picks * _SPARSE < extent, extent, 1
+    is_sparse, band, shares = _is_sparse(lookup), extent, 1
     if outer == width == 1 and not is_sparse:
         can_merge = totals.MAX <= how <= totals.SUB and extent * inner <= _LARGEST_SHARED_TABLE
         if can_merge and picks * inner >= 2 * _SMALLEST_SHARE and picks >= 3 * extent:
             affordable = min(picks * inner // _SMALLEST_SHARE, picks // (16 * extent), _MOST_SHARES)
             shares = 1 << max(1, affordable.bit_length() - 1)
-        elif (picks if is_long else extent) * inner >= _BANDED:
+        elif (picks if in_vectors else extent) * inner >= _BANDED:
             band = -(-extent // thread_count())
-    cells = band * span + SPARE_ROWS * (1 if is_long else span)
+    cells = band * span + SPARE_ROWS * (1 if in_vectors else span)
     return tables.Cuts(span, band, shares, -(-cells // LANES) * LANES, is_sparse)
 
 
 def _by_table(base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: int) -> Tensor:
-    wide, cuts = _wide(base.dtype) if how >= totals.ADD else base.dtype, _cuts(lookup, how)
-    is_exact = base.dtype == FLOAT64 and totals.ADD <= how <= totals.SUB
-    is_staged = wide != base.dtype or is_exact or not cuts.is_sparse
-    table = cuts.cells * (is_staged + is_exact)
-    own, shared = (table, 0) if cuts.shares == 1 else (0, table * cuts.shares)
-    items = lookup.outer * -(-lookup.inner // cuts.span) * -(-lookup.extent // cuts.band)
-    items, work = items * cuts.shares, base.size + updates.size
-    has_long_rows = _has_long_rows(lookup)
-    kernel = tables.scatter_table(how, has_long_rows, is_staged)
-    loop = BoundKernel(
-        kernel, items, INDEX_COST * work // items // (4 if has_long_rows else 1), lookup, cuts
-    )
+    dtype, in_vectors = base.dtype, _goes_in_vectors(lookup, base.dtype, how)
+    # What is only moved needs no conversion, and one kernel for each width.
+    seen = bits_of(dtype) if how == totals.SET else dtype
+    wide = _wide(seen) if how >= totals.ADD else widened(seen)
+    cuts, work = _cuts(lookup, how, in_vectors), base.size + updates.size
+    is_exact = dtype == FLOAT64 and totals.ADD <= how <= totals.SUB
+    is_staged = wide != seen or is_exact or not cuts.is_sparse
+    parts = lookup.outer * -(-lookup.inner // cuts.span) * -(-lookup.extent // cuts.band)
+    items, table = parts * cuts.shares, cuts.cells * (is_staged + is_exact)
+    own, shared = (table, 0) if parts > 1 else (0, table * cuts.shares)
+    kernel = tables.scatter_table(how, in_vectors, is_staged)
+    cost = work * (INDEX_COST // 4 if in_vectors else INDEX_COST) // items
+    loop = BoundKernel(kernel, items, cost, lookup, cuts, seen_as=dict.fromkeys((0, 2, 3), seen))
 
     def run(old: Array, listed: Array, values: Array, out: Array) -> None:
         if cuts.is_sparse and not np.may_share_memory(old, out):
@@ -146,15 +159,9 @@ def _by_table(base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, ho
         loop(old, listed, values, out, scratch(own, wide), memory.empty((shared,), wide), status)
         check_fault(status, listed, lookup)
 
+    old = copy(base) if cuts.is_sparse else _unless_uniform(base)
+    new = _unless_uniform(updates) if lookup.inner == 1 else updates
+    room = wide.itemsize * (own * thread_count() + shared)
     return compute(
-        run,
-        [
-            copy(base) if cuts.is_sparse else _unless_uniform(base),
-            indices,
-            _unless_uniform(updates) if lookup.inner == 1 else updates,
-        ],
-        base.spec,
-        work=work,
-        scratch_bytes=wide.itemsize * (own * thread_count() + shared),
-        overwrites=(0,),
+        run, [old, indices, new], base.spec, work=work, scratch_bytes=room, overwrites=(0,)
     )

@@ -4,6 +4,7 @@ Each is a scatter, which gives its gradient. For sorted ids, its values come fro
 takes one segment at a time.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from ops_core.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array, DType, is_flo
 from ops_core.families.indexing import occurrences, scatter, take
 from ops_core.families.scattering import Combination
 from ops_core.kernels.bound import BoundKernel
+from ops_core.kernels.lanes import expr
 from ops_core.kernels.lanes.basic import maximum, sqrt
 from ops_core.kernels.lanes.expr import Expr, bitcast, select
 from ops_core.kernels.reduce import reducers
@@ -37,7 +39,7 @@ class Segments(NamedTuple):
         return self._faster(self._scattered("add", 0), reducers.total, 0)
 
     def prod(self) -> Tensor:
-        return self._faster(self._scattered("mul", 1), reducers.product, 1)
+        return self._faster(self._scattered("mul", 1), _product, 1)
 
     def mean(self) -> Tensor:
         sums = self._widened()._scattered("add", 0)
@@ -99,6 +101,20 @@ class Segments(NamedTuple):
         loop = BoundKernel(segment_loop(reducer(x.dtype, x.dtype)), number, cost, width, filler)
         result = compute(loop, [x, self.ids], scattered.spec, work=work, launches_only=True)
         return differentiable(result, [scattered], lambda grad: [grad])
+
+
+@functools.cache
+def _product(dtype: DType, result: DType) -> Reducer:
+    """Narrower floats are multiplied in float64, as a scatter does it."""
+    if not is_float(dtype) or dtype == FLOAT64:
+        return reducers.product(dtype, result)
+    return reducers.traced(
+        dtype,
+        [expr.constant(1, FLOAT64)],
+        lambda state, x, _: [state[0] * x],
+        lambda a, b: [a[0] * b[0]],
+        lambda state, _: [expr.cast(state[0], result)],
+    )
 
 
 def _in_order(bits: Expr) -> Expr:

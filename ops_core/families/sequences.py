@@ -1,6 +1,7 @@
 """Evenly spaced values, which take no memory until the plan runs."""
 
 from ops_core.dtypes import FLOAT64, INT64, Array, DType, Spec, is_float
+from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.counting import BLOCK, count_up
 from ops_core.trace import Tensor, compute, constant, differentiable
 
@@ -19,19 +20,18 @@ def progression(
     """
     wide = FLOAT64 if is_float(first.dtype) or is_float(step.dtype) else INT64
 
-    def run(first: Array, step: Array, *others: Array) -> None:
-        *known, out = others
-        count_up(-(-count // BLOCK), 2 * BLOCK, first, step, out)
-        if known:
-            out[-1] = known[0]
+    loop = BoundKernel(count_up, -(-count // BLOCK), 2 * BLOCK)
+
+    def run_to_last(first: Array, step: Array, last: Array, out: Array) -> None:
+        loop(first, step, out)
+        out[-1] = last
 
     def pullback(grad: Tensor) -> list[Tensor]:
         return [grad.astype(FLOAT64).sum(), (grad.astype(FLOAT64) * arange(count)).sum()]
 
-    operands = [
-        first.astype(wide),
-        step.astype(wide),
-        *([] if last is None else [last.astype(dtype)]),
-    ]
-    terms = compute(run, operands, Spec(dtype, (count,)), work=count)
+    operands, spec = [first.astype(wide), step.astype(wide)], Spec(dtype, (count,))
+    if last is None:
+        terms = compute(loop, operands, spec, work=count, launches_only=True)
+    else:
+        terms = compute(run_to_last, [*operands, last.astype(dtype)], spec, work=count)
     return differentiable(terms, [first, step], pullback)

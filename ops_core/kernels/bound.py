@@ -14,7 +14,8 @@ from ops_core.kernels.runtime.signature import FLAT, Opaque, signature_of
 class BoundKernel:
     """The kernel takes `known`, then each call's arguments: arrays as flat, tuples as `Opaque`.
 
-    `seen_as` gives arrays that are only moved another dtype of their width, by place in a call.
+    `seen_as` gives arrays that are only moved another dtype, by their place in a call. Their
+    lengths stay as they are.
     """
 
     def __init__(

@@ -94,7 +94,7 @@ def gather_elements(
 ) -> None:
     """Vectors check the indices and turn them into offsets, which a bare loop then follows."""
     inner, slab_size = lookup.inner, lookup.picks * lookup.inner
-    position, end = start * BLOCK, min(stop * BLOCK, len(out))
+    position, end = start * BLOCK, min(stop * BLOCK, lookup.outer * slab_size)
     slab, first = position // slab_size, position % slab_size
     group, turn = slab // lookup.sharing, slab % lookup.sharing
     offsets, held = stack(_STRETCH, indices), -1

@@ -69,14 +69,28 @@ def along(axis: int, start: int | None, stop: int | None, step: int = 1) -> Key:
 
 
 def concat(tensors: Sequence[Tensor], axis: int) -> Tensor:
-    """Of tensors that agree in dtype, and in shape but for `axis`."""
+    """Of tensors that agree in dtype, and in shape but for `axis`.
+
+    The result is laid out as the largest one is, so that a chain of steps never transposes.
+    """
     first = tensors[0]
     if len(tensors) == 1:
         return first
     axis %= first.ndim
+    order = _memory_order(max(tensors, key=lambda tensor: tensor.size))
+    if order != sorted(order):
+        joined = concat([tensor.transpose(order) for tensor in tensors], order.index(axis))
+        return joined.transpose(sorted(order, key=order.__getitem__))
     sizes = [tensor.shape[axis] for tensor in tensors]
     spec = Spec(first.dtype, (*first.shape[:axis], sum(sizes), *first.shape[axis + 1 :]))
     return assemble(spec, list(zip(_parts(sizes, axis), tensors, strict=True)))
+
+
+def _memory_order(x: Tensor) -> list[int]:
+    """The axes, outermost first, if `x` is dense in another order than its own."""
+    order = sorted(range(x.ndim), key=lambda axis: -x.view.strides[axis])
+    is_permuted = not x.view.is_dense and x.view.permuted(order).is_dense
+    return order if is_permuted else list(range(x.ndim))
 
 
 def stacked(tensors: Sequence[Tensor], axis: int) -> Tensor:

@@ -68,6 +68,19 @@ def test_thousands_of_pieces_are_joined(axis):
     assert np.array_equal(got, np.concatenate(pieces, axis))
 
 
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_pieces_are_joined_in_their_own_layout(axis):
+    x = np.arange(24, dtype="float32").reshape(2, 3, 4)
+
+    def joined(t):
+        turned = t.moveaxis(-1, 0)
+        result = concat([turned, turned.dense()], axis)
+        assert result.moveaxis(0, -1).view.is_dense
+        return result
+
+    assert np.array_equal(traced(joined, x), np.concatenate([np.moveaxis(x, -1, 0)] * 2, axis))
+
+
 @pytest.mark.parametrize("dtype", WIDTHS)
 @pytest.mark.parametrize("step", [1, -1])
 def test_streamed_rows_of_any_alignment(dtype, step, monkeypatch):

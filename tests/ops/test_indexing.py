@@ -204,3 +204,11 @@ def test_replaced_rows_have_no_gradient(row):
     x, ones = np.zeros((3, *row)), np.ones((3, *row))
     x_grad, _, _ = ops_core.grad("scatter_upd", [x, [2, 0], x[:2]], [ones])
     assert_close(x_grad, np.multiply.outer([0, 1, 0], ones[0]))
+
+
+@pytest.mark.parametrize("width", [4, 6, 64])
+def test_rows_move_as_words_from_any_address(width):
+    x = np.arange(1 + 5 * width, dtype="float16")[1:].reshape(5, width)
+    np.testing.assert_array_equal(run("gather", x, [4, 0, 4]), x[[4, 0, 4]], strict=True)
+    replaced = run("scatter_upd", x, [4, 0, 4], x[:3])
+    np.testing.assert_array_equal(replaced, x[[1, 1, 2, 3, 2]], strict=True)

@@ -7,7 +7,12 @@ import pytest
 import scipy.linalg
 
 import ops_core
-from ops_core.errors import InvalidCallError, LimitError
+from ops_core.calls import bind
+from ops_core.catalogue import find
+from ops_core.control import Control
+from ops_core.errors import CancelledError, InvalidCallError, LimitError
+from ops_core.kernels import panels
+from ops_core.kernels.kernel import launch
 from tests.checks import assert_close, assert_gradients_match_differences, assert_refused, run
 
 SQUARES = [
@@ -219,6 +224,8 @@ def test_eye_takes_its_extents_as_inputs():
     [
         ("not positive definite", "cholesky", [np.diag([1.0, -1.0])]),
         ("not positive definite", "logdet", [np.ones((40, 40))]),
+        ("not positive definite", "cholesky", [np.diag([*[1.0] * 150, *[-1.0] * 51])]),
+        ("singular", "triangular_solve", [np.diag(np.arange(20.0)), np.ones((20, 1))]),
         ("not symmetric", "cholesky", [np.array([[4.0, 1], [2, 4]])]),
         ("not symmetric", "logdet", [np.tri(40)]),
         ("singular", "triangular_solve", [np.diag([1.0, 0]), np.ones((2, 1))]),
@@ -255,3 +262,24 @@ assert os.system('test "$OPENBLAS_NUM_THREADS" = 2') == 0
 """
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
     assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 0
+
+
+def test_one_matrix_serves_a_batch_of_right_sides_without_being_repeated():
+    a, b = regular((130, 130)), drawn((50, 2, 130, 1))
+    call = bind(find("solve"), [a, b])
+    assert_close(call.run()[0], np.linalg.solve(a, b))
+    assert call.last_plan.working_bytes < 5 * (a.nbytes + b.nbytes)
+
+
+@pytest.mark.parametrize("name", ["lu", "cholesky"])
+def test_a_large_factorisation_stops_between_panels(name, monkeypatch):
+    control, launches = Control(), []
+
+    def launch_and_cancel(*arguments, **options):
+        launches.append(launch(*arguments, **options))
+        control.cancel()
+
+    monkeypatch.setattr(panels, "launch", launch_and_cancel)
+    with pytest.raises(CancelledError):
+        bind(find(name), [np.eye(201)]).run(control)
+    assert len(launches) == 1

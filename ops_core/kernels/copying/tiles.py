@@ -9,6 +9,7 @@ from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
     Vector,
     address,
+    call_native,
     device,
     get,
     lane,
@@ -26,6 +27,7 @@ from ops_core.kernels.target import LANES
 # Shorter runs have too many partial cache lines to gain from streaming.
 _STREAMED_RUN = 32 * LANES
 _ALIGNED_RUN = 12 * LANES
+_WORTH_A_CALL = 256
 MOST_WINDOWS = 4
 
 
@@ -86,9 +88,18 @@ def _by_runs(
             first = -(address(target, at) // target.itemsize) & (LANES - 1)
             if first:
                 store(target, at, _read(source, origin, step, 0), first)
-        if streams and width >= _STREAMED_RUN:
+        if target.itemsize < 4 and step == 1 and width * target.itemsize >= _WORTH_A_CALL:
+            # Our vectors of narrow elements fill only part of a register.
+            call_native(
+                "memcpy", address(target, at), address(source, origin), width * target.itemsize
+            )
+        elif streams and width >= _STREAMED_RUN:
             for column in range(first, last, LANES):
                 stream(target, at + column, _read(source, origin, step, column))
+        elif step == 0:
+            value = splat(get(source, origin))
+            for column in range(first, last, LANES):
+                store(target, at + column, value)
         else:
             for column in range(first, last, LANES):
                 store(target, at + column, _read(source, origin, step, column))

@@ -17,7 +17,7 @@ from ops_core.kernels.scattering.totals import (
     sums_exactly,
     zero_like,
 )
-from ops_core.kernels.scattering.updates import Part, update_elements, update_long_rows
+from ops_core.kernels.scattering.updates import Part, update_elements, update_in_vectors
 from ops_core.kernels.simd import atomic_add, device, get, load, load_strided, put, store
 from ops_core.kernels.target import LANES
 
@@ -40,9 +40,9 @@ class Cuts(NamedTuple):
 
 
 @kernel_family
-def scatter_table(how: int, has_long_rows: bool, is_staged: bool) -> Callable[..., None]:
+def scatter_table(how: int, in_vectors: bool, is_staged: bool) -> Callable[..., None]:
     """Without `is_staged`, which needs sparse cuts, the result itself is the table."""
-    update = update_long_rows if has_long_rows else update_elements
+    update = update_in_vectors if in_vectors else update_elements
 
     def body(
         start: int,
@@ -57,7 +57,7 @@ def scatter_table(how: int, has_long_rows: bool, is_staged: bool) -> Callable[..
         shared: Array,
         status: Array,
     ) -> None:
-        is_exact, totals = sums_exactly(how, values), shared if cuts.shares > 1 else own
+        is_exact, totals = sums_exactly(how, values), shared if len(shared) else own
         for item in range(start, stop):
             share = item if cuts.shares > 1 else 0
             part, first = _part(lookup, cuts, item - share, share), share * cuts.cells

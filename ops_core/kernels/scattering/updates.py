@@ -145,7 +145,7 @@ def _by_columns(
 
 
 @device
-def update_long_rows(
+def update_in_vectors(
     totals: Array,
     at: int,
     width: int,

@@ -22,14 +22,15 @@ from ops_core.declare import (
     op,
 )
 from ops_core.declare.values import DTypeName, Int
-from ops_core.dtypes import INT64, Array, DType, Spec
+from ops_core.dtypes import INT16, INT64, Array, DType, Spec
 from ops_core.errors import InvalidCallError
 from ops_core.families.lookups import spanned
 from ops_core.families.parameters import one_integer, one_value
 from ops_core.families.sequences import arange
 from ops_core.kernels import selecting
+from ops_core.kernels.lanes.basic import maximum
 from ops_core.ops.arithmetic.logic import select
-from ops_core.trace import Tensor, axis_of, compute, where
+from ops_core.trace import Tensor, apply, axis_of, compute, where
 
 
 class OneHotArgs(Args):
@@ -107,7 +108,8 @@ def sequence_mask(lengths: Index, max_length: Index | None, args: SequenceMaskAr
     extent = max(
         spanned(lengths) - 1, one_integer("max_length", max_length, args.max_length or 0), 0
     )
-    return arange(extent) < lengths[..., None]
+    narrow = INT16 if extent < 2**15 else INT64
+    return arange(extent).astype(narrow) < apply(maximum, lengths, 0, dtype=narrow)[..., None]
 
 
 @op(
