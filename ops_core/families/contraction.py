@@ -56,7 +56,7 @@ def cross(x: Tensor, y: Tensor) -> Tensor:
     """Of two tensors of one shape, which ends in 3."""
 
     def run(*arrays: Array) -> None:
-        cross_rows(x.size // 3, 30, *(array.reshape(-1) for array in arrays))
+        cross_rows(x.size // 3, 10, *(array.reshape(-1) for array in arrays))
 
     product = compute(run, [x, y], x.spec, work=3 * x.size)
     return differentiable(product, [x, y], lambda grad: [cross(y, grad), cross(grad, x)])

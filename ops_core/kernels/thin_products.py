@@ -9,6 +9,8 @@ from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import fma, sum_across
+from ops_core.kernels.lanes.expr import Expr, shuffle
+from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import get, lane, load, prefetch, put, scalar_like, splat, stack, store
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import advance, seek
@@ -126,12 +128,17 @@ def shallow_rows(
             advance(walk, counters, bases)
 
 
+@lanewise
+def _crossed(x: Expr, y: Expr) -> Expr:
+    def turned(vector: Expr, by: int) -> Expr:
+        return shuffle(vector, vector, [k // 3 * 3 + (k + by) % 3 for k in range(LANES)])
+
+    return turned(x, 1) * turned(y, 2) - turned(x, 2) * turned(y, 1)
+
+
 @kernel
 def cross_rows(start: int, stop: int, x: Array, y: Array, out: Array) -> None:
-    for row in range(start, stop):
-        at = 3 * row
-        x0, x1, x2 = get(x, at), get(x, at + 1), get(x, at + 2)
-        y0, y1, y2 = get(y, at), get(y, at + 1), get(y, at + 2)
-        put(out, at, x1 * y2 - x2 * y1)
-        put(out, at + 1, x2 * y0 - x0 * y2)
-        put(out, at + 2, x0 * y1 - x1 * y0)
+    step = LANES // 3 * 3
+    for at in range(3 * start, 3 * stop, step):
+        count = min(step, 3 * stop - at)
+        store(out, at, _crossed(load(x, at, count), load(y, at, count)), count)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.sweep.cases import Case, Draw, Onnx
-from ops_core.dtypes import FLOAT32, FLOAT64, Array
+from ops_core.dtypes import FLOAT32, FLOAT64, Array, is_float
 
 _LARGEST_SIDE = 1024  # the work is cubic, so larger sizes become batches
 
@@ -33,7 +33,8 @@ def _structure(draw: Draw) -> Iterator[Case]:
     vectors = draw.tensor((x.shape[0], min(x.shape[1:])))
     triples = [draw.tensor((draw.size // 3, 3)) for _ in range(2)]
     yield _everywhere("triu", [x], lambda xp, x: xp.triu(x, 1), diagonal=1)
-    yield _everywhere("triu_bp", [x, x], lambda xp, _, grad: xp.triu(grad))
+    if is_float(draw.dtype):
+        yield _everywhere("triu_bp", [x, x], lambda xp, _, grad: xp.triu(grad))
     yield _everywhere("matrix_band_part", [x], lambda xp, x: xp.tril(x, 2), lower=-1, upper=2)
     yield _everywhere("trace", [x], lambda xp, x: xp.diagonal(x, 0, 1, 2).sum(-1, dtype=x.dtype))
     yield _everywhere("matrix_diag_part", [x], lambda xp, x: xp.diagonal(x, 0, 1, 2) * 1)

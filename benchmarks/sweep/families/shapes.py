@@ -3,6 +3,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.sweep.cases import Case, Draw, Onnx
+from ops_core.dtypes import is_float
 
 
 def cases(draw: Draw) -> Iterator[Case]:
@@ -47,13 +48,14 @@ def parts(draw: Draw) -> Iterator[Case]:
         jax=lambda jax, x: x[key],
         onnx=Onnx("Slice", [0, 0, 0], size),
     )
-    yield Case(
-        "slice_bp",
-        [x, draw.tensor(size)],
-        args,
-        torch=lambda torch, x, g: torch.nn.functional.pad(g, sum(margins[::-1], ())),
-        jax=lambda jax, x, g: jax.numpy.pad(g, margins),
-    )
+    if is_float(draw.dtype):
+        yield Case(
+            "slice_bp",
+            [x, draw.tensor(size)],
+            args,
+            torch=lambda torch, x, g: torch.nn.functional.pad(g, sum(margins[::-1], ())),
+            jax=lambda jax, x, g: jax.numpy.pad(g, margins),
+        )
     yield Case(
         "strided_slice",
         [x],
@@ -133,13 +135,14 @@ def repeats(draw: Draw) -> Iterator[Case]:
         jax=lambda jax, x: jax.numpy.tile(x, (2, 3)),
         onnx=Onnx("Tile", [2, 3]),
     )
-    yield Case(
-        "tile_bp",
-        [x, draw.tensor((2 * rows, 3 * columns))],
-        {"repeats": [2, 3]},
-        torch=lambda torch, x, g: g.view(2, rows, 3, columns).sum((0, 2)),
-        jax=lambda jax, x, g: g.reshape(2, rows, 3, columns).sum((0, 2)),
-    )
+    if is_float(draw.dtype):
+        yield Case(
+            "tile_bp",
+            [x, draw.tensor((2 * rows, 3 * columns))],
+            {"repeats": [2, 3]},
+            torch=lambda torch, x, g: g.view(2, rows, 3, columns).sum((0, 2)),
+            jax=lambda jax, x, g: g.reshape(2, rows, 3, columns).sum((0, 2)),
+        )
     yield Case(
         "repeat",
         [x],

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.sweep.cases import Case, Draw, Onnx
+from ops_core.dtypes import is_float
 
 
 def cases(draw: Draw) -> Iterator[Case]:
@@ -18,12 +19,13 @@ def cases(draw: Draw) -> Iterator[Case]:
         jax=lambda jax, x: x.repeat(2, 2).repeat(2, 3),
         onnx=Onnx("Resize", *doubling),
     )
-    yield Case(
-        "upsampling2d_bp",
-        [x, grad],
-        {"data_format": "NCHW"},
-        torch=lambda torch, x, g: torch.ops.aten.upsample_nearest2d_backward(g, grown, x.shape),
-    )
+    if is_float(draw.dtype):
+        yield Case(
+            "upsampling2d_bp",
+            [x, grad],
+            {"data_format": "NCHW"},
+            torch=lambda torch, x, g: torch.ops.aten.upsample_nearest2d_backward(g, grown, x.shape),
+        )
     yield Case(
         "resize",
         [x],

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ops_core.dtypes import Array
-from ops_core.kernels.lanes.basic import max_across, where
+from ops_core.kernels.lanes.basic import as_int64, max_across, where
 from ops_core.kernels.lanes.expr import Expr, shuffle
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
@@ -27,7 +27,7 @@ from ops_core.kernels.target import LANES
 # Shorter runs have too many partial cache lines to gain from streaming.
 _STREAMED_RUN = 32 * LANES
 _ALIGNED_RUN = 12 * LANES
-_WORTH_A_CALL = 256
+_WORTH_A_CALL = 1024
 MOST_WINDOWS = 4
 
 
@@ -77,6 +77,17 @@ def _read(source: Array, origin: int, step: int, column: int) -> Vector:
 
 
 @device
+def _by_library(source: Array, origin: int, step: int, target: Array, at: int, length: int) -> None:
+    """A copy or, but for its last 3 bytes, a fill. Our narrow vectors fill only part of a line."""
+    nbytes = length * target.itemsize
+    if step:
+        call_native("memcpy", address(target, at), address(source, origin), nbytes)
+    else:
+        word = as_int64(get(source, origin)) * (0x1010101 if target.itemsize == 1 else 0x10001)
+        call_native("wmemset", address(target, at), word, nbytes // 4)
+
+
+@device
 def _by_runs(
     source: Array, target: Array, plane: Plane, tile: Tile, step: int, streams: int
 ) -> None:
@@ -88,11 +99,8 @@ def _by_runs(
             first = -(address(target, at) // target.itemsize) & (LANES - 1)
             if first:
                 store(target, at, _read(source, origin, step, 0), first)
-        if target.itemsize < 4 and step == 1 and width * target.itemsize >= _WORTH_A_CALL:
-            # Our vectors of narrow elements fill only part of a register.
-            call_native(
-                "memcpy", address(target, at), address(source, origin), width * target.itemsize
-            )
+        if target.itemsize < 4 and step >= 0 and width * target.itemsize >= _WORTH_A_CALL:
+            _by_library(source, origin + first * step, step, target, at + first, width - first)
         elif streams and width >= _STREAMED_RUN:
             for column in range(first, last, LANES):
                 stream(target, at + column, _read(source, origin, step, column))

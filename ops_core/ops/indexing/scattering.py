@@ -20,8 +20,9 @@ Reduction = Annotated[
     Field(description="How an update meets the old value; none replaces it."),
 ]
 _RULES = (
-    "Updates that name one place apply in the order of their indices, and floats are combined in "
-    "float64. An index out of range is always refused, where ND4J checks only on request."
+    "Every update that names a place applies, and of replacements the last stays. Floats are "
+    "combined in float64, and sums do not drift. An index out of range is always refused, where "
+    "ND4J checks only on request."
 )
 _ROWS = [Sample([(4, 19), [3, 0, 3], (3, 19)], low=1), Sample([(5,), [3, 0, 3], (3,)], low=1)]
 
@@ -140,7 +141,7 @@ def scatter_nd(indices: Index, updates: Anything, shape: Index, args: ScatterArg
 def scatter_nd_add(x: Anything, indices: Index, updates: Anything, args: ScatterArgs) -> Tensor:
     """Add updates to x at the coordinates in the last axis of `indices`.
 
-    `updates` has the shape of `gather_nd(x, indices)`. Sums are taken in order, and in float64.
+    `updates` has the shape of `gather_nd(x, indices)`. Sums do not drift.
     """
     return _at_coordinates(x, indices, updates, "add", args)
 

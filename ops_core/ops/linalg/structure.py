@@ -251,7 +251,6 @@ def eye(extents: list[Index] | None, args: EyeArgs) -> Tensor:
 @op(
     java="Cross",
     tensorflow="Cross",
-    widen=True,
     examples=[Example([[1, 0, 0], [0, 2, 0]], [[0, 0, 2]])],
     samples=[Sample([(19, 3), (19, 3)])],
 )
