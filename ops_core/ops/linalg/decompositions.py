@@ -196,7 +196,7 @@ def qr(x: Real, args: QrArgs) -> list[Tensor]:
 
     As in ND4J, r[k, k] is positive where x[k, k] is, and otherwise negative; but in the last row
     of x, its sign makes det q that of one reflection for each row above. The gradient needs the
-    leading columns of x to be independent.
+    leading columns of x to be independent. A cancelled call stops only between matrices.
     """
     matrix_extents(x)
     return orthogonal.qr(x, args.full_matrices)
@@ -229,6 +229,7 @@ def svd(x: Real, args: SvdArgs) -> list[Tensor]:
 
     The signs of the columns of u and v are LAPACK's, and may differ from ND4J's. A matrix that
     holds NaN or infinity is refused. The gradient through u and v needs distinct singular values.
+    A cancelled call stops only between matrices.
     """
     matrix_extents(x)
     if args.compute_uv:
