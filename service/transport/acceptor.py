@@ -7,8 +7,10 @@ from collections.abc import Callable
 
 from service.transport.connection import Connection
 
-# How long a worker leaves a connection to one that has fewer, before it takes it all the same.
-_YIELD_SECONDS = 0.005
+# A worker leaves a connection to one that has fewer, and looks this often whether its own turn has
+# come. After so many looks in which nobody took any, the others are busy and it takes all.
+_LOOK_SECONDS = 0.001
+_MOST_LOOKS = 6
 _PAUSE_AFTER_ERROR = 0.1
 # The first worker takes this many connections before the others get any. A few callers are
 # better off together: plans and buffers stay warm, and one pool shares out the CPUs.
@@ -52,20 +54,25 @@ class Acceptor:
 
     def _on_connection(self) -> None:
         if self._loads[self._place] > min(self._loads):
-            self._pause(_YIELD_SECONDS)
+            self._pause(_LOOK_SECONDS)
         elif self._accept() is None:
             self._pause(_PAUSE_AFTER_ERROR)
 
     def _pause(self, seconds: float) -> None:
         self._loop.remove_reader(self._listener.fileno())
-        self._paused = self._loop.call_later(seconds, self._resume, sum(self._loads))
+        self._paused = self._loop.call_later(seconds, self._look, sum(self._loads), 1)
 
-    def _resume(self, total_before: int) -> None:
-        self._paused = None
-        self._loop.add_reader(self._listener.fileno(), self._on_connection)
-        if sum(self._loads) == total_before:  # The others are busy.
+    def _look(self, total_before: int, looks: int) -> None:
+        if sum(self._loads) == total_before:
+            if looks < _MOST_LOOKS:
+                self._paused = self._loop.call_later(
+                    _LOOK_SECONDS, self._look, total_before, looks + 1
+                )
+                return
             while self._accept():
                 pass
+        self._paused = None
+        self._loop.add_reader(self._listener.fileno(), self._on_connection)
 
     def _accept(self) -> bool | None:
         """Whether there was a connection; None if the process is out of files or memory."""
