@@ -23,7 +23,7 @@ from ops_core.trace.routines import compute
 from ops_core.trace.tensor import Tensor
 
 _SHORTEST_VECTOR_ROW = 6
-_NARROWEST_TILE = 128
+_NARROWEST_TILE = 256
 _ENOUGH_ITEMS = 4
 _ENOUGH_ROWS = 2 * LANES
 

@@ -23,6 +23,7 @@ _SMALL_TILE = 16 * 1024
 _WIDEST_TILE = 2048
 _NARROWEST_TILE = 256  # narrower strips defeat the prefetcher
 _NARROWEST_STRIP = 512
+_IN_THE_LAST_CACHE = range(2**20, 2**22)
 _FOLDED_WIDTH = 256
 # Runs that one part adds up in turn, which bounds the drift of its totals.
 _LONGEST_PART = 2048
@@ -103,8 +104,10 @@ def _fold(columns: int, rows: int) -> int:
 
 def _row_tiles(length: int, run: int, extent: int, stacks: int) -> tuple[int, int]:
     """The slices in a tile, and the parts that it is cut into."""
-    # Slices of several runs are taken in strips only as wide as the prefetcher needs.
-    width = min(MOST_ROWS, extent, max(_ROW_TILE // length, -(-_NARROWEST_STRIP // run)))
+    # Slices of several runs stay whole in narrow strips, unless a second reading costs little.
+    is_read_twice = length * extent * stacks in _IN_THE_LAST_CACHE
+    strip = _ROW_TILE // run if is_read_twice else -(-_NARROWEST_STRIP // run)
+    width = min(MOST_ROWS, extent, max(1, _ROW_TILE // length, strip))
     width -= width % LANES if LANES < width < extent else 0
     size, tiles = width * length, stacks * -(-extent // width)
     if size <= _SMALL_TILE or (size <= _LARGEST_TILE and tiles >= _ENOUGH_ITEMS):
