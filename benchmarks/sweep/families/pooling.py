@@ -1,11 +1,13 @@
 """A `_bp` op gets x and the upstream gradient alone, so a peer has to find the maxima again too."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import ops_core
 from benchmarks.sweep.cases import Case, Draw, Onnx
+from ops_core.dtypes import is_float
 
 
 class Window(NamedTuple):
@@ -94,8 +96,9 @@ def both_ways(draw: Draw, pool: Pool, shape: tuple[int, ...]) -> Iterator[Case]:
     # PyTorch dilates only its maximum.
     torch = pool.torch if pool.kind == "max" or max(pool.window.dilation) == 1 else None
     yield Case(name, [x], args, torch=torch, jax=pool.jax, onnx=pool.onnx(), note=note)
-    grad = draw.tensor(ops_core.execute(name, [x], args=args)[0].shape)
-    yield Case(f"{name}_bp", [x, grad], args, torch=torch, jax=pool.jax, note=note)
+    if is_float(draw.dtype):
+        grad = draw.tensor(ops_core.execute(name, [x], args=args)[0].shape)
+        yield Case(f"{name}_bp", [x, grad], args, torch=torch, jax=pool.jax, note=note)
 
 
 def _batch(draw: Draw, *image: int) -> tuple[int, ...]:
@@ -127,6 +130,28 @@ def pools(draw: Draw) -> Iterator[tuple[Pool, tuple[int, ...]]]:
                 yield Pool(kind, geometry, channels_last), _batch(draw, 16, 16, 28, 28)
 
 
+def _with_argmax(draw: Draw, pool: Pool, shape: tuple[int, ...]) -> Case:
+    """PyTorch numbers the cells of each plane, so its planes' offsets are added."""
+
+    def in_torch(torch: Any, x: Any) -> Any:
+        images = x.movedim(-1, 1) if pool.channels_last else x
+        maxima, places = torch.nn.functional.max_pool2d(images, *pool.window, return_indices=True)
+        channels = torch.arange(shape[1])
+        if pool.channels_last:
+            return maxima.movedim(1, -1), places.movedim(1, -1).mul_(shape[1]).add_(channels)
+        return maxima, places.add_(channels[:, None, None] * math.prod(shape[2:]))
+
+    plain = next(both_ways(draw, pool, shape))
+    return Case("max_pool_with_argmax", plain.inputs, plain.args, torch=in_torch, note=plain.note)
+
+
 def cases(draw: Draw) -> Iterator[Case]:
     for pool, shape in pools(draw):
         yield from both_ways(draw, pool, shape)
+    shape = _batch(draw, 32, 37, 37)
+    for channels_last in (False, True):
+        yield _with_argmax(draw, Pool("max", window(3, 2, 1), channels_last), shape)
+    if is_float(draw.dtype):
+        for case in both_ways(draw, Pool("avg", window(3, 2, 1), False), shape):
+            op = case.op.replace("avgpool", "pooling")
+            yield dataclasses.replace(case, op=op, args=case.args | {"type": "avg"})
