@@ -1,7 +1,7 @@
 """What a family's benchmark rows are written with."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,3 +61,8 @@ class Draw:
 
     def choice(self, *options: Any) -> Any:
         return options[self.random.integers(len(options))]
+
+
+def takeable(draw: Draw, cases: Iterable[Case]) -> Iterator[Case]:
+    """Without the gradients, if the dtype has none."""
+    return (case for case in cases if is_float(draw.dtype) or not case.op.endswith("_bp"))

@@ -1,7 +1,7 @@
 import math
 from collections.abc import Iterator
 
-from benchmarks.sweep.cases import Case, Draw
+from benchmarks.sweep.cases import Case, Draw, takeable
 
 
 def slicings(draw: Draw) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
@@ -64,6 +64,7 @@ def _jax_global(jax, *tensors):
 
 def cases(draw: Draw) -> Iterator[Case]:
     for number, (shape, axes) in enumerate(slicings(draw)):
-        yield from (row for row in _rows(draw, shape, axes) if number == 1 or "avg" not in row.op)
+        rows = takeable(draw, _rows(draw, shape, axes))
+        yield from (row for row in rows if number == 1 or "avg" not in row.op)
     tensors = [draw.tensor(draw.shape(2, max(1, draw.size // part))) for part in (1, 3, 50)]
     yield Case("clip_by_global_norm", tensors, {"clip_value": 1}, _torch_global, _jax_global)

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.sweep.cases import Case, Draw, Onnx
+from benchmarks.sweep.cases import Case, Draw, Onnx, takeable
 
 EPSILON = 1e-5
 
@@ -114,7 +114,7 @@ def _lrn(draw: Draw, axis: int, beta: float) -> Iterator[Case]:
     yield Case("lrn_bp", [x, draw.tensor(x.shape)], args, *backward, note=note)
 
 
-def cases(draw: Draw) -> Iterator[Case]:
+def _both_ways(draw: Draw) -> Iterator[Case]:
     lengths = [draw.choice(3, 5, 10), draw.choice(32, 50, 64), draw.choice(128, 384, 1000, 1536)]
     tables = [(max(2, draw.size // length), length) for length in lengths]
     for shape in tables:
@@ -128,3 +128,7 @@ def cases(draw: Draw) -> Iterator[Case]:
     for axis in (1, 3):
         yield from _batchnorm(draw, axis)
         yield from _lrn(draw, axis, draw.choice(0.5, 0.6, 0.75))
+
+
+def cases(draw: Draw) -> Iterator[Case]:
+    return takeable(draw, _both_ways(draw))
