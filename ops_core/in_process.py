@@ -12,6 +12,7 @@ from ops_core.control import current
 from ops_core.dtypes import Array
 from ops_core.trace.invocation import plain
 from ops_core.trace.plan import Plan
+from ops_core.trace.plan_cache import with_values
 
 _NONE = ()
 _MOST_SHORTCUTS = 512
@@ -48,12 +49,8 @@ def _remember(key: Hashable, plan: Plan, inputs: list[Array]) -> None:
         _shortcuts.clear()
     if plan.guarded:
         _shortcuts[key] = plan.guarded
-        key = _with_values(key, plan.guarded, inputs)
+        key = with_values(key, plan.guarded, inputs)
     _shortcuts[key] = plan.shortcut(inputs) or (lambda inputs: plan.run(current.get(), inputs))
-
-
-def _with_values(key: Hashable, places: tuple[int, ...], inputs: list[Array]) -> Hashable:
-    return key, places, *[inputs[place].tobytes() for place in places]
 
 
 def execute(
@@ -74,7 +71,7 @@ def execute(
         key = _key(name, inputs, None if is_plain_call else (args, i_args, t_args, b_args, d_args))
         shortcut = _shortcuts.get(key)
         if type(shortcut) is tuple:
-            shortcut = _shortcuts.get(_with_values(key, shortcut, inputs))
+            shortcut = _shortcuts.get(with_values(key, shortcut, inputs))
         if shortcut is not None:
             outputs: list[Array] = shortcut(inputs)
             return outputs

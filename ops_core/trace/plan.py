@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ops_core.control import Control
 from ops_core.dtypes import Array
@@ -15,6 +15,11 @@ from ops_core.trace.steps import Outlet, Step
 
 # Work and bytes below which a call is not worth accounting for.
 _TINY = 16384
+
+
+class _Taped(NamedTuple):
+    steps: list[Step]
+    held_bytes: int  # a tape holds its arena and its results at once
 
 
 @dataclass(slots=True)
@@ -34,14 +39,14 @@ class Plan:
     has_run: bool = field(default=False, init=False)
     _tiny: Shortcut | None = field(default=None, init=False)
     was_used: bool = field(default=False, init=False)
-    _taped: list[Step] | None = field(default=None, init=False)
+    _taped: _Taped | None = field(default=None, init=False)
 
     def is_compiled(self) -> bool:
         return all(kernel.is_compiled(signature) for kernel, signature in self.kernels)
 
     def shortcut(self, inputs: Sequence[Array | None]) -> Shortcut | None:
         """For a plan that has run on such inputs, and comes to one step."""
-        steps = self._taped or self._tape(inputs)
+        steps, _ = self._taped or self._tape(inputs)
         is_one_step = len(steps) == 1 and steps[0].allocations
         return shortcut_of(steps[0], self.slots, self.outlets) if is_one_step else None
 
@@ -57,10 +62,12 @@ class Plan:
         if self._tiny and not targets:
             return self._tiny([*inputs])
         control.admit(self.work)
-        steps = self.steps
+        steps, held_bytes = self.steps, self.working_bytes
         if self.has_run and not targets:
-            steps = self._taped or self._tape(inputs)
-        control.reserve(self.working_bytes)
+            taped = self._taped or self._tape(inputs)
+            if taped.held_bytes <= control.limits.max_working_bytes:
+                steps, held_bytes = taped
+        control.reserve(held_bytes)
         donated = donate and {
             k for k, x in enumerate(inputs) if x is not None and x.flags.writeable
         }
@@ -88,10 +95,9 @@ class Plan:
         self.has_run = True
         return [outlet and slots[outlet.slot].reshape(outlet.shape) for outlet in self.outlets]
 
-    def _tape(self, inputs: Sequence[Array | None]) -> list[Step]:
+    def _tape(self, inputs: Sequence[Array | None]) -> _Taped:
         steps, peak_bytes = taping.taped(self.steps, self.slots, inputs)
-        self.working_bytes = max(self.working_bytes, peak_bytes)
-        self._taped = steps
-        if steps and self.work < _TINY and self.working_bytes < _TINY:
+        self._taped = taped = _Taped(steps, max(self.working_bytes, peak_bytes))
+        if self.work < _TINY and taped.held_bytes < _TINY:
             self._tiny = self.shortcut(inputs)
-        return steps
+        return taped

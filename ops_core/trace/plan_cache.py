@@ -17,13 +17,14 @@ _PLAN_WEIGHT = 32 * 1024
 _STEP_WEIGHT = 1024
 
 
+def with_values(signature: Hashable, places: tuple[int, ...], inputs: Sequence[Array]) -> Hashable:
+    return signature, places, *[inputs[place].tobytes() for place in places]
+
+
 class _Guard(NamedTuple):
     """Stands for the plans of a signature that differ by the values of these inputs."""
 
     places: tuple[int, ...]
-
-    def key(self, signature: Hashable, inputs: Sequence[Array]) -> Hashable:
-        return signature, self.places, *[inputs[place].tobytes() for place in self.places]
 
 
 class _Probe(NamedTuple):
@@ -50,7 +51,7 @@ class PlanCache:
     def get(self, signature: Hashable, inputs: Sequence[Array]) -> Plan | None:
         entry = self._entries.get(signature)
         if type(entry) is _Guard:
-            entry = self._entries.get(entry.key(signature, inputs))
+            entry = self._entries.get(with_values(signature, entry.places, inputs))
         if type(entry) is Plan:
             entry.was_used = True
             return entry.successor or entry
@@ -61,7 +62,7 @@ class PlanCache:
         guard = self._entries.get(signature)
         if type(guard) is not _Guard:
             return None
-        key = guard.key(signature, inputs)
+        key = with_values(signature, guard.places, inputs)
         while type(entry := self._entries.get(key)) is _Probe:
             key = key, findings(entry.plan.run(control, inputs))
         return self.get(key, inputs)
@@ -78,7 +79,7 @@ class PlanCache:
             if guarded or probes:
                 guard = _Guard(guarded)
                 self._insert(signature, guard)
-                signature = guard.key(signature, inputs)
+                signature = with_values(signature, guard.places, inputs)
             for probe, found in probes:
                 self._insert(signature, _Probe(probe))
                 signature = signature, found

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from ops_core.control import Control, current
+from ops_core.control import Control, Limits, current
 from ops_core.dtypes import FLOAT32
 from ops_core.errors import CancelledError
 from ops_core.families.matmul import matmul
@@ -57,7 +57,7 @@ def assert_replays(plan, function, arrays, **options):
 @pytest.mark.parametrize(("function", "steps"), [(layers, 1), (with_numpy_between, 3)])
 def test_a_tape_gives_what_its_steps_give_on_new_arrays(function, steps, rows, donate):
     plan = replaying(function, [normal(rows, 90), normal(90, 90)])
-    assert len(plan._taped) == steps < len(plan.steps)
+    assert len(plan._taped.steps) == steps < len(plan.steps)
     assert_replays(plan, function, [normal(rows, 90), normal(90, 90)], donate=donate)
 
 
@@ -85,8 +85,20 @@ def test_more_arrays_than_one_tape_takes():
 
     arrays = [normal(5) for _ in range(tape.MOST_ARRAYS)]
     plan = replaying(each, arrays)
-    assert 1 < len(plan._taped) < 5
+    assert 1 < len(plan._taped.steps) < 5
     assert_replays(plan, each, arrays[::-1])
+
+
+def test_a_call_that_fits_its_limit_once_fits_it_again():
+    def powers(x):
+        return [matmul(matmul(matmul(matmul(x, x), x), x), x)]
+
+    arrays = [normal(300, 300)]
+    plan = planned(powers, arrays)
+    control = Control(Limits(max_working_bytes=plan.working_bytes))
+    first, *later = (plan.run(control, arrays)[0].tobytes() for _ in range(4))
+    assert later == [first] * 3
+    assert plan._taped.held_bytes > plan.working_bytes
 
 
 def test_a_cancelled_tape_stops():
