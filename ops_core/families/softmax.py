@@ -20,10 +20,13 @@ class Powers:
     def __init__(self, part: Slice, x: Expr) -> None:
         self.shift = part.guess(0)
         self.each = exp(x - self.shift)
-        self.total = part.sum(self.each)
+        self.total = self._add_up(part, x)
         self.top = part.max(x)
         gap = self.top - self.shift
         part.revise(self.shift, (gap < _FARTHEST_BELOW) | (gap > _FARTHEST_ABOVE), self.top)
+
+    def _add_up(self, part: Slice, x: Expr) -> Expr:
+        return part.sum(self.each)
 
     def probability(self, part: Slice) -> Expr:
         each = part.keep(self.each)
@@ -37,10 +40,17 @@ class LogPowers(Powers):
     def __init__(self, part: Slice, x: Expr) -> None:
         super().__init__(part, x)
         part.prefer_peak(self.shift, x)
-        is_shift = x == self.shift
-        self._rest = part.sum(select(is_shift, 0, self.each)) + (part.sum(is_shift) - 1)
         self._odds = self.total / exp(self.top - self.shift)
         part.revise(self.shift, (self._odds < _NEARLY_ALL) & (self.top != self.shift), self.top)
+
+    def _add_up(self, part: Slice, x: Expr) -> Expr:
+        is_shift = x == self.shift
+        ones, others = (
+            part.sum(select(is_shift, self.each, 0)),
+            part.sum(select(is_shift, 0, self.each)),
+        )
+        self._rest = others + (ones - 1)
+        return others + ones
 
     def log_share_of_top(self) -> Expr:
         """The logarithm of the greatest probability; 0 exactly if that is 1."""
