@@ -26,6 +26,7 @@ from ops_core.trace.reductions import is_extreme
 
 # Below this length of a row, counting the ids costs more than a pass over the rows.
 _COUNTED_ROW = 4
+_BRIEF_SEGMENT = 24  # elements
 _ReducerOf = Callable[[DType, DType], Reducer]
 
 
@@ -59,14 +60,14 @@ class Segments(NamedTuple):
     def _extreme(self, how: Combination, reducer: _ReducerOf, start: float) -> Tensor:
         """ND4J's conventions: a finite value for no rows, and the whole gradient for each tie."""
         empty = np.array(0 if self.are_sorted else start, self.x.dtype)
-        if not is_float(empty.dtype):
+        if is_float(empty.dtype):
+            empty = np.nextafter(empty, np.zeros_like(empty))
+        if is_float(empty.dtype) and self.x.size < _COUNTED_ROW * self.ids.size:
+            scattered = self._by_keys(1.0 if how == "max" else -1.0, constant(empty))
+        elif empty == start:
             scattered = self._scattered(how, start)
         else:
-            empty = np.nextafter(empty, np.zeros_like(empty))
-            if self.x.size < _COUNTED_ROW * self.ids.size:
-                scattered = self._by_keys(1.0 if how == "max" else -1.0, constant(empty))
-            else:
-                scattered = where(self._sizes() == 0, constant(empty), self._scattered(how, start))
+            scattered = where(self._sizes() == 0, constant(empty), self._scattered(how, start))
         extremes = detached(self._faster(scattered, reducer, empty))
 
         def pullback(grad: Tensor) -> list[Tensor]:
@@ -95,7 +96,9 @@ class Segments(NamedTuple):
     def _faster(self, scattered: Tensor, reducer: _ReducerOf, empty: float | Array) -> Tensor:
         x, number = self.x, self.number
         width, work = math.prod(x.shape[1:]), x.size + scattered.size
-        if not (self.are_sorted and x.size and number):
+        # A loop would guess wrong where each brief segment ends. Only float64 scatters cost more.
+        are_brief = x.size < _BRIEF_SEGMENT * number and x.dtype != FLOAT64
+        if are_brief or not (self.are_sorted and x.size and number):
             return scattered
         cost, filler = (2 * work + 30 * self.ids.size) // number + 60, np.full(1, empty, x.dtype)
         loop = BoundKernel(segment_loop(reducer(x.dtype, x.dtype)), number, cost, width, filler)

@@ -3,6 +3,7 @@
 Everything takes batches of float32 or float64 matrices.
 """
 
+
 import numpy as np
 
 from ops_core.dtypes import FLOAT64, Array, Spec
@@ -12,7 +13,9 @@ from ops_core.families.factoring import Factors, factorised, lower_factor
 from ops_core.families.matmul import matmul, spread, transposed
 from ops_core.families.substitution import substituted
 from ops_core.kernels import pivots
+from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.small_matrices import Method
+from ops_core.kernels.target import LANES
 from ops_core.trace import (
     Tensor,
     broadcast_shape,
@@ -99,6 +102,12 @@ def _determinants(factors: Factors) -> list[Tensor]:
     return compute_many(run, [detached(x) for x in factors], specs, work=factors.swaps.size)
 
 
+def _tiny_determinants(a: Tensor) -> Tensor:
+    spec, size = Spec(a.dtype, a.shape[:-2]), a.shape[-1]
+    loop = BoundKernel(pivots.tiny_determinants(size), -(-spec.size // LANES), 20 * size * LANES)
+    return compute(loop, [a], spec, work=a.size * size, launches_only=True)
+
+
 def determinant(a: Tensor) -> Tensor:
     factors = factorised(a, refuse_singular=False)
 
@@ -116,7 +125,9 @@ def determinant(a: Tensor) -> Tensor:
         scale = (grad.astype(FLOAT64) * value)[..., None, None]
         return [scale * transposed(_inverted(a, regular))]
 
-    return differentiable(_determinants(factors)[0].astype(a.dtype), [a], pullback)
+    is_tiny = 0 < a.shape[-1] <= pivots.LARGEST_TINY
+    value = _tiny_determinants(a) if is_tiny else _determinants(factors)[0].astype(a.dtype)
+    return differentiable(value, [a], pullback)
 
 
 def log_abs_determinant(a: Tensor) -> Tensor:

@@ -1,11 +1,19 @@
 """What the pivots of an LU factorisation tell: row order, determinant and singularity."""
 
 import math
+from collections.abc import Callable
 
-from ops_core.dtypes import Array
-from ops_core.kernels.kernel import kernel
-from ops_core.kernels.simd import device, get
+from ops_core.dtypes import FLOAT64, INT64, Array
+from ops_core.kernels.kernel import kernel, kernel_family
+from ops_core.kernels.lanes.basic import fma
+from ops_core.kernels.lanes.expr import Expr, constant, select
+from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.reduce import reducers
+from ops_core.kernels.simd import device, get, load_fields, stack, store
+from ops_core.kernels.small_matrices import spread_over_lanes
+from ops_core.kernels.target import LANES
 
+LARGEST_TINY = 3
 # A running product between this and its inverse is in no danger of overflow or underflow.
 _SAFE_PRODUCT = 1e290
 
@@ -69,3 +77,43 @@ def find_singular(start: int, stop: int, factors: Array, epsilon: float, flags: 
         for column in range(size):
             if _is_lost(factors, item * size * size, column, epsilon):
                 flags[item] = True
+
+
+@lanewise
+def _eliminated(entries: tuple[Expr, ...]) -> Expr:
+    """The determinant of a matrix given row by row, as the product of its partial pivots."""
+    size, dtype = math.isqrt(len(entries)), entries[0].dtype
+    rows = [list(entries[first : first + size]) for first in range(0, len(entries), size)]
+    product = reducers.product(dtype, dtype)
+    state = product.start()
+    while rows:
+        top, *others = rows
+        rows = []
+        for row in others:
+            is_larger = abs(row[0]) > abs(top[0])
+            # Negating one of two rows that change places keeps the determinant.
+            rows.append([select(is_larger, -a, b) for a, b in zip(top, row, strict=True)])
+            top = [select(is_larger, b, a) for a, b in zip(top, row, strict=True)]
+        state = product.step(state, top[0], constant(0, INT64))
+        factors = [row[0] / select(top[0] == 0, 1, top[0]) for row in rows]
+        rows = [
+            [fma(-factor, top[k], row[k]) for k in range(1, len(top))]
+            for factor, row in zip(factors, rows, strict=True)
+        ]
+    value: Expr = product.finish(state, constant(size, FLOAT64))[0]
+    return value + 0.0
+
+
+@kernel_family
+def tiny_determinants(size: int) -> Callable[..., None]:
+    """An item is `LANES` matrices, which are eliminated in registers."""
+    area, room = size * size, (size * size + LANES) * LANES
+
+    def body(start: int, stop: int, matrices: Array, out: Array) -> None:
+        stage = stack(room, out)
+        for first in range(start * LANES, stop * LANES, LANES):
+            live = min(LANES, len(out) - first)
+            spread_over_lanes(matrices, first * area, area, area, live, stage)
+            store(out, first, _eliminated(load_fields(stage, 0, LANES, area)), live)
+
+    return body

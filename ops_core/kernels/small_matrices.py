@@ -33,7 +33,9 @@ _VECTOR_STAGE = LARGEST * LANES
 
 
 @subroutine
-def _stage(source: Array, first: int, pitch: int, length: int, live: int, stage: Array) -> None:
+def spread_over_lanes(
+    source: Array, first: int, pitch: int, length: int, live: int, stage: Array
+) -> None:
     """Vector k of the stage takes element k of `live` runs of the source."""
     for k in range(0, length, LANES):
         square = load_rows(source, first + k, pitch, live, length - k)
@@ -78,7 +80,7 @@ def lu(
     stage, chosen = stack(_STAGE, out), stack(LANES, swaps)
     for first in range(start * LANES, stop * LANES, LANES):
         live = min(LANES, count - first)
-        _stage(source, first * area, area, area, live, stage)
+        spread_over_lanes(source, first * area, area, area, live, stage)
         is_singular = splat(0) != 0
         for k in range(size):
             top = k * size
@@ -149,10 +151,10 @@ def solve(
     for item in range(start, stop):
         first, offset = item // blocks * LANES, item % blocks * LARGEST * size
         live, length = min(LANES, count - first), min(LARGEST * size, pitch - offset)
-        _stage(matrices, first * area, area, area, live, matrix)
-        _stage(source, first * pitch + offset, pitch, length, live, sides)
+        spread_over_lanes(matrices, first * area, area, area, live, matrix)
+        spread_over_lanes(source, first * pitch + offset, pitch, length, live, sides)
         if method.is_lu:
-            _stage(swaps, first * size, size, size, live, others)
+            spread_over_lanes(swaps, first * size, size, size, live, others)
             if not method.is_transposed:
                 _permute(sides, size, length, others, method.is_transposed)
             _substitute(matrix, sides, size, length, method, not method.is_transposed)
@@ -174,7 +176,7 @@ def cholesky(
     stage, roots = stack(_STAGE, out), stack(_VECTOR_STAGE, out)
     for first in range(start * LANES, stop * LANES, LANES):
         live = min(LANES, count - first)
-        _stage(source, first * area, area, area, live, stage)
+        spread_over_lanes(source, first * area, area, area, live, stage)
         is_asymmetric = is_indefinite = splat(0) != 0
         for row in range(size):
             _write(roots, row, sqrt(_read(stage, row * (size + 1))))

@@ -154,8 +154,15 @@ def test_a_singular_determinant_has_a_gradient(x, cofactors):
     np.testing.assert_allclose(grad, cofactors, atol=1e-12)
 
 
+@pytest.mark.parametrize("size", [2, 3])
+def test_small_determinants_under_every_pivoting(size):
+    x = drawn((200, size, size))
+    assert_close(run("matrix_determinant", x), np.linalg.det(x))
+
+
 def test_determinants_survive_overflow_on_the_way():
     assert_close(run("matrix_determinant", np.diag([1e200, -1e200, 1e-200, 1e-199])), -10)
+    assert_close(run("matrix_determinant", np.diag([1e200, -1e200, 1e-300])), -1e100)
     assert_close(run("log_matrix_determinant", np.eye(4) * 1e300), 1200 * np.log(10))
 
 

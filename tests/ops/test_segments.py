@@ -8,30 +8,40 @@ from hypothesis import strategies as st
 from ops_core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8, INT64, UINT64
 from tests.checks import assert_close, assert_refused, run, seeded
 
-NAN, INF, HIGHEST = np.nan, np.inf, np.finfo(FLOAT64).max
-# The oracle, and what an id without rows gives if ids are sorted and if they are not.
+NAN, INF = np.nan, np.inf
+# The oracle, and what an id without rows gives if ids are sorted and if they are not: for the
+# extremes, as a multiple of the highest value.
 KINDS = {
     "sum": (np.sum, 0, 0),
     "prod": (np.prod, 1, 1),
     "mean": (np.mean, 0, 0),
-    "max": (np.max, 0, -HIGHEST),
-    "min": (np.min, 0, HIGHEST),
+    "max": (np.max, 0, -1),
+    "min": (np.min, 0, 1),
     "sqrt_n": (lambda x, axis: x.sum(axis) / np.sqrt(len(x)), None, 0),
 }
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("row", [(), (3,), (2, 519)])
-def test_segments(kind, row):
+@pytest.mark.parametrize("dtype", [FLOAT64, FLOAT32])
+def test_segments(kind, row, dtype):
     oracle, sorted_empty, unsorted_empty = KINDS[kind]
     random = np.random.default_rng(0)
-    x, ids = random.normal(size=(70, *row)), random.choice([0, 2, 3, 6], 70)
+    x, ids = random.normal(size=(70, *row)).astype(dtype), random.choice([0, 2, 3, 6], 70)
+    unsorted_empty = (
+        unsorted_empty * np.finfo(dtype).max if kind in ("max", "min") else unsorted_empty
+    )
 
     def expected(empty):
-        return [oracle(x[ids == k], 0) if k in ids else np.full(row, empty) for k in range(7)]
+        return [
+            oracle(x[ids == k].astype(FLOAT64), 0) if k in ids else np.full(row, empty)
+            for k in range(7)
+        ]
 
     unsorted = run(f"unsorted_segment_{kind}", x, ids, num_segments=7)
-    np.testing.assert_allclose(unsorted, expected(unsorted_empty), 1e-11)
+    np.testing.assert_allclose(
+        unsorted, expected(unsorted_empty), 1e-11 if dtype == FLOAT64 else 1e-6
+    )
     if sorted_empty is not None:
         order = ids.argsort()
         assert_close(run(f"segment_{kind}", x[order], ids[order]), expected(sorted_empty))
@@ -112,6 +122,8 @@ def test_tallies():
             [NAN, INF, -4],
         ),
         ("unsorted_segment_max", [np.array([-2, -1], FLOAT16), [1, 1], 2], {}, [-65504, -1]),
+        ("segment_max", [np.array([-3, -2], INT8), [0, 2]], {}, [-3, 0, -2]),
+        ("segment_min", [np.array([3, 2], FLOAT32), [0, 2]], {}, [3, 0, 2]),
         ("unsorted_segment_max", [[-INF], [0], 1], {}, [-INF]),
         ("unsorted_segment_min", [np.ones(1, INT8), [1]], {"num_segments": 2}, [127, 1]),
         ("unsorted_segment_sum", [[[1, 2], [3, 4]], [[0, 1], [1, 1]], 2], {}, [1, 9]),

@@ -13,7 +13,8 @@ def _segment_cases(draw: Draw, kind: str, are_sorted: bool) -> Iterator[Case]:
     width = draw.choice(1, 24, 100)
     rows = max(2, draw.size // width)
     count = max(1, rows // draw.choice(4, 50))
-    ids = draw.random.permutation(np.arange(rows) % count)
+    # Uneven, as real segments are, but none is empty, where the peers differ.
+    ids = draw.random.permutation(np.r_[:count, draw.random.integers(count, size=rows - count)])
     ids = np.sort(ids) if are_sorted else ids
     x = draw.tensor((rows, width), 0.9, 1.1)
 

@@ -1,5 +1,6 @@
 """Masks from indices or lengths, and indices from masks."""
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -31,6 +32,8 @@ from ops_core.kernels import selecting
 from ops_core.kernels.lanes.basic import maximum
 from ops_core.ops.arithmetic.logic import select
 from ops_core.trace import Tensor, apply, axis_of, compute, where
+
+_SHORT_ROW = 8
 
 
 class OneHotArgs(Args):
@@ -66,13 +69,16 @@ def onehot(
     axis = axis_of(args.axis, indices.ndim + 1)
     if args.negative_indices:
         indices = where(indices < 0, indices + extent, indices)
-    before, after = indices.shape[:axis], indices.shape[axis:]
+    # A short last axis would leave most lanes idle, so it is made first and then moved.
+    made_at = 0 if extent * math.prod(indices.shape[axis:]) < _SHORT_ROW else axis
+    before, after = indices.shape[:made_at], indices.shape[made_at:]
     indices = indices.reshape([*before, 1, *after])
     hot, cold = (
         one_value("on", on, args.on, args.dtype),
         one_value("off", off, args.off, args.dtype),
     )
-    return where(indices == arange(extent).reshape([extent] + [1] * len(after)), hot, cold)
+    is_hot = indices == arange(extent).reshape([extent] + [1] * len(after))
+    return where(is_hot, hot, cold).moveaxis(made_at, axis)
 
 
 class SequenceMaskArgs(Args):
