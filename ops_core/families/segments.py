@@ -96,8 +96,8 @@ class Segments(NamedTuple):
     def _faster(self, scattered: Tensor, reducer: _ReducerOf, empty: float | Array) -> Tensor:
         x, number = self.x, self.number
         width, work = math.prod(x.shape[1:]), x.size + scattered.size
-        # A loop would guess wrong where each brief segment ends. Only float64 scatters cost more.
-        are_brief = x.size < _BRIEF_SEGMENT * number and x.dtype != FLOAT64
+        # Brief runs of short rows leave lanes idle. Only in float64 does a scatter cost more.
+        are_brief = width > 1 and x.size < _BRIEF_SEGMENT * number and x.dtype != FLOAT64
         if are_brief or not (self.are_sorted and x.size and number):
             return scattered
         cost, filler = (2 * work + 30 * self.ids.size) // number + 60, np.full(1, empty, x.dtype)

@@ -3,7 +3,6 @@
 Everything takes batches of float32 or float64 matrices.
 """
 
-
 import numpy as np
 
 from ops_core.dtypes import FLOAT64, Array, Spec

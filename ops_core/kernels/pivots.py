@@ -9,11 +9,12 @@ from ops_core.kernels.lanes.basic import fma
 from ops_core.kernels.lanes.expr import Expr, constant, select
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.reduce import reducers
-from ops_core.kernels.simd import device, get, load_fields, stack, store
+from ops_core.kernels.simd import device, get, load_fields, prefetch, stack, store
 from ops_core.kernels.small_matrices import spread_over_lanes
 from ops_core.kernels.target import LANES
 
 LARGEST_TINY = 3
+_AHEAD = 1024
 # A running product between this and its inverse is in no danger of overflow or underflow.
 _SAFE_PRODUCT = 1e290
 
@@ -113,6 +114,8 @@ def tiny_determinants(size: int) -> Callable[..., None]:
         stage = stack(room, out)
         for first in range(start * LANES, stop * LANES, LANES):
             live = min(LANES, len(out) - first)
+            for place in range(0, area * LANES, 8):
+                prefetch(matrices, first * area + place + _AHEAD)
             spread_over_lanes(matrices, first * area, area, area, live, stage)
             store(out, first, _eliminated(load_fields(stage, 0, LANES, area)), live)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ops_core.dtypes import FLOAT64, INT64, Array
 from ops_core.kernels.kernel import kernel_family
-from ops_core.kernels.lanes.expr import Expr, cast, constant
+from ops_core.kernels.lanes.expr import Expr, cast, constant, select
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.reduce.reducers import Reducer, State
 from ops_core.kernels.simd import (
@@ -46,9 +46,27 @@ def segment_loop(reducer: Reducer) -> Callable[..., None]:
     def step(state: State, x: Expr) -> State:
         return reducer.step(state, cast(x, dtype), constant(0, INT64))
 
+    @lanewise
+    def unless_new(state: State, is_new: Expr) -> State:
+        return tuple(select(is_new, *pair) for pair in zip(reducer.start(), state, strict=True))
+
+    @device
+    def of_single_values(start: int, stop: int, x: Array, ids: Array, out: Array) -> None:
+        """Every row writes its segment's result so far, so that no branch guesses at the ends."""
+        state, count, last_id = begin(0), 0, -1
+        for row in range(_first_row(ids, start), _first_row(ids, stop)):
+            is_new, last_id = get(ids, row) != last_id, get(ids, row)
+            state, count = step(unless_new(state, is_new), get(x, row)), count * (not is_new) + 1
+            put(out, last_id, finish(state, count))
+
     def body(
         start: int, stop: int, width: int, empty: Array, x: Array, ids: Array, out: Array
     ) -> None:
+        if width == 1:
+            for segment in range(start, stop, LANES):
+                store(out, segment, get(empty, 0), stop - segment)
+            of_single_values(start, stop, x, ids, out)
+            return
         fresh = begin(splat(0))
         held = (stack(_TILE, fresh[0]), stack(_TILE, fresh[-1]))[:parts]
         zeros, ones = stack(parts, start), stack(parts, start)
@@ -56,16 +74,12 @@ def segment_loop(reducer: Reducer) -> Callable[..., None]:
             zeros[part], ones[part] = 0, 1
         last = _first_row(ids, start)
         for segment in range(start, stop):
-            first, single = last, begin(0)
+            first = last
             while last < len(ids) and get(ids, last) == segment:
-                if width == 1:
-                    single = step(single, get(x, last))
                 last += 1
             if first == last:
                 for column in range(0, width, LANES):
                     store(out, segment * width + column, get(empty, 0), width - column)
-            elif width == 1:
-                put(out, segment, finish(single, last - first))
             else:
                 for left in range(0, width, _TILE):
                     for top in range(first, last, _RUN):
