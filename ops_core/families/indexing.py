@@ -66,7 +66,7 @@ def scatter(
     """
     lookup, shape = of_slices(base.shape, indices.shape, axis, batch_dims, negative)
     _check_updates(updates, shape)
-    return _scatter(base, indices.astype(INT64), updates.astype(base.dtype), lookup, how)
+    return _scatter(base, indices.astype(INT64), updates, lookup, how)
 
 
 def scatter_along(
@@ -81,7 +81,7 @@ def scatter_along(
     """As `scatter`, into the elements that `take_along` would read."""
     lookup = of_elements(base.shape, indices.shape, axis, negative)
     _check_updates(updates, indices.shape)
-    return _scatter(base, indices.astype(INT64), updates.astype(base.dtype), lookup, how)
+    return _scatter(base, indices.astype(INT64), updates, lookup, how)
 
 
 def occurrences(indices: Tensor, extent: int) -> Tensor:
@@ -156,6 +156,7 @@ def _gather(
 def _scatter(
     base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: Combination
 ) -> Tensor:
+    updates = updates.astype(base.dtype)
     if base.dtype == BOOL:
         how = _ON_BOOLS.get(how, how)
         return _scatter(base.astype(UINT8), indices, updates.astype(UINT8), lookup, how) != 0

@@ -40,7 +40,7 @@ _SMALLEST_SHARE, _MOST_SHARES, _LARGEST_SHARED_TABLE = 2**14, 16, 2**18
 def scattered(
     base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: Combination
 ) -> Tensor:
-    """Of numbers, none of them empty, and without a gradient."""
+    """Of numbers of one dtype, none of them empty, and without a gradient."""
     method = _by_sorting if _repays_sorting(lookup) else _by_table
     return method(base, indices, updates, lookup, _CODES[how])
 

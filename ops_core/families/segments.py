@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ops_core.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array, DType, is_float, widened
+from ops_core.dtypes import FLOAT32, FLOAT64, INT32, INT64, Array, DType, Spec, is_float, widened
+from ops_core.errors import InvalidCallError
 from ops_core.families.indexing import occurrences, scatter, take
+from ops_core.families.lookups import check_indices
 from ops_core.families.scattering import Combination
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.lanes import expr
@@ -20,7 +22,7 @@ from ops_core.kernels.lanes.basic import maximum, sqrt
 from ops_core.kernels.lanes.expr import Expr, bitcast, select
 from ops_core.kernels.reduce import reducers
 from ops_core.kernels.reduce.reducers import Reducer, limits
-from ops_core.kernels.reduce.segments import segment_loop
+from ops_core.kernels.reduce.segments import find_descent, segment_loop
 from ops_core.trace import Tensor, apply, compute, constant, detached, differentiable, full, where
 from ops_core.trace.reductions import is_extreme
 
@@ -104,6 +106,25 @@ class Segments(NamedTuple):
         loop = BoundKernel(segment_loop(reducer(x.dtype, x.dtype)), number, cost, width, filler)
         result = compute(loop, [x, self.ids], scattered.spec, work=work, launches_only=True)
         return differentiable(result, [scattered], lambda grad: [grad])
+
+
+def sorted_count(ids: Tensor) -> int:
+    """How many segments a vector of ids has. Ids out of order, or negative, are refused."""
+    if not ids.size:
+        return 0
+    loop = BoundKernel(find_descent, ids.size - 1, 2)
+
+    def run(listed: Array, last: Array) -> None:
+        descends = np.zeros(1, bool)
+        loop(listed, descends)
+        if descends[0]:
+            raise InvalidCallError("segment_ids must not decrease; else use the unsorted_ op.")
+        if listed[0] < 0:
+            check_indices(listed, max(0, int(listed[-1]) + 1))
+        last[()] = listed[-1]
+
+    # The plan depends on the last id alone, so it can be kept.
+    return compute(run, [ids], Spec(INT64, ()), work=ids.size).ints()[0] + 1
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ops_core.dtypes import FLOAT64, INT64, Array
-from ops_core.kernels.kernel import kernel_family
+from ops_core.kernels.kernel import kernel, kernel_family
 from ops_core.kernels.lanes.expr import Expr, cast, constant, select
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.reduce.reducers import Reducer, State
@@ -24,6 +24,16 @@ from ops_core.kernels.target import LANES
 # Columns, and rows, that are taken together.
 _TILE, _RUN = 1024, 8
 _AHEAD = 256
+
+
+@kernel
+def find_descent(start: int, stop: int, ids: Array, found: Array) -> None:
+    """An item is an id, which the next must not be below."""
+    descents = 0
+    for place in range(start, stop):
+        descents |= get(ids, place + 1) < get(ids, place)
+    if descents:
+        found[0] = True
 
 
 @device

@@ -20,12 +20,11 @@ from ops_core.declare import (
 )
 from ops_core.declare.arguments import Slot
 from ops_core.declare.values import Count
-from ops_core.dtypes import FLOAT64, INT64, Array, Spec, is_float
+from ops_core.dtypes import FLOAT64, is_float
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.lookups import check_indices
 from ops_core.families.reducing import squeezed
-from ops_core.families.segments import Segments
-from ops_core.trace import Tensor, compute
+from ops_core.families.segments import Segments, sorted_count
+from ops_core.trace import Tensor
 
 
 def _rows_and_ids(x: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
@@ -37,22 +36,6 @@ def _rows_and_ids(x: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
         f"segment_ids has shape {brief(ids.shape)}, but must have an id for each row of x, "
         f"whose shape is {brief(x.shape)}."
     )
-
-
-def _sorted_count(ids: Tensor) -> int:
-    if not ids.size:
-        return 0
-
-    def run(listed: Array, are_in_order: Array, last: Array) -> None:
-        if not are_in_order:
-            raise InvalidCallError("segment_ids must not decrease; else use the unsorted_ op.")
-        if listed[0] < 0:
-            check_indices(listed, max(0, int(listed[-1]) + 1))
-        last[()] = listed[-1]
-
-    # The plan depends on the last id alone, so it can be kept.
-    last = compute(run, [ids, (ids[:-1] <= ids[1:]).all()], Spec(INT64, ()), work=1)
-    return last.ints()[0] + 1
 
 
 class Unsorted(Args):
@@ -136,7 +119,7 @@ def _gradients(kind: _Kind, x: Tensor, ids: Tensor, grad: Tensor, count: int | N
 def _declare_sorted(kind: _Kind) -> None:
     def forward(x: Number, segment_ids: Index) -> Tensor:
         rows, ids = _rows_and_ids(x, segment_ids)
-        return kind.rule(Segments(rows, ids, _sorted_count(ids), True))
+        return kind.rule(Segments(rows, ids, sorted_count(ids), True))
 
     def backward(x: Number, segment_ids: Index, grad: Number, args: SortedBackward) -> Any:
         return _gradients(kind, x, segment_ids, grad, None)
