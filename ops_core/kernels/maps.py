@@ -41,7 +41,7 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
         origins, cursors = stack(operand_count, walk), stack(operand_count, walk)
         steps, pitches = stack(operand_count, walk), stack(operand_count, walk)
         lane_steps, ones = stack(operand_count, walk), stack(operand_count, walk)
-        is_dense = not streams
+        firsts, is_dense = stack(operand_count, walk), not streams
         for k in range(operand_count):
             steps[k], pitches[k], ones[k] = walk[0, 1 + k], walk[1, 1 + k], 1
             lane_steps[k] = steps[k] if steps[k] else 1
@@ -55,16 +55,18 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
             row_start = position - column
             row_end = min(row_length, end - row_start)
             rows = rows_at(operands, origins, steps)
+            for k in range(operand_count):
+                firsts[k] = origins[k] if steps[k] else 0
             while burst and is_dense and column + burst <= row_end:
                 for offset in range(0, burst, LANES):
                     for k in range(operand_count):
-                        cursors[k] = (column + offset) * steps[k]
+                        cursors[k] = firsts[k] + (column + offset) * steps[k]
                     values = formula(load_each(rows, cursors, ones, 0, LANES), uniforms)
                     store_each(results, row_start + column + offset, values, LANES, False)
                 column += burst
             while column < row_end:
                 for k in range(operand_count):
-                    cursors[k] = column * steps[k]
+                    cursors[k] = firsts[k] + column * steps[k]
                 count = row_end - column
                 values = formula(load_each(rows, cursors, lane_steps, 0, count), uniforms)
                 store_each(results, row_start + column, values, count, streams)

@@ -75,7 +75,7 @@ def load_each(
 
 
 def rows_at(arrays: tuple[Array, ...], origins: Array, steps: Array) -> Any:
-    """Each array k from `origins[k]` on; if `steps[k]` is 0, `LANES` copies of that element.
+    """Each array k or, if `steps[k]` is 0, `LANES` copies of its element at `origins[k]`.
 
     So a broadcast is read as a dense row is, with no branch. The copies last until the next call.
     """

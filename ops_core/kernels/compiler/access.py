@@ -124,8 +124,8 @@ class Elements:
         builder.store(splat(builder, builder.load(self.pointer(origin))), copies)
         is_broadcast = builder.icmp_signed("==", step, I64(0))
         first = builder.bitcast(copies, self._element.as_pointer())
-        data = builder.select(is_broadcast, first, self.pointer(origin))
-        length = builder.select(is_broadcast, I64(LANES), builder.sub(self._fields.nitems, origin))
+        data = builder.select(is_broadcast, first, self.pointer(I64(0)))
+        length = builder.select(is_broadcast, I64(LANES), self._fields.nitems)
         return builder.bitcast(data, self._fields.data.type), length
 
     def load_strided(self, index: Any, step: Any, count: Any) -> Any:
