@@ -101,18 +101,20 @@ def _determinants(factors: Factors) -> list[Tensor]:
     return compute_many(run, [detached(x) for x in factors], specs, work=factors.swaps.size)
 
 
-def _tiny_determinants(a: Tensor) -> Tensor:
+def _determinants_of(a: Tensor, as_logarithms: bool) -> Tensor:
     spec, size = Spec(a.dtype, a.shape[:-2]), a.shape[-1]
-    loop = BoundKernel(pivots.tiny_determinants(size), -(-spec.size // LANES), 20 * size * LANES)
+    if not 0 < size <= pivots.LARGEST_TINY:
+        return _determinants(factorised(a, refuse_singular=False))[as_logarithms].astype(a.dtype)
+    kernel = pivots.tiny_determinants(size, as_logarithms)
+    loop = BoundKernel(kernel, -(-spec.size // LANES), 20 * size * LANES)
     return compute(loop, [a], spec, work=a.size * size, launches_only=True)
 
 
 def determinant(a: Tensor) -> Tensor:
-    factors = factorised(a, refuse_singular=False)
-
     def pullback(grad: Tensor) -> list[Tensor]:
         if not a.size:
             return [a]
+        factors = factorised(a, refuse_singular=False)
         # The cofactors are continuous, so a tiny pivot in place of a zero one gives them too.
         found = diagonal(factors.columns)
         largest = abs(found).max(-1, keep_dims=True)
@@ -124,13 +126,11 @@ def determinant(a: Tensor) -> Tensor:
         scale = (grad.astype(FLOAT64) * value)[..., None, None]
         return [scale * transposed(_inverted(a, regular))]
 
-    is_tiny = 0 < a.shape[-1] <= pivots.LARGEST_TINY
-    value = _tiny_determinants(a) if is_tiny else _determinants(factors)[0].astype(a.dtype)
-    return differentiable(value, [a], pullback)
+    return differentiable(_determinants_of(a, as_logarithms=False), [a], pullback)
 
 
 def log_abs_determinant(a: Tensor) -> Tensor:
-    value = _determinants(factorised(a, refuse_singular=False))[1].astype(a.dtype)
+    value = _determinants_of(a, as_logarithms=True)
     return differentiable(value, [a], lambda grad: [grad[..., None, None] * transposed(inverse(a))])
 
 

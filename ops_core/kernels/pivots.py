@@ -1,12 +1,14 @@
 """What the pivots of an LU factorisation tell: row order, determinant and singularity."""
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ops_core.dtypes import FLOAT64, INT64, Array
 from ops_core.kernels.kernel import kernel, kernel_family
 from ops_core.kernels.lanes.basic import fma
-from ops_core.kernels.lanes.expr import Expr, constant, select
+from ops_core.kernels.lanes.exponential import log
+from ops_core.kernels.lanes.expr import Expr, cast, constant, select
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.reduce import reducers
 from ops_core.kernels.simd import device, get, load_fields, prefetch, stack, store
@@ -80,13 +82,10 @@ def find_singular(start: int, stop: int, factors: Array, epsilon: float, flags: 
                 flags[item] = True
 
 
-@lanewise
-def _eliminated(entries: tuple[Expr, ...]) -> Expr:
-    """The determinant of a matrix given row by row, as the product of its partial pivots."""
-    size, dtype = math.isqrt(len(entries)), entries[0].dtype
+def _pivots(entries: tuple[Expr, ...]) -> Iterator[Expr]:
+    """Of a matrix given row by row, under partial pivoting. Their product is its determinant."""
+    size = math.isqrt(len(entries))
     rows = [list(entries[first : first + size]) for first in range(0, len(entries), size)]
-    product = reducers.product(dtype, dtype)
-    state = product.start()
     while rows:
         top, *others = rows
         rows = []
@@ -95,20 +94,38 @@ def _eliminated(entries: tuple[Expr, ...]) -> Expr:
             # Negating one of two rows that change places keeps the determinant.
             rows.append([select(is_larger, -a, b) for a, b in zip(top, row, strict=True)])
             top = [select(is_larger, b, a) for a, b in zip(top, row, strict=True)]
-        state = product.step(state, top[0], constant(0, INT64))
+        yield top[0]
         factors = [row[0] / select(top[0] == 0, 1, top[0]) for row in rows]
         rows = [
             [fma(-factor, top[k], row[k]) for k in range(1, len(top))]
             for factor, row in zip(factors, rows, strict=True)
         ]
-    value: Expr = product.finish(state, constant(size, FLOAT64))[0]
+
+
+@lanewise
+def _determinant(entries: tuple[Expr, ...]) -> Expr:
+    product = reducers.product(entries[0].dtype, entries[0].dtype)
+    state = product.start()
+    for pivot in _pivots(entries):
+        state = product.step(state, pivot, constant(0, INT64))
+    value: Expr = product.finish(state, constant(1, FLOAT64))[0]
     return value + 0.0
 
 
+@lanewise
+def _logarithm(entries: tuple[Expr, ...]) -> Expr:
+    """float64 has the range for the product of a few narrower floats."""
+    sizes = [abs(cast(pivot, FLOAT64)) for pivot in _pivots(entries)]
+    if entries[0].dtype == FLOAT64:
+        return functools.reduce(Expr.__add__, map(log, sizes))
+    return log(functools.reduce(Expr.__mul__, sizes))
+
+
 @kernel_family
-def tiny_determinants(size: int) -> Callable[..., None]:
+def tiny_determinants(size: int, as_logarithms: bool) -> Callable[..., None]:
     """An item is `LANES` matrices, which are eliminated in registers."""
     area, room = size * size, (size * size + LANES) * LANES
+    rule = _logarithm if as_logarithms else _determinant
 
     def body(start: int, stop: int, matrices: Array, out: Array) -> None:
         stage = stack(room, out)
@@ -117,6 +134,6 @@ def tiny_determinants(size: int) -> Callable[..., None]:
             for place in range(0, area * LANES, 8):
                 prefetch(matrices, first * area + place + _AHEAD)
             spread_over_lanes(matrices, first * area, area, area, live, stage)
-            store(out, first, _eliminated(load_fields(stage, 0, LANES, area)), live)
+            store(out, first, rule(load_fields(stage, 0, LANES, area)), live)
 
     return body

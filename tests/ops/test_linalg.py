@@ -158,6 +158,7 @@ def test_a_singular_determinant_has_a_gradient(x, cofactors):
 def test_small_determinants_under_every_pivoting(size):
     x = drawn((200, size, size))
     assert_close(run("matrix_determinant", x), np.linalg.det(x))
+    assert_close(run("log_matrix_determinant", x), np.linalg.slogdet(x)[1])
 
 
 def test_determinants_survive_overflow_on_the_way():
