@@ -26,8 +26,8 @@ _LONGEST_RESCANNED = 2**25
 _STRING_OR_NON_FINITE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(NaN|-?Infinity)', re.DOTALL)
 
 
-async def read(exchange: Exchange, parse: Callable[[Any, memoryview], Result]) -> Result:
-    """Give `parse` the decoded header and the bytes after it. The Content-Type plays no part."""
+async def read(exchange: Exchange) -> tuple[memoryview, memoryview]:
+    """The header's text and the bytes after it. The Content-Type plays no part."""
     declared = _header_length(exchange.headers.get(HEADER_LENGTH))
     encoding = media_type(exchange.headers.get(b"content-encoding"))
     if encoding not in ("", "identity", "gzip", "deflate"):
@@ -42,12 +42,16 @@ async def read(exchange: Exchange, parse: Callable[[Any, memoryview], Result]) -
         raise DecodeError(
             f"Inference-Header-Content-Length is {length}, but the body has {len(body)} bytes."
         )
+    return body[:length], body[length:]
 
+
+async def parsed(exchange: Exchange, header: memoryview, parse: Callable[[Any], Result]) -> Result:
     def decode_and_parse() -> Result:
-        exchange.ticket.admit(length // 8)
-        return parse(_decoded(exchange, body[:length]), body[length:])
+        exchange.ticket.admit(len(header) // 8)
+        return parse(_decoded(exchange, header))
 
-    return decode_and_parse() if length <= SMALL_BYTES else await exchange.offload(decode_and_parse)
+    is_small = len(header) <= SMALL_BYTES
+    return decode_and_parse() if is_small else await exchange.offload(decode_and_parse)
 
 
 def _header_length(header: bytes | None) -> int | None:

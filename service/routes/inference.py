@@ -53,9 +53,10 @@ async def model_metadata(exchange: Exchange) -> Reply:
 
 async def infer(exchange: Exchange) -> Reply:
     """Run a stored graph or an op."""
+    header, binary = await framing.read(exchange)  # First, as `Exchange.read_body` asks.
     model = await models.find(exchange)
     exchange.op = model.name if isinstance(model, Op) else "graph"
-    request = await framing.read(exchange, partial(Request, exchange))
+    request = await framing.parsed(exchange, header, partial(Request, exchange, binary=binary))
     bind: Callable[[], Invocation]
     if isinstance(model, Op):
         bind = partial(models.bind_op, model, request)

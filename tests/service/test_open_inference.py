@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import subprocess
+import time
 import tomllib
 import zlib
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 from ops_core import catalogue
 from ops_core.declare.descriptor import describe
 from service.inference.messages import DATATYPES
+from service.store.shelves import Shelf
 
 ROOT = Path(__file__).parents[2]
 CLIENTS_PYTHON = ROOT / ".venv/clients/bin/python"
@@ -57,6 +59,20 @@ def test_an_op_is_a_model(http, model):
         "id": "7",
         "outputs": [{"name": "output", "datatype": "FP64", "shape": [3], "data": [0, 3, 6]}],
     }
+
+
+def test_the_body_outlasts_a_slow_read_of_the_model(make_http, monkeypatch):
+    http, load = make_http(body_timeout=1), Shelf._load
+
+    def load_slowly(*arguments):
+        time.sleep(0.1)
+        return load(*arguments)
+
+    monkeypatch.setattr(Shelf, "_load", load_slowly)
+    http.put("/graphs/shift", json=SHIFT)
+    response = http.post("/v2/models/shift/infer", json={"inputs": [X]})
+    assert response.status_code == 200
+    assert response.json()["outputs"][0]["data"] == [1, 5, 11]
 
 
 def test_a_stored_graph_wins_over_an_op_until_it_is_deleted(make_http):
