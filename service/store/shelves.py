@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 import itertools
 import json
@@ -9,6 +10,7 @@ import mmap
 import os
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -60,6 +62,7 @@ class Shelf(Generic[Item]):
         self._folder = directory.root / f"{kind}s"
         self._most_open, self._mapped_bytes = most_open, mapped_bytes
         self._open: dict[str, _Open[Item]] = {}
+        self._holders: set[weakref.ref[object]] = set()
         self._sweeping = threading.Lock()
         self._path = functools.lru_cache(maxsize=1024)(self._path_of)
 
@@ -143,6 +146,7 @@ class Shelf(Generic[Item]):
 
     def _keep(self, path: str, known: _Open[Item]) -> None:
         self._open[path] = known
+        self._holders.add(weakref.ref(known.holder, self._holders.discard))
         if len(self._open) > self._most_open:
             self._open.pop(next(iter(self._open.copy())), None)
         if self._sweeping.acquire(blocking=False):
@@ -150,13 +154,20 @@ class Shelf(Generic[Item]):
 
     def _sweep(self) -> None:
         """An open file holds its disk space, though another process has replaced or deleted it."""
-        while self._open:
+        dropped: set[weakref.ref[object]] = set()
+        while self._holders:
             time.sleep(_SECONDS_BETWEEN_SWEEPS)
             for path, identity in [(p, known.identity) for p, known in self._open.copy().items()]:
                 with contextlib.suppress(OSError):
                     if _identity(os.stat(path)) == identity:
                         continue
                 self._open.pop(path, None)
+            # Tracing leaves cycles that hold constants, and an idle worker never collects.
+            if any(holder() is not None for holder in dropped):
+                gc.collect()
+            self._holders -= dropped
+            dropped = self._holders.copy()
+            dropped -= {weakref.ref(known.holder) for known in self._open.copy().values()}
         self._sweeping.release()
 
     def _unknown(self, name: str) -> UnknownNameError:

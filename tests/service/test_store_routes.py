@@ -1,5 +1,7 @@
+import gc
 import threading
 import urllib.parse
+import weakref
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from ops_core.graph import GraphCall
 from service.store import shelves, tensor_files
 from tests.graph.building import document, node
 from tests.service.graph_fuzzing import BIG_ENDIAN, send
+from tests.service.waiting import wait_for
 
 WEIGHTS = {"dtype": "float32", "shape": [2, 2], "data": [1, -2, 3, 4]}
 LAYER = document(
@@ -237,3 +240,21 @@ def test_a_variadic_input_is_a_list_under_its_name(http):
     for given in (spec, [spec, spec]):
         reply = http.post("/ops/mergeadd/shapes", json={"inputs": {"x": given}})
         assert reply.json()["outputs"] == [{"name": "output", **spec}]
+
+
+def test_an_idle_server_lets_go_of_a_deleted_graphs_file(http, monkeypatch, request):
+    mappings, mapped = weakref.WeakSet(), tensor_files.mapped
+
+    def watched(descriptor):
+        mappings.add(mapping := mapped(descriptor))
+        return mapping
+
+    monkeypatch.setattr(tensor_files, "mapped", watched)
+    monkeypatch.setattr(shelves, "_SECONDS_BETWEEN_SWEEPS", 0.01)
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    http.put("/graphs/layer", json=LAYER)
+    assert data(http.post("/graphs/layer", json={"inputs": {"x": [[1, 1]]}})) == [[4, 2]]
+    assert len(mappings) == 1
+    http.delete("/graphs/layer")
+    wait_for(lambda: not mappings)
