@@ -36,7 +36,7 @@ class Trace:
     """
 
     def __init__(self, inputs: Sequence[Array | Spec], keeps_ops_apart: bool = False) -> None:
-        self._scope = self.op_of if keeps_ops_apart else None
+        self._keeps_ops_apart = keeps_ops_apart
         self._op_bounds: list[int] = []
         self._arrays = [None if isinstance(given, Spec) else given for given in inputs]
         self._buffers = [
@@ -127,7 +127,8 @@ class Trace:
         """Give the buffers their values, after the checks that can be made by now."""
         due = [check for check in self.checks if not check.sources & ~self._read]
         self.checks = [check for check in self.checks if check.sources & ~self._read]
-        plan = planning.make_plan(self._buffers, [b.whole() for b in buffers], due, self._scope)
+        scope = self.op_of if self._keeps_ops_apart else None
+        plan = planning.make_plan(self._buffers, [b.whole() for b in buffers], due, scope)
         plan.output_bytes = 0  # working memory, since nothing of it is sent
         values = plan.run(control.current.get(), self._arrays)
         for buffer, value in zip(buffers, values, strict=True):

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -141,6 +144,19 @@ def chain(length):
 def test_ten_thousand_nodes_run_and_differentiate():
     outputs, grads = run(chain(10_000), {"v0": [0, 1]}, grad={"of": "v10000", "wrt": ["v0"]})
     assert (outputs["v10000"].tolist(), grads["v0"].tolist()) == ([10_000, 10_001], [1, 1])
+
+
+def test_a_first_call_lets_go_of_its_inputs_at_once():
+    graph = chain(3)
+    x = np.zeros(2000, graph.dtypes["v0"])
+    held = weakref.ref(x)
+    gc.disable()
+    try:
+        run(graph, {"v0": x})
+        del x
+        assert held() is None
+    finally:
+        gc.enable()
 
 
 def test_a_cancelled_graph_stops():
