@@ -17,6 +17,8 @@ from ops_core.kernels.small_matrices import Method
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, compute, constant, detached, require
 
+# Few right sides leave most lanes idle, but a call to BLAS costs more than a small system does.
+_FEW_SIDES, _TOO_SMALL_FOR_BLAS = 2, 48
 _SINGULAR = "The triangular matrix is singular: its diagonal holds a zero."
 
 
@@ -57,9 +59,9 @@ def _in_lanes(method: Method, b: Tensor, matrices: Tensor, swaps: Tensor) -> Ten
 
 def _by_strips(method: Method, b: Tensor, matrices: Tensor, swaps: Tensor) -> Tensor:
     *batch, size, sides = b.shape
-    dtype, width = b.dtype, LANES if sides >= strips.FEWEST_IN_LANES else 1
+    dtype, width = b.dtype, 1 if sides <= _FEW_SIDES and size > _TOO_SMALL_FOR_BLAS else LANES
     items, cost = math.prod(batch) * -(-sides // width), 2000 + 4 * size * size
-    loop = BoundKernel(strips.substitute, items, cost, method, size, sides)
+    loop = BoundKernel(strips.substitute, items, cost, method, size, sides, width)
 
     def run(*arrays: Array) -> None:
         is_singular = np.zeros(1, bool)

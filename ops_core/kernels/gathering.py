@@ -15,6 +15,7 @@ from ops_core.kernels.target import LANES
 BLOCK = 1024
 SPAN = 4096
 _ROWS_AHEAD = 16
+_NEAR_BYTES = 2 * 1024 * 1024  # a table that stays in the cache needs no prefetching
 _STRETCH = 1024
 _INDICES_AHEAD = 256
 
@@ -66,25 +67,28 @@ def gather_rows(
     """An item is a row of the result or, if that is longer, `SPAN` elements of one."""
     inner, picks = lookup.inner, lookup.picks
     spans, item = (inner + SPAN - 1) // SPAN, start
+    origins, is_far = stack(_STRETCH, indices), table.nbytes > _NEAR_BYTES
     while item < stop:
         row, left = item // spans, item % spans * SPAN
         slab, first = row // picks, row % picks
         listed, origin = slab // lookup.sharing * picks + first, slab * lookup.extent * inner + left
-        count, length = (
-            min(picks - first, stop - item) if spans == 1 else 1,
-            min(SPAN, inner - left),
-        )
-        for step in range(count):
-            index = index_at(indices, listed + step, lookup)
-            if index < 0:
+        count = min(picks - first, stop - item, _STRETCH) if spans == 1 else 1
+        for step in range(0, count, LANES):
+            index, is_faulty = indices_at(indices, listed + step, count - step, lookup)
+            if is_faulty:
                 fault[0] = 1
                 return
-            coming = (
-                origin + get(indices, min(listed + step + _ROWS_AHEAD, len(indices) - 1)) * inner
-            )
-            prefetch(table, coming)
-            prefetch(table, coming + length - 1)
-            copy_run(table, origin + index * inner, out, (row + step) * inner + left, length)
+            store(origins, step, origin + index * inner)
+        length, at = min(SPAN, inner - left), row * inner + left
+        for step in range(count):
+            if is_far:
+                coming = get(origins, min(step + _ROWS_AHEAD, count - 1))
+                prefetch(table, coming)
+                prefetch(table, coming + length - 1)
+            if length == LANES:
+                store(out, at + step * inner, load(table, get(origins, step)))
+            else:
+                copy_run(table, get(origins, step), out, at + step * inner, length)
         item += count
 
 

@@ -23,8 +23,6 @@ from ops_core.kernels.simd import (
 from ops_core.kernels.small_matrices import Method
 from ops_core.kernels.target import LANES, VECTOR_REGISTERS
 
-# Fewer right sides would leave most lanes idle, so each goes to BLAS alone.
-FEWEST_IN_LANES = 3
 _ROWS = VECTOR_REGISTERS // 4
 
 
@@ -86,6 +84,7 @@ def substitute(
     method: Method,
     size: int,
     sides: int,
+    pitch: int,
     trsv: int,
     source: Array,
     matrices: Array,
@@ -94,8 +93,10 @@ def substitute(
     strip: Array,
     is_singular: Array,
 ) -> None:
-    """Each column of a matrix of `source` is a right side. The matrices are as LAPACK has them."""
-    pitch = LANES if sides >= FEWEST_IN_LANES else 1
+    """Each column of a matrix of `source` is a right side. The matrices are as LAPACK has them.
+
+    `pitch` is `LANES`, or 1 to give each side to BLAS alone.
+    """
     strips = (sides + pitch - 1) // pitch
     for item in range(start, stop):
         system, left = item // strips, item % strips * pitch
