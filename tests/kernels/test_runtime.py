@@ -29,11 +29,13 @@ def test_a_damaged_kernel_is_rebuilt_and_numba_stays_out_of_the_caller(tmp_path)
     code = "print(ops_core.execute('relu6', [9])[0], 'numba' in sys.modules)"
     env = {"NDOPS_CACHE_DIR": str(tmp_path)}
     assert python(code, **env) == ["6.0", "False"]
-    (stored,) = tmp_path.iterdir()
-    damaged = stored.read_bytes()[:100] + bytes(900) + stored.read_bytes()[1000:]
-    stored.write_bytes(damaged)
+    whole = {stored: stored.read_bytes() for stored in tmp_path.iterdir()}
+    damaged = {stored: data[:100] + bytes(900) + data[1000:] for stored, data in whole.items()}
+    for stored, data in damaged.items():
+        stored.write_bytes(data)
     assert python(code, **env) == ["6.0", "False"]
-    assert stored.read_bytes() != damaged
+    assert damaged
+    assert all(stored.read_bytes() != data for stored, data in damaged.items())
 
 
 def test_a_kernel_is_stale_once_anything_that_it_imports_changes(monkeypatch):

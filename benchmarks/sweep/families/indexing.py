@@ -6,6 +6,11 @@ from benchmarks.sweep.cases import Case, Draw, Onnx
 from ops_core.dtypes import Array
 
 
+def _adding(draw: Draw, op_type: str, **attributes: int) -> Onnx | None:
+    """ONNX Runtime cannot add float16 in a scatter, and may crash while it says so."""
+    return None if draw.dtype.name == "float16" else Onnx(op_type, reduction="add", **attributes)
+
+
 def cases(draw: Draw) -> Iterator[Case]:
     for width in (1, 4, draw.choice(48, 100, 300)):
         yield from by_rows(draw, width)
@@ -63,7 +68,7 @@ def by_elements(draw: Draw, axis: int) -> Iterator[Case]:
         [x, indices, draw.tensor(x.shape)],
         {"axis": axis, "reduction": "add"},
         torch=lambda torch, x, i, u: x.scatter_add(axis, i, u),
-        onnx=Onnx("ScatterElements", axis=axis, reduction="add"),
+        onnx=_adding(draw, "ScatterElements", axis=axis),
         note=f"axis {axis}",
     )
     if axis:
@@ -93,7 +98,7 @@ def by_coordinates(draw: Draw) -> Iterator[Case]:
         [x, indices, draw.tensor((len(indices), x.shape[2]))],
         torch=lambda torch, x, i, u: x.index_put((i[:, 0], i[:, 1]), u, accumulate=True),
         jax=lambda jax, x, i, u: x.at[i[:, 0], i[:, 1]].add(u),
-        onnx=Onnx("ScatterND", reduction="add"),
+        onnx=_adding(draw, "ScatterND"),
     )
 
 
