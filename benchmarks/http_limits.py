@@ -1,6 +1,6 @@
-"""How the server holds up: latency beside large work, memory, overload, SIGTERM and start-up.
+"""How the server holds up: latency beside large work, memory, overload and SIGTERM.
 
-    python -m benchmarks.http_limits latency peak growth overload sigterm start
+    python -m benchmarks.http_limits latency peak growth overload sigterm
 
 Needs wrk and Linux. Each check prints its figures; all load goes to a server started here.
 """
