@@ -71,7 +71,7 @@ def growths(family: str, megabytes: float, seed: int) -> Iterator[tuple[float, f
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", help=", ".join(FAMILIES))
-    parser.add_argument("--megabytes", type=float, default=40, help="past the last cache")
+    parser.add_argument("--megabytes", type=float, default=95, help="well past the last cache")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     rows = [
