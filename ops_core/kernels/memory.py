@@ -5,6 +5,7 @@ import math
 import mmap
 import os
 import threading
+import time
 import weakref
 from collections import deque
 from contextvars import ContextVar
@@ -14,7 +15,8 @@ import numpy as np
 from ops_core.dtypes import Array, DType, Shape
 
 POOLED_BYTES = 64 * 1024
-_MOST_IDLE_BYTES = 1024 * 1024 * 1024
+# Idle blocks beyond these bytes are kept only for so long.
+_LASTING_BYTES, _GRACE_SECONDS = 1024 * 1024 * 1024, 5.0
 # What idle blocks may add to the most memory that was ever in use at once.
 _SLACK_BYTES = 64 * 1024 * 1024
 # Set where kernels are only noted and so write nothing: later steps must not read stale memory.
@@ -37,16 +39,24 @@ class _Blocks:
         self.ended: deque[_Lease] = deque()
         self.idle: list[mmap.mmap] = []
         self.idle_bytes = self.used_bytes = self.peak_bytes = 0
+        self._sweeper: threading.Thread | None = None
+        self._unused_bytes = 0  # the least that has lain idle since the sweeper's last round
 
     def lease(self, size: int, shape: Shape, dtype: DType) -> Array:
         with self.lock:
             self.collect()
             block = self._take(size)
             array: Array = np.ndarray(shape, dtype, block)
-            lease = _Lease(array, self._end)
+            lease = _Lease(array, self.ended.append)
             lease.block = block
             self.leases.add(lease)
             self.used_bytes += size
+            self._unused_bytes = min(self._unused_bytes, self.idle_bytes)
+            if self._holds_much() and not (self._sweeper and self._sweeper.is_alive()):
+                self._sweeper = threading.Thread(
+                    target=self._sweep, name="ndops-trim", daemon=True
+                )
+                self._sweeper.start()
         return array
 
     def collect(self) -> None:
@@ -61,12 +71,20 @@ class _Blocks:
         while self.idle_bytes > idle_bytes:
             self.idle_bytes -= len(self.idle.pop(0))
 
-    def _end(self, lease: _Lease) -> None:
-        self.ended.append(lease)
-        if self.used_bytes + self.idle_bytes > _MOST_IDLE_BYTES and self.lock.acquire(False):
-            self.collect()
-            self.keep_at_most(_MOST_IDLE_BYTES)
-            self.lock.release()
+    def _holds_much(self) -> bool:
+        return self.used_bytes + self.idle_bytes > _LASTING_BYTES
+
+    def _sweep(self) -> None:
+        """Each round lets go of the excess that no call has needed since the round before."""
+        while True:
+            with self.lock:
+                self.collect()
+                self.keep_at_most(max(_LASTING_BYTES, self.idle_bytes - self._unused_bytes))
+                self._unused_bytes = self.idle_bytes
+                if not self._holds_much():
+                    self._sweeper = None
+                    return
+            time.sleep(_GRACE_SECONDS)
 
     def _take(self, size: int) -> mmap.mmap:
         # The newest first: it is the likeliest to be in the cache.

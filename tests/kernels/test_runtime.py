@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -95,6 +96,23 @@ def test_a_block_is_reused_only_when_its_last_view_has_gone():
     held = memory.empty((50_000,), FLOAT32)
     del view
     assert memory.empty((50_000,), FLOAT32).ctypes.data == address != held.ctypes.data
+
+
+def test_memory_beyond_the_lasting_share_is_reused_at_once_and_let_go_later(monkeypatch):
+    blocks, rounds, size = memory._Blocks(), threading.Barrier(2), 1 << 20
+    monkeypatch.setattr(memory, "_LASTING_BYTES", size // 2)
+    clock = SimpleNamespace(sleep=lambda _: (rounds.wait(30), rounds.wait(30)))
+    monkeypatch.setattr(memory, "time", clock)
+    address = blocks.lease(size, (4,), FLOAT32).ctypes.data
+    sweeper = blocks._sweeper
+    for _ in range(3):
+        rounds.wait(30)
+        assert blocks.used_bytes + blocks.idle_bytes == size
+        assert blocks.lease(size, (4,), FLOAT32).ctypes.data == address
+        rounds.wait(30)
+    rounds.wait(30), rounds.wait(30)
+    sweeper.join(30)
+    assert blocks.used_bytes == blocks.idle_bytes == 0
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs a processor of that level")
