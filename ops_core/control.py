@@ -52,6 +52,10 @@ def check_shape(shape: Shape) -> None:
         )
 
 
+def cancellation() -> CancelledError:
+    return CancelledError("The work was cancelled.")
+
+
 class Control:
     """One per request. A server overrides `admit`, `reserve` and `waiting`."""
 
@@ -67,7 +71,7 @@ class Control:
 
     def check(self) -> None:
         if self.stop_flag[0]:
-            raise CancelledError("The work was cancelled.")
+            raise cancellation()
 
     def admit(self, work: int) -> None:
         """Told how much work is about to start; may wait for its turn, or raise to refuse."""

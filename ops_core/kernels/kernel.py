@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from ops_core.control import current
 from ops_core.dtypes import DType
 from ops_core.kernels import memory, pool
 from ops_core.kernels.runtime.body import Body
@@ -50,21 +51,32 @@ def launch(
         listed.append(Launch(code, count, cost, args, forwards))
         return
     if count * cost < WORTH_SHARING:
-        status = code.call_holding_gil(args, 0, count, 0)
+        status = code.call_holding_gil(args, 0, count)
     else:
-        status = pool.share(code, args, count, grain_of(count, cost), forwards)
+        control = current.get()
+        team = pool.team_for(control)
+        job = sharing_job(code, count, cost, args, forwards, team.board, control.stop_flag)
+        status = team.lead.call(job, 0, count)
     if status:
         raise code.failure(status)
 
 
-def grain_of(count: int, cost: int) -> int:
-    """The items in one slice of a shared loop."""
+def sharing_job(
+    code: Code,
+    count: int,
+    cost: int,
+    args: tuple[Any, ...],
+    forwards: bool,
+    board: object,
+    stop_flag: object,
+) -> tuple[Any, ...]:
+    """The arguments of the kernel that shares a launch among the threads."""
     slice_cost = count * cost // (_SLICES_A_THREAD * pool.thread_count())
     if slice_cost < _SLICE_COST:
         slice_cost = _SLICE_COST
     elif slice_cost > _LONGEST_SLICE_COST:
         slice_cost = _LONGEST_SLICE_COST
-    return slice_cost // cost or 1
+    return board, code.address, args, slice_cost // cost or 1, forwards, stop_flag
 
 
 def kernel(body: Callable[..., None]) -> Kernel:

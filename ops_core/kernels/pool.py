@@ -8,12 +8,10 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 
 from ops_core.control import Control, current
-from ops_core.dtypes import Array
 from ops_core.kernels.runtime import sharing
 from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import Opaque, signature_of
@@ -24,7 +22,7 @@ MAX_THREADS = 1024
 _allocate_lock = ctypes.CFUNCTYPE(ctypes.c_int64)(("PyThread_allocate_lock", ctypes.pythonapi))
 
 
-class _Team:
+class Team:
     """The board, and the helper threads, which start with the first large loop."""
 
     def __init__(self, size: int) -> None:
@@ -48,7 +46,7 @@ class _Team:
     def _start_helper(self, assist: Code, worker: int) -> None:
         seat = self.board[sharing.SEATS + worker * sharing.LINE :]
         seat[sharing.LOCK], seat[sharing.AVOIDED_CPU] = _allocate_lock(), -1
-        args = ((self.board,), worker, 0, 0)
+        args = ((self.board,), worker, 0)
         helper = threading.Thread(target=assist.call, args=args, name="ndops-kernel", daemon=True)
         helper.start()
         seat[sharing.THREAD_ID] = helper.native_id or 0
@@ -71,20 +69,9 @@ def prepare() -> Code:
     return _team.lead
 
 
-def board(control: Control, most_threads: int = MAX_THREADS) -> Array:
-    """Where a caller posts its loops."""
-    team = _team if control.uses_helpers and _team.size <= most_threads else _team_of(1)
-    _ = team.lead  # starts the helpers
-    return team.board
-
-
-def share(code: Code, args: tuple[Any, ...], count: int, grain: int, forwards: bool) -> int:
-    """Run a kernel over `range(count)` in slices of `grain`, and give its status."""
-    control = current.get()
-    job = (board(control), code.address, args, grain, forwards, control.stop_flag)
-    status: int = _team.lead.call(job, 0, count, 0)
-    control.check()
-    return status
+def team_for(control: Control, most_threads: int = MAX_THREADS) -> Team:
+    """On whose board a caller posts its loops."""
+    return _team if control.uses_helpers and _team.size <= most_threads else _team_of(1)
 
 
 def split(task: Callable[[int], object], count: int) -> None:
@@ -116,7 +103,7 @@ def _forget_threads() -> None:
     set_thread_count(_team.size)
 
 
-_team_of = functools.cache(_Team)
-_team: _Team
+_team_of = functools.cache(Team)
+_team: Team
 set_thread_count(int(os.environ.get("NDOPS_THREADS") or available_cpus()))
 os.register_at_fork(after_in_child=_forget_threads)

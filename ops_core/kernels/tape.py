@@ -11,10 +11,10 @@ import numpy as np
 from ops_core.control import current
 from ops_core.dtypes import INT64, Array
 from ops_core.kernels import kernel, memory, pool
-from ops_core.kernels.kernel import Launch, grain_of, postponed
+from ops_core.kernels.kernel import Launch, postponed, sharing_job
 from ops_core.kernels.runtime import sharing
 from ops_core.kernels.runtime.body import Body
-from ops_core.kernels.runtime.loader import Code
+from ops_core.kernels.runtime.loader import CANCELLED, Code
 from ops_core.kernels.runtime.signature import Opaque, placed
 from ops_core.kernels.simd import Reference, address, array_among, atomic_load, call_native, stack
 
@@ -39,7 +39,9 @@ def _play(start: int, stop: int, launches: Array, arrays: Reference, count: int)
     for row in range(start, stop):
         entry, arguments, items = launches[row, 0], launches[row, 1], launches[row, 2]
         status: int = call_native(entry, arguments, 0, items, 0, address(bases, 0))
-        if status or atomic_load(stop_flag, 0):
+        if atomic_load(stop_flag, 0):
+            return CANCELLED
+        if status:
             return status
     return 0
 
@@ -97,21 +99,22 @@ class Tape:
 
     def play(self, arrays: tuple[Array, ...]) -> None:
         control, table = current.get(), self._table
-        board = pool.board(control, self._threads) if self._threads else table
+        board = table
+        if self._threads:
+            team = pool.team_for(control, self._threads)
+            board, _ = team.board, team.lead  # the second starts the helpers
         bases = (control.stop_flag, board, *arrays)
-        status = self._call((table, bases, len(bases)), 0, len(table), 0)
-        control.check()
+        status = self._call((table, bases, len(bases)), 0, len(table))
         if status:
             raise self._player.failure(status)
 
 
 def _as_native_call(launch: Launch) -> tuple[Code, tuple[Any, ...], int]:
-    code, items, cost, args, forwards = launch
+    code, items, cost, args, _ = launch
     if items * cost < kernel.WORTH_SHARING:
         return code, args, items
     board, stop_flag = (
         placed(_BOARD, 0, (sharing.board_size(pool.thread_count()),)),
         placed(_STOP_FLAG, 0, (1,)),
     )
-    job = board, code.address, args, grain_of(items, cost), forwards, stop_flag
-    return pool.prepare(), job, items
+    return pool.prepare(), sharing_job(*launch, board, stop_flag), items

@@ -13,7 +13,7 @@ from numba.core import cgutils
 
 from ops_core.kernels.compiler.emit import I32, I64, call
 from ops_core.kernels.compiler.vectors import array_on, element_type
-from ops_core.kernels.runtime.loader import BAD_ARGUMENT, ENTRY
+from ops_core.kernels.runtime.loader import BAD_ARGUMENT, CALL, CALL_HOLDING_GIL, ENTRY
 from ops_core.kernels.runtime.signature import FLAT, Opaque, Scratch, Signature
 
 # Offsets in NumPy's public PyArrayObject, which every compiled extension relies on.
@@ -56,7 +56,22 @@ def entry_module(compiled: Any, signature: Signature) -> Any:
     )
     own_status = builder.trunc(result, I32) if returns == types.int64 else I32(0)
     builder.ret(builder.select(status.is_error, I32(1), own_status))
+    _add_builtin(function, CALL, releases_gil=True)
+    _add_builtin(function, CALL_HOLDING_GIL, releases_gil=False)
     return module
+
+
+def _add_builtin(entry: Any, name: str, releases_gil: bool) -> None:
+    """Python's `status = name(arguments, start, stop)`, by the METH_FASTCALL convention."""
+    function = ir.Function(entry.module, ir.FunctionType(I64, [I64, I64.as_pointer(), I64]), name)
+    builder = ir.IRBuilder(function.append_basic_block())
+    arguments, *ends = (builder.load(builder.gep(function.args[1], [I64(k)])) for k in range(3))
+    start, stop = (call(builder, "PyLong_AsLongLong", I64, end) for end in ends)
+    thread = call(builder, "PyEval_SaveThread", I64) if releases_gil else None
+    status = builder.call(entry, [arguments, start, stop, I64(0), I64(0)])
+    if releases_gil:
+        call(builder, "PyEval_RestoreThread", ir.VoidType(), thread)
+    builder.ret(call(builder, "PyLong_FromLongLong", I64, builder.sext(status, I64)))
 
 
 class Reader:

@@ -3,19 +3,27 @@
 import ctypes
 import functools
 import itertools
+import struct
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from ops_core.control import current
+from ops_core.control import cancellation, current
 from ops_core.kernels.runtime import cache
 from ops_core.kernels.runtime.compiler_link import CompilerLink, Order
 
-ENTRY = "ndops_entry"
-# status = entry(arguments tuple, start, stop, worker). Only a tape passes the bases after those.
-_PROTOTYPE = (ctypes.c_int32, ctypes.py_object, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
-BAD_ARGUMENT = -100
+ENTRY, CALL, CALL_HOLDING_GIL = "ndops_entry", "ndops_call", "ndops_call_holding_gil"
+BAD_ARGUMENT, CANCELLED = -100, -101
+
+# status = call(arguments, start, stop)
+Call = Callable[[tuple[Any, ...], int, int], int]
+_METH_FASTCALL = 0x80
+_METHOD_NAME = ctypes.create_string_buffer(b"kernel")
+_new_method = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_char_p, ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p
+)(("PyCMethod_New", ctypes.pythonapi))
 
 _library_numbers = itertools.count()
 _link_lock = threading.Lock()
@@ -29,16 +37,26 @@ class Code:
 
     def __init__(self, name: str, objects: list[bytes]) -> None:
         self.name = name
-        builder = llvm.JITLibraryBuilder().add_current_process().export_symbol(ENTRY)
+        builder = llvm.JITLibraryBuilder().add_current_process()
+        for symbol in (ENTRY, CALL, CALL_HOLDING_GIL):
+            builder.export_symbol(symbol)
         for image in objects:
             builder.add_object_img(image)
         with _link_lock:
             self._library = builder.link(_linker(), f"kernel{next(_library_numbers)}")
         self.address: int = self._library[ENTRY]
-        self.call_holding_gil = ctypes.PYFUNCTYPE(*_PROTOTYPE)(self.address)
-        self.call = ctypes.CFUNCTYPE(*_PROTOTYPE)(self.address)
+        self.call, self.call_holding_gil = self._builtin(CALL), self._builtin(CALL_HOLDING_GIL)
+
+    def _builtin(self, symbol: str) -> Call:
+        """A call through ctypes would cost half a microsecond more."""
+        name, function = ctypes.addressof(_METHOD_NAME), self._library[symbol]
+        definition = struct.pack("PPiP", name, function, _METH_FASTCALL, 0)  # a PyMethodDef
+        call: Call = _new_method(definition, (definition, self._library), None, None)
+        return call
 
     def failure(self, status: int) -> Exception:
+        if status == CANCELLED:
+            return cancellation()
         if status == BAD_ARGUMENT:
             return TypeError(f"{self.name} takes aligned C-order arrays and 64-bit integers.")
         return IndexError(f"{self.name} raised; with NUMBA_BOUNDSCHECK=1, it left an array.")
@@ -49,7 +67,7 @@ class _Idle(Code):
 
     def __init__(self, name: str) -> None:
         self.name, self.address = name, 0
-        self.call = self.call_holding_gil = ctypes.PYFUNCTYPE(*_PROTOTYPE)(lambda *_: 0)
+        self.call = self.call_holding_gil = lambda *_: 0
 
 
 def is_stored(order: Order) -> bool:

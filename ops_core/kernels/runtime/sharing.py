@@ -11,6 +11,7 @@ import time
 
 from ops_core.dtypes import Array
 from ops_core.kernels.runtime.body import Body
+from ops_core.kernels.runtime.loader import CANCELLED
 from ops_core.kernels.simd import (
     Reference,
     address,
@@ -145,7 +146,7 @@ def lead(
         status = call_native(entry, arguments[0], start, min(start + grain, stop), 0, arguments[1])
         start += grain
     atomic_add(board, CALLERS, -1)
-    return status
+    return CANCELLED if atomic_load(stop_flag, 0) else status
 
 
 @device
