@@ -11,11 +11,12 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import orjson
 
 from ndops import windows
 from ndops.windows import Meter
 from ops_core import literals
-from ops_core.dtypes import Array
+from ops_core.dtypes import Array, is_float
 
 Buffer = bytes | memoryview
 
@@ -104,7 +105,7 @@ class _Json(Format):
             raise windows.bad_json(error) from None
 
     def _small_array(self, array: Array) -> object:
-        return literals.to_list(array)
+        return msgspec.Raw(_json_list(array))
 
     def _array_parts(self, array: Array, meter: Meter) -> Iterator[Buffer]:
         flat = array.reshape(-1)
@@ -114,8 +115,16 @@ class _Json(Format):
             meter(chunk.size, 0)
             if start:
                 yield b","
-            yield memoryview(msgspec.json.encode(literals.to_list(chunk)))[1:-1]
+            yield memoryview(_json_list(chunk))[1:-1]
         yield b"]"
+
+
+def _json_list(array: Array) -> bytes:
+    """Floats are written as float64, so that they are exact in whatever a caller reads them as."""
+    with np.errstate(invalid="ignore"):  # Widening a signalling NaN raises the flag.
+        flat = np.require(array.ravel(), np.float64 if is_float(array.dtype) else None, ["A"])
+    numbers = flat if np.isfinite(flat).all() else literals.to_list(flat)
+    return orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def bytes_of(array: Array) -> memoryview:

@@ -33,7 +33,6 @@ _CLOSERS = {b"[": b"]", b"{": b"}"}
 _SPACE = re.compile(rb"[ \t\r\n]*")
 _KEY = re.compile(rb'("(?:[^"\\]|\\.)*+")[ \t\r\n]*:')
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)
-_IS_MARK = bytes(byte in b'[]{},"' for byte in range(256))
 _DEPTH_STEP = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int32)
 
 
@@ -206,12 +205,14 @@ def _end_of_whole_members(window: bytes) -> int:
     """Where the enclosing container closes, else its last comma in `window`, else -1."""
     if not any(mark in window for mark in b'[]{}"'):
         return window.rfind(b",")
-    window = _ESCAPE.sub(b"__", window)
-    places = np.flatnonzero(np.frombuffer(window.translate(_IS_MARK), np.bool_))
-    marks = np.frombuffer(window, np.uint8)[places]
-    outside_strings = np.cumsum(marks == ord('"')) % 2 == 0
-    places, marks = places[outside_strings], marks[outside_strings]
-    depths = np.cumsum(_DEPTH_STEP[marks])
+    codes = np.frombuffer(_ESCAPE.sub(b"__", window) if b"\\" in window else window, np.uint8)
+    # Brackets and braces lie above the digits. The letters among them change no depth.
+    places = np.flatnonzero((codes >= ord("[")) | (codes == ord(",")) | (codes == ord('"')))
+    marks = codes[places]
+    if b'"' in window:
+        outside_strings = np.cumsum(marks == ord('"')) % 2 == 0
+        places, marks = places[outside_strings], marks[outside_strings]
+    depths = np.cumsum(_DEPTH_STEP.take(marks))
     closers = places[depths < 0]
     if closers.size:
         return int(closers[0])

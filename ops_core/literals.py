@@ -1,14 +1,27 @@
 """Tensors written as numbers and nested lists, as JSON carries them."""
 
 import math
+import struct
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from ops_core.control import MAX_RANK, current
-from ops_core.dtypes import BOOL, FLOAT64, NAMES, Array, DType, Shape, is_float
+from ops_core.dtypes import (
+    BFLOAT16,
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    NAMES,
+    Array,
+    DType,
+    Shape,
+    is_float,
+)
 from ops_core.errors import InvalidCallError, brief
 
 # Elements converted at a time, so that a long list never keeps the GIL for long.
@@ -17,6 +30,8 @@ CHUNK = 16384
 _NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _LISTS = frozenset({list, tuple})
 _NUMBERS = frozenset({bool, int, float})
+_PLAIN_FLOATS = list[float | bool]
+_PLAIN_INTEGERS = list[int | bool]
 _KINDS = {
     dict: "a map",
     np.ndarray: "another tensor",
@@ -33,16 +48,24 @@ def to_array(values: object, dtype: DType, *, round_integers: bool = False) -> A
     """
     shape = shape_of(values)
     flat = np.empty(math.prod(shape), dtype)
-    leaves = _level(values, len(shape))
-    for start in range(0, flat.size, CHUNK):
+    for place, items in enumerate(_chunks(values, len(shape))):
         current.get().check()
-        numbers, kinds = _numbers(list(islice(leaves, CHUNK)))
-        if is_float(dtype):
-            chunk = _floats(numbers, dtype, check_integers=int in kinds and not round_integers)
-        else:
-            chunk = _integers(numbers, dtype, has_floats=float in kinds)
-        flat[start : start + CHUNK] = chunk
+        flat[place * CHUNK : (place + 1) * CHUNK] = (
+            _floats(items, dtype, round_integers) if is_float(dtype) else _integers(items, dtype)
+        )
     return flat.reshape(shape)
+
+
+def rounded(values: Any, dtype: DType | None) -> Array:
+    """As `np.asarray`, but overflow is silent, and a float64 is rounded to bfloat16 only once."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if dtype != BFLOAT16:
+            return np.asarray(values, dtype)
+        # ml_dtypes before 0.7 goes through float32. An odd last bit there marks what was lost.
+        wide = np.asarray(values, FLOAT64)
+        single = wide.astype(FLOAT32)
+        truncated = single.view(np.uint32) - (np.abs(single) > np.abs(wide))
+        return np.asarray(truncated | (single != wide)).view(FLOAT32).astype(BFLOAT16)
 
 
 def to_json(array: Array) -> dict[str, Any]:
@@ -79,16 +102,8 @@ def shape_of(values: Any) -> Shape:
     return tuple(shape)
 
 
-def _level(values: Any, depth: int) -> Iterator[Any]:
-    items: Iterator[Any] = iter([values])
-    for _ in range(depth):
-        items = chain.from_iterable(items)
-    return items
-
-
 def _check_rows(values: object, depth: int, length: int) -> None:
-    items = _level(values, depth)
-    while rows := list(islice(items, CHUNK)):
+    for rows in _chunks(values, depth):
         if not _LISTS.issuperset(map(type, rows)) or set(map(len, rows)) != {length}:
             raise InvalidCallError(
                 f"A nested list is ragged: every item at depth {depth} must be a list of length "
@@ -96,12 +111,16 @@ def _check_rows(values: object, depth: int, length: int) -> None:
             )
 
 
-def _numbers(items: list[Any]) -> tuple[list[Any], set[type]]:
-    kinds = set(map(type, items))
-    if kinds <= _NUMBERS:
-        return items, kinds
-    numbers = [_number(item) for item in items]
-    return numbers, set(map(type, numbers))
+def _chunks(values: Any, depth: int) -> Iterator[Sequence[Any]]:
+    """The items at that depth, `CHUNK` at a time."""
+    if depth == 1:
+        yield from (values[start : start + CHUNK] for start in range(0, len(values), CHUNK))
+        return
+    items: Iterator[Any] = iter([values])
+    for _ in range(depth):
+        items = chain.from_iterable(items)
+    while chunk := list(islice(items, CHUNK)):
+        yield chunk
 
 
 def _number(item: Any) -> Any:
@@ -120,39 +139,49 @@ def _number(item: Any) -> Any:
     )
 
 
-def _floats(numbers: Sequence[Any], dtype: DType, check_integers: bool) -> Array:
+def _packed(numbers: Sequence[Any], dtype: DType) -> Array:
+    """In half the time of `np.array`."""
+    return np.frombuffer(struct.Struct(f"{len(numbers)}{dtype.char}").pack(*numbers), dtype)
+
+
+def _floats(items: Sequence[Any], dtype: DType, round_integers: bool) -> Array:
     try:
-        wide = np.array(numbers, FLOAT64)
-    except OverflowError:
-        raise _cannot_hold(max(numbers, key=abs), dtype, "it is too large") from None
-    with np.errstate(all="ignore"):
-        narrow = wide.astype(dtype, copy=False)
+        numbers = msgspec.convert(items, _PLAIN_FLOATS)
+    except msgspec.ValidationError:
+        numbers = list(map(_number, items))
+    try:
+        wide = _packed(numbers, FLOAT64)
+    except struct.error:
+        integers = [number for number in numbers if type(number) is int]
+        raise _cannot_hold(max(integers, key=abs), dtype, "it is too large") from None
+    narrow = rounded(wide, dtype)
+    if narrow is not wide and (overflowed := np.isinf(narrow) & np.isfinite(wide)).any():
+        raise _cannot_hold(_number(items[overflowed.argmax()]), dtype, "it is too large")
+    if not round_integers:
         stored = narrow.astype(FLOAT64, copy=False)
-    if narrow is not wide:
-        overflowed = np.isinf(stored) & np.isfinite(wide)
-        if overflowed.any():
-            raise _cannot_hold(numbers[int(overflowed.argmax())], dtype, "it is too large")
-    if check_integers:
         # From 2^53 up, even the float64 value may already be rounded.
-        suspects = np.flatnonzero((stored != wide) | (np.abs(wide) >= 2.0**53))
-        for index in suspects.tolist():
-            if type(numbers[index]) is int and numbers[index] != float(stored[index]):
-                raise _cannot_hold(numbers[index], dtype, "name a dtype that does not round it")
+        suspects = ((stored != wide) | (np.abs(wide) >= 2.0**53)) & (wide == np.trunc(wide))
+        for index in np.flatnonzero(suspects).tolist():
+            number = _number(items[index])
+            if type(number) is int and number != float(stored[index]):
+                raise _cannot_hold(number, dtype, "name a dtype that does not round it")
     return narrow
 
 
-def _integers(numbers: Sequence[Any], dtype: DType, has_floats: bool) -> Array:
+def _integers(items: Sequence[Any], dtype: DType) -> Array:
     low, high = (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
     allowed = f"it takes whole numbers from {low} to {high}"
-    if has_floats:
-        for number in numbers:
-            if type(number) is float and not number.is_integer():
-                raise _cannot_hold(number, dtype, allowed)
-        numbers = [int(number) for number in numbers]
-    for extreme in (min(numbers), max(numbers)):
-        if not low <= extreme <= high:
-            raise _cannot_hold(extreme, dtype, allowed)
-    return np.array(numbers, dtype)
+    try:
+        wide = _packed(msgspec.convert(items, _PLAIN_INTEGERS), INT64)
+        if low <= wide.min() and wide.max() <= high:
+            return wide
+    except (msgspec.ValidationError, struct.error):
+        pass
+    numbers = list(map(_number, items))
+    for number in numbers:
+        if not (low <= number <= high and number == int(number)):
+            raise _cannot_hold(number, dtype, allowed)
+    return np.array(list(map(int, numbers)), dtype)
 
 
 def _cannot_hold(number: float, dtype: DType, reason: str) -> InvalidCallError:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ops_core.dtypes import Array, DType, Shape, Spec
 from ops_core.errors import InvalidCallError
+from ops_core.literals import rounded
 from ops_core.trace.nodes import Buffer, View
 
 if TYPE_CHECKING:
@@ -153,8 +154,7 @@ class Tensor:
 
 def constant(values: Any, dtype: DType | None = None) -> Tensor:
     """A known array. It lives as long as the plan, so build large ones with ops instead."""
-    with np.errstate(over="ignore"):
-        array = np.require(np.asarray(values, dtype), requirements=["C", "A"])
+    array = np.require(rounded(values, dtype), requirements=["C", "A"])
     return Tensor(Buffer(Spec(array.dtype, array.shape), value=array).whole())
 
 
