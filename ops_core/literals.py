@@ -156,7 +156,7 @@ def _floats(items: Sequence[Any], dtype: DType, round_integers: bool) -> Array:
         raise _cannot_hold(max(integers, key=abs), dtype, "it is too large") from None
     narrow = rounded(wide, dtype)
     if narrow is not wide and (overflowed := np.isinf(narrow) & np.isfinite(wide)).any():
-        raise _cannot_hold(_number(items[overflowed.argmax()]), dtype, "it is too large")
+        raise _cannot_hold(_number(items[int(overflowed.argmax())]), dtype, "it is too large")
     if not round_integers:
         stored = narrow.astype(FLOAT64, copy=False)
         # From 2^53 up, even the float64 value may already be rounded.

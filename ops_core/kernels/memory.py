@@ -53,9 +53,7 @@ class _Blocks:
             self.used_bytes += size
             self._unused_bytes = min(self._unused_bytes, self.idle_bytes)
             if self._holds_much() and not (self._sweeper and self._sweeper.is_alive()):
-                self._sweeper = threading.Thread(
-                    target=self._sweep, name="ndops-trim", daemon=True
-                )
+                self._sweeper = threading.Thread(target=self._sweep, name="ndops-trim", daemon=True)
                 self._sweeper.start()
         return array
 
