@@ -99,7 +99,7 @@ class Tape:
 
     def play(self, arrays: tuple[Array, ...]) -> None:
         control, table = current.get(), self._table
-        board = table
+        board: Array = table
         if self._threads:
             team = pool.team_for(control, self._threads)
             board, _ = team.board, team.lead  # the second starts the helpers

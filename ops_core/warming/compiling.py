@@ -17,7 +17,7 @@ def store(orders: Mapping[str, Order], folder: Path) -> Iterator[None]:
     for link in links:
         idle.put(link)
 
-    def compiled(key: str) -> list[bytes]:
+    def compiled(key: str) -> bytes:
         link = idle.get()
         try:
             return link.compile(orders[key])

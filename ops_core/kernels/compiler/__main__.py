@@ -19,7 +19,7 @@ def main() -> None:
     orders = os.fdopen(sys.stdin.fileno(), "rb")
     while orders.peek(1):
         order = pickle.load(orders)
-        reply: list[bytes] | str
+        reply: bytes | str
         try:
             reply = build(order)
         except Exception:

@@ -22,14 +22,18 @@ vectors.register()
 intrinsics.register()
 
 
-class _HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
-    """A helper is only ever linked into a body, so it needs no machine code of its own."""
-
-    def _optimize_final_module(self) -> None:
-        pass
+class _BodyLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Stops before machine code: Numba's would spend a register on each constant's address."""
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+class _HelperLibrary(_BodyLibrary):
+    """A helper is optimised within the body that it is linked into."""
+
+    def _optimize_final_module(self) -> None:
+        pass
 
 
 def _compiled(function: Any, kinds: tuple[Any, ...], helper: Device | None = None) -> Any:
@@ -38,8 +42,7 @@ def _compiled(function: Any, kinds: tuple[Any, ...], helper: Device | None = Non
     flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_compile = True
     flags.nrt, flags.error_model = False, "numpy"
     flags.forceinline = bool(helper and helper.inline)
-    library = (_HelperLibrary if helper else JITCodeLibrary)(context.codegen(), function.__name__)
-    library.enable_object_caching()
+    library = (_HelperLibrary if helper else _BodyLibrary)(context.codegen(), function.__name__)
     return compile_extra(
         cpu_target.typing_context, context, function, kinds, None, flags, {}, library
     )
@@ -66,18 +69,20 @@ typeof_impl.register(Device)(lambda helper, _: _helper_type(helper))
 
 
 @global_compiler_lock  # type: ignore[untyped-decorator]
-def build(order: Order) -> list[bytes]:
-    """The body's object code, and that of its entry point."""
+def build(order: Order) -> bytes:
+    """The object code of the body and its entry points."""
     function = getattr(importlib.import_module(order.module), order.name).__wrapped__
     body = function if order.constants is None else function(*order.constants)
     types = (numba.int64, numba.int64, *map(argument_type, order.signature))
     compiled = _compiled(body, types)
-    _, _, (body_object, _) = compiled.library.serialize_using_object_code()
-    entry = llvm.parse_assembly(str(entry_module(compiled, order.signature)))
-    return [body_object, _machine().emit_object(entry)]
+    compiled.library.finalize()
+    module = compiled.library._final_module
+    module.link_in(llvm.parse_assembly(str(entry_module(compiled, order.signature))))
+    image: bytes = _machine().emit_object(module)
+    return image
 
 
 @functools.cache
 def _machine() -> Any:
     target = llvm.Target.from_default_triple()
-    return target.create_target_machine(cpu=CPU, opt=1, codemodel="jitdefault", jit=True)
+    return target.create_target_machine(cpu=CPU, opt=3, reloc="pic", codemodel="small")

@@ -11,7 +11,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import msgspec
 import platformdirs
 
 from ops_core.kernels.target import CPU
@@ -34,34 +33,33 @@ def key_of(module: str, description: str) -> str:
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:40]
 
 
-def read(key: str) -> list[bytes] | None:
-    """The objects stored under `key`, unless they are missing or damaged."""
+def read(key: str) -> bytes | None:
+    """The object code stored under `key`, unless it is missing or damaged."""
     for folder in (directory(), BUNDLED):
         with contextlib.suppress(OSError):
             content = (folder / key).read_bytes()
-            checksum, payload = content[:32], content[32:]
-            if checksum == _checksum(key, payload):
-                return msgspec.msgpack.decode(payload, type=list[bytes])
+            checksum, image = content[:32], content[32:]
+            if checksum == _checksum(key, image):
+                return image
     return None
 
 
-def write(key: str, objects: list[bytes]) -> None:
+def write(key: str, image: bytes) -> None:
     # A read-only or full disk costs only a compile at the next start.
     with contextlib.suppress(OSError):
-        write_to(directory(), key, objects)
+        write_to(directory(), key, image)
 
 
-def write_to(folder: Path, key: str, objects: list[bytes]) -> None:
-    payload = msgspec.msgpack.encode(objects)
+def write_to(folder: Path, key: str, image: bytes) -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as staging:
         staged = Path(staging, key)
-        staged.write_bytes(_checksum(key, payload) + payload)
+        staged.write_bytes(_checksum(key, image) + image)
         staged.replace(folder / key)
 
 
-def _checksum(key: str, payload: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + payload).digest()
+def _checksum(key: str, image: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + image).digest()
 
 
 @functools.cache

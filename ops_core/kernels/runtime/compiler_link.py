@@ -42,7 +42,7 @@ class CompilerLink:
         self._process: subprocess.Popen[bytes] | None = None
         self._timer: threading.Timer | None = None
 
-    def compile(self, order: Order) -> list[bytes]:
+    def compile(self, order: Order) -> bytes:
         with self.turn:
             if self._timer:
                 self._timer.cancel()
@@ -62,14 +62,14 @@ class CompilerLink:
         with self.turn:
             self._stop()
 
-    def _exchange(self, order: Order) -> list[bytes] | str:
+    def _exchange(self, order: Order) -> bytes | str:
         if self._process is None or self._process.poll() is not None:
             self._process = _start(self._niceness)
         assert self._process.stdin
         assert self._process.stdout
         pickle.dump(order, self._process.stdin)
         self._process.stdin.flush()
-        reply: list[bytes] | str = pickle.load(self._process.stdout)
+        reply: bytes | str = pickle.load(self._process.stdout)
         return reply
 
     def _stop(self) -> None:

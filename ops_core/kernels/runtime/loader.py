@@ -35,13 +35,11 @@ only_notes = False  # then none is compiled, linked or run
 class Code:
     """A loaded kernel. It is unloaded when the last reference to it goes."""
 
-    def __init__(self, name: str, objects: list[bytes]) -> None:
+    def __init__(self, name: str, image: bytes) -> None:
         self.name = name
-        builder = llvm.JITLibraryBuilder().add_current_process()
+        builder = llvm.JITLibraryBuilder().add_current_process().add_object_img(image)
         for symbol in (ENTRY, CALL, CALL_HOLDING_GIL):
             builder.export_symbol(symbol)
-        for image in objects:
-            builder.add_object_img(image)
         with _link_lock:
             self._library = builder.link(_linker(), f"kernel{next(_library_numbers)}")
         self.address: int = self._library[ENTRY]
@@ -80,15 +78,15 @@ def load(order: Order, link: CompilerLink) -> Code:
         noted[key] = order
     if only_notes:
         return _Idle(order.name)
-    objects = cache.read(key)
-    if objects is None:
+    image = cache.read(key)
+    if image is None:
         with current.get().waiting(), link.turn:
             current.get().check()
-            objects = cache.read(key)  # another thread may have made it meanwhile
-            if objects is None:
-                objects = link.compile(order)
-                cache.write(key, objects)
-    return Code(order.name, objects)
+            image = cache.read(key)  # another thread may have made it meanwhile
+            if image is None:
+                image = link.compile(order)
+                cache.write(key, image)
+    return Code(order.name, image)
 
 
 def _key(order: Order) -> str:
@@ -99,4 +97,5 @@ def _key(order: Order) -> str:
 def _linker() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler()
+    # Only JITLink promises to put a kernel's constants within reach of its code.
+    return llvm.create_lljit_compiler(use_jit_link=True)
