@@ -12,14 +12,20 @@ def arange(count: int) -> Tensor:
 
 
 def progression(
-    first: Tensor, step: Tensor, count: int, dtype: DType, last: Tensor | None = None
+    first: Tensor,
+    step: Tensor,
+    count: int,
+    dtype: DType,
+    last: Tensor | None = None,
+    exact_in: DType | None = None,
 ) -> Tensor:
     """`first + i * step` of two scalars, computed in 64 bits and then rounded to `dtype`.
 
-    `last` is the final term, where it is known better than that.
+    `last` is the final term, where it is known better than that. `exact_in` is a narrower
+    dtype in which nothing would be rounded.
     """
     wide = FLOAT64 if is_float(first.dtype) or is_float(step.dtype) else INT64
-
+    wide = wide if exact_in is None else exact_in
     loop = BoundKernel(count_up, -(-count // BLOCK), 2 * BLOCK)
 
     def run_to_last(first: Array, step: Array, last: Array, out: Array) -> None:

@@ -98,9 +98,18 @@ def range_(
     count = _count(first, end, step)
     if count and not is_float(dtype):
         to_array([int(first), int(first + (count - 1) * step)], dtype)  # refuses what cannot fit
-    return progression(
-        one_value("start", start, first, wide), one_value("delta", delta, step, wide), count, dtype
-    )
+    terms = one_value("start", start, first, wide), one_value("delta", delta, step, wide)
+    return progression(*terms, count, dtype, exact_in=_exact_dtype(first, step, count, dtype))
+
+
+def _exact_dtype(first: float, step: float, count: int, dtype: DType) -> DType | None:
+    """One of 32 bits that holds every term, for an output that is no wider."""
+    if dtype.itemsize > 4 or not (float(first).is_integer() and float(step).is_integer()):
+        return None
+    reach = abs(first) + max(count, 1) * max(abs(step), 1)
+    if is_float(dtype):
+        return FLOAT32 if reach <= 2**24 else None
+    return INT32 if reach < 2**31 else None
 
 
 def _bounds_layout(count: int) -> list[int]:
