@@ -14,6 +14,9 @@ from ops_core.trace.routines import compute
 from ops_core.trace.shapes import axis_of
 from ops_core.trace.tensor import Key, Tensor, constant, full
 
+# Each one is a pass over the result. For more, a transposing copy is quicker.
+_MOST_INTERLEAVED = 4
+
 
 def assemble(
     spec: Spec, pieces: Sequence[tuple[Key, Tensor]], fill: Tensor | float | None = None
@@ -102,7 +105,7 @@ def stacked(tensors: Sequence[Tensor], axis: int) -> Tensor:
             raise InvalidCallError(
                 f"Only equal shapes stack, not {brief(shape)} and {brief(tensor.shape)}."
             )
-    if axis == len(shape) > 0:  # a transposing copy beats writing one element in every few
+    if axis == len(shape) > 0 and len(tensors) > _MOST_INTERLEAVED:
         return stacked(tensors, 0).moveaxis(0, -1)
     return concat([tensor.reshape((*shape[:axis], 1, *shape[axis:])) for tensor in tensors], axis)
 

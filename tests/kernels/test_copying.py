@@ -61,6 +61,28 @@ def test_a_piece_is_placed_in_any_view(dtype):
         assert np.array_equal(got, expected), (spec, key, order)
 
 
+@pytest.mark.parametrize("dtype", WIDTHS)
+def test_short_axes_are_transposed_in_any_order(dtype):
+    random = np.random.default_rng(4)
+    for _ in range(200):
+        shape = random.choice([2, 3, 4, 5, 6, 7, 9, 13, 21], random.integers(4, 6))
+        x, order = random.integers(1, 250, shape).astype(dtype), random.permutation(len(shape))
+        got = traced(lambda t, o=order: t.transpose(o.tolist()), x)
+        assert np.array_equal(got, x.transpose(order)), (shape, order)
+
+
+@pytest.mark.parametrize("dtype", WIDTHS)
+@pytest.mark.parametrize("large_from", [0, copier.PAST_THE_CACHES])
+def test_narrow_pieces_leave_their_neighbours_alone(dtype, large_from, monkeypatch):
+    monkeypatch.setattr(copier, "PAST_THE_CACHES", large_from)
+    random = np.random.default_rng(5)
+    for _ in range(100):
+        rows, widths = random.integers(1000, 9000), random.choice(EXTENTS[:-3], 3)
+        a, b, c = (random.integers(1, 250, (rows, width)).astype(dtype) for width in widths)
+        got = traced(lambda a, b, c: concat([a, b[:, ::-1], c, a], 1), a, b, c)
+        assert np.array_equal(got, np.concatenate([a, b[:, ::-1], c, a], 1)), (rows, widths)
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 def test_thousands_of_pieces_are_joined(axis):
     pieces = list(np.arange(3000 * 6, dtype="float32").reshape(3000, 2, 3))

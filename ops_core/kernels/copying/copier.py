@@ -1,7 +1,7 @@
 """`Copier`: any number of strided copies of one dtype, in as few launches as may be."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,11 +9,14 @@ import numpy as np
 
 from ops_core.dtypes import INT64, UINT32, Array, DType
 from ops_core.kernels.copying.jobs import TILE, Job, Move, job_of
-from ops_core.kernels.copying.loop import copy_loop
+from ops_core.kernels.copying.loop import Method, copy_loop
+from ops_core.kernels.copying.patterns import FIRST_LANE
 from ops_core.kernels.kernel import launch
 from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import Opaque, signature_of
 from ops_core.kernels.target import PAST_THE_CACHES
+
+_LAUNCH_CYCLES, _LINE_CYCLES = 2000, 4
 
 
 class _Launch(NamedTuple):
@@ -38,23 +41,24 @@ class Copier:
 
     @cached_property
     def _launches(self) -> list[_Launch]:
-        groups: dict[object, list[Job]] = {}
-        for move in self._moves:
-            if 0 not in move.shape:
-                job = job_of(move, self._dtype.itemsize)
-                tables = (table.tobytes() for table in job.pattern or ())
-                groups.setdefault((job.method, *tables), []).append(job)
-        return [self._launch(jobs) for jobs in groups.values()]
+        moves = list(_paired(move for move in self._moves if 0 not in move.shape))
+        groups = _grouped(moves, self._dtype.itemsize, None)
+        if len(groups) > 1:
+            methods = [jobs[0].method for jobs in groups]
+            options = [_grouped(moves, self._dtype.itemsize, method) for method in methods]
+            groups = min([groups, *options], key=_cycles)
+        return [self._launch(jobs) for jobs in groups]
 
     def _launch(self, jobs: list[Job]) -> _Launch:
         bits = np.dtype(f"u{jobs[0].itemsize}")
         nbytes = sum(math.prod(move.shape) for move in self._moves) * self._dtype.itemsize
-        schedule = _schedule(jobs)
+        schedule, bounds = _schedule(jobs), np.cumsum([0, *(len(job.table) for job in jobs)])
         tables = (
             schedule,
-            np.array([job.fields for job in jobs], INT64),
+            np.c_[np.array([job.fields for job in jobs], INT64), bounds[:-1], bounds[1:]],
             _walks(jobs),
-            *(jobs[0].pattern or (np.empty((0, 0), INT64), np.empty((0, 0, 0), bits))),
+            _joined_tables(jobs),
+            np.concatenate([job.lanes for job in jobs]).astype(bits),
             int(nbytes >= PAST_THE_CACHES),
         )
         code = copy_loop(jobs[0].method).code((*signature_of(tables), Opaque))
@@ -68,11 +72,51 @@ class Copier:
         )
 
 
+def _paired(moves: Iterable[Move]) -> Iterator[Move]:
+    """Two moves that differ only in their offsets, as opposite margins do, become one."""
+    alike: dict[Move, list[Move]] = {}
+    for move in moves:
+        alike.setdefault(move._replace(source_offset=0, target_offset=0), []).append(move)
+    for first, *others in alike.values():
+        if len(others) != 1:
+            yield from (first, *others)
+            continue
+        yield first._replace(
+            shape=(2, *first.shape),
+            source_strides=(others[0].source_offset - first.source_offset, *first.source_strides),
+            target_strides=(others[0].target_offset - first.target_offset, *first.target_strides),
+        )
+
+
+def _grouped(moves: list[Move], itemsize: int, favourite: Method | None) -> list[list[Job]]:
+    """The jobs of each launch."""
+    groups: dict[object, list[Job]] = {}
+    for move in moves:
+        job = job_of(move, itemsize, favourite)
+        groups.setdefault((job.method, job.itemsize), []).append(job)
+    return list(groups.values())
+
+
+def _cycles(groups: list[list[Job]]) -> float:
+    """Each launch fetches anew the cache lines that it writes to."""
+    lines = (max(min(job.span * job.itemsize // 64, job.size) for job in jobs) for jobs in groups)
+    launches = sum(_LAUNCH_CYCLES + _LINE_CYCLES * count for count in lines)
+    return launches + sum(job.cost for jobs in groups for job in jobs)
+
+
 def _cost(job: Job) -> int:
     width, source_step, target_step, *_ = job.fields
     is_plain = job.method == "rows" and width >= 16 and target_step == 1 and abs(source_step) <= 1
     # A thin copy into a wide target is shared as that was, so that its cache lines stay put.
     return max(job.size * (1 if is_plain else 4), min(job.span, 128 * job.size))
+
+
+def _joined_tables(jobs: list[Job]) -> Array:
+    tables, lanes = [job.table.copy() for job in jobs], 0
+    for job, table in zip(jobs, tables, strict=True):
+        if len(job.lanes):
+            table[FIRST_LANE], lanes = lanes, lanes + len(job.lanes)
+    return np.concatenate(tables)
 
 
 def _walks(jobs: list[Job]) -> Array:
@@ -90,7 +134,7 @@ def _walks(jobs: list[Job]) -> Array:
 def _schedule(jobs: list[Job]) -> Array:
     """Items in the order of the target, so that jobs that share its cache lines run together."""
     tiles = np.array([math.prod(axis[0] for axis in job.walk) for job in jobs])
-    parts = np.clip([max(job.size, job.span // 4) // TILE for job in jobs], 1, tiles)
+    parts = np.clip([job.span // TILE + 1 for job in jobs], 1, tiles)
     each = -(-tiles // parts)
     parts = -(-tiles // each)
     owner = np.repeat(np.arange(len(jobs)), parts)

@@ -1,13 +1,15 @@
 """Choosing how one strided copy is done, and cutting it into tiles."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from ops_core.dtypes import Array, Shape
+from ops_core.dtypes import INT64, Array, Shape
 from ops_core.kernels.copying.loop import Method
-from ops_core.kernels.copying.tiles import MOST_WINDOWS, Plane
+from ops_core.kernels.copying.patterns import DEPTH, MOST_WINDOWS, STROKES
+from ops_core.kernels.copying.tiles import Plane
 from ops_core.kernels.target import LANES, PERMUTES
 from ops_core.kernels.walk import coalesced
 
@@ -16,7 +18,10 @@ TILE = 4096
 _WORTH_CHOOSING = 2048
 _LINE_BYTES = 64
 _SHORT_AXIS, _SMALL_PLANE = 8, 512
-_LONGEST_PATTERN = 64 * LANES
+_LONGEST_PATTERN, _LONG_RUN = 64 * LANES, 4 * LANES
+_THIN = 0.75  # of the target's span
+_TILE_COST = 50  # cycles
+_NO_TABLE = np.empty(0, INT64)
 
 
 class Move(NamedTuple):
@@ -37,11 +42,6 @@ class Axis(NamedTuple):
     target: int
 
 
-class Pattern(NamedTuple):
-    windows: Array
-    lanes: Array
-
-
 class Job(NamedTuple):
     method: Method
     fields: tuple[int, ...]  # as `copy_loop` reads them
@@ -49,9 +49,10 @@ class Job(NamedTuple):
     offsets: tuple[int, int]
     size: int
     span: int  # of the target
-    pattern: Pattern | None
+    table: Array
+    lanes: Array
     itemsize: int
-    cost: float  # as of its choice
+    cost: float  # in processor cycles
 
 
 class _Choice(NamedTuple):
@@ -61,15 +62,19 @@ class _Choice(NamedTuple):
     down: Axis
     rest: list[Axis]
     tile: tuple[int, int]
-    pattern: Pattern | None = None
+    table: Array = _NO_TABLE
+    lanes: Array = _NO_TABLE
 
 
 _UNIT = Axis(1, 0, 0)
 
 
-def job_of(move: Move, itemsize: int) -> Job:
-    """No instruction permutes 8-byte elements, so a pattern moves them as pairs of halves."""
-    job = _job_of(move, itemsize)
+def job_of(move: Move, itemsize: int, favourite: Method | None = None) -> Job:
+    """By the `favourite` method if that can do it, and else by the cheapest.
+
+    No instruction permutes 8-byte elements, so a pattern moves them as pairs of halves.
+    """
+    job = _job_of(move, itemsize, favourite)
     if itemsize != 8 or job.size < _WORTH_CHOOSING:
         return job
     halves = move._replace(
@@ -79,17 +84,19 @@ def job_of(move: Move, itemsize: int) -> Job:
         target_strides=(*(2 * step for step in move.target_strides), 1),
         target_offset=2 * move.target_offset,
     )
-    other = _job_of(halves, 4)
-    return other if other.pattern and other.cost < job.cost else job
+    other = _job_of(halves, 4, favourite)
+    is_better = favourite == "pattern" or other.cost < 2 * job.cost
+    return other if other.method == "pattern" and is_better else job
 
 
-def _job_of(move: Move, itemsize: int) -> Job:
+def _job_of(move: Move, itemsize: int, favourite: Method | None) -> Job:
     axes, offsets = _in_target_order(move)
     size = math.prod(move.shape)
     choice = _by_rows(axes, itemsize)
     if size >= _WORTH_CHOOSING and not _is_vector_run(axes[0]):
         others = [_by_transposing(axes, itemsize), _by_pattern(axes, itemsize)]
-        choice = min([choice, *filter(None, others)], key=lambda each: each.cost)
+        choices = [choice, *filter(None, others)]
+        choice = min(choices, key=lambda each: (each.method != favourite, each.cost))
     across, down, (width, height) = choice.across, choice.down, choice.tile
     walk = [[*_in_tiles(across, width), width, 0], [*_in_tiles(down, height), 0, height]]
     walk += [[*axis, 0, 0] for axis in choice.rest]
@@ -107,9 +114,10 @@ def _job_of(move: Move, itemsize: int) -> Job:
         offsets,
         size,
         _span(axes),
-        choice.pattern,
+        choice.table,
+        choice.lanes,
         itemsize,
-        choice.cost,
+        choice.cost * size,
     )
 
 
@@ -153,7 +161,7 @@ def _second_axis(across: Axis, others: list[Axis]) -> tuple[Axis, list[Axis]]:
 
 
 def _tile(across: Axis, down: Axis, size: int, multiple: int = 1) -> tuple[int, int]:
-    is_crossed = 0 < abs(down.source) < abs(across.source)
+    is_crossed = 0 < abs(down.source) < abs(across.source) or 0 < down.target < across.target
     width = min(across.extent, size // min(down.extent, 64) if is_crossed else size)
     width = -(-max(width, 1) // multiple) * multiple
     return width, max(1, min(down.extent, size // width))
@@ -170,57 +178,104 @@ def _by_rows(axes: list[Axis], itemsize: int) -> _Choice:
     down, rest = _second_axis(across, others)
     size = TILE * 8 // itemsize if _is_vector_run(across) else TILE
     # A thin strip keeps pace with the copies beside it, while their cache lines are at hand.
-    size = min(size, max(128, 4 * TILE * math.prod(axis.extent for axis in axes) // _span(axes)))
+    share = math.prod(axis.extent for axis in axes) / _span(axes)
+    size = max(128, int(TILE * share)) if share < _THIN else size
     width, height = _tile(across, down, size)
     cost = 2 / width if is_run else 1 + 4 / width
     return _Choice(cost + 10 / (width * height), "rows", across, down, rest, (width, height))
 
 
+def _offsets(steps: Iterable[tuple[int, int]]) -> Array:
+    """Of every element of a block whose extents and strides are given, innermost first."""
+    offsets = np.zeros(1, np.int64)
+    for extent, stride in steps:
+        offsets = (np.arange(extent)[:, None] * stride + offsets).ravel()
+    return offsets
+
+
+def _dense_run(axes: list[Axis], side: str) -> list[Axis]:
+    """The axes, innermost first, that make a dense run of a few vectors on that side."""
+    run: list[Axis] = []
+    while (length := math.prod(axis.extent for axis in run)) < _LONG_RUN:
+        following = [axis for axis in axes if getattr(axis, side) == length]
+        if not following:
+            break
+        run.append(following[0])
+    return run
+
+
 def _by_transposing(axes: list[Axis], itemsize: int) -> _Choice | None:
-    across, *others = axes
-    down = next((axis for axis in others if axis.source == 1), None)
-    if down is None or across.target != 1 or across.source == 0:
-        return None
-    width, height = _tile(across, down, TILE, LANES)
-    cost = 4 * LANES / (min(across.extent, LANES) * min(down.extent, LANES))
-    rest = [axis for axis in others if axis is not down]
-    return _Choice(cost, "transposing", across, down, rest, (width, -(-height // LANES) * LANES))
+    """An axis that would lengthen both the rows and the columns goes where it saves more."""
+    longest_row, options = _dense_run(axes, "target"), []
+    for count in range(1, len(longest_row) + 1):
+        row = longest_row[:count]
+        column = _dense_run([axis for axis in axes if axis not in row], "source")
+        if column and math.prod(axis.extent for axis in column) < LANES:
+            del column[1:]
+        if column and row[0].source:
+            options.append(_in_squares(row, column, [a for a in axes if a not in row + column]))
+    return min(options, key=lambda each: each.cost, default=None)
+
+
+def _in_squares(row: list[Axis], column: list[Axis], rest: list[Axis]) -> _Choice:
+    across, down = row[-1], column[-1]
+    lengths = across.extent * across.target, down.extent * down.source
+    width = _steps_for(TILE // min(lengths[1], 64), across.extent, across.target)
+    height = _steps_for(TILE // (width * across.target), down.extent, down.source)
+    starts = (
+        _offsets([*((axis.extent, axis.source) for axis in row[:-1]), (width, across.source)]),
+        _offsets([*((axis.extent, axis.target) for axis in column[:-1]), (height, down.target)]),
+    )
+    length = max(LANES, *map(len, starts))
+    table = np.concatenate([np.pad(each, (0, length - len(each)), "edge") for each in starts])
+    squares = math.prod(-(-len(each) // LANES) for each in starts)
+    shuffles = 2 * LANES if 2 * lengths[1] <= LANES else 4 * LANES
+    cost = (shuffles * squares + _TILE_COST) / math.prod(map(len, starts))
+    return _Choice(cost, "transposing", across, down, rest, (width, height), table)
+
+
+def _steps_for(length: int, extent: int, block: int) -> int:
+    """About `length` elements of an axis whose steps are blocks: whole vectors, if that is near."""
+    steps, period = -(-max(length, LANES) // block), LANES // math.gcd(block, LANES)
+    steps = -(-steps // period) * period if period <= 2 * steps else steps
+    return extent if 2 * extent <= 3 * steps else steps
 
 
 def _by_pattern(axes: list[Axis], itemsize: int) -> _Choice | None:
-    """The short inner axes, which must be dense in the target, repeat along the first long one."""
-    offsets = np.zeros(1, np.int64)
-    for place, across in enumerate(axes):
-        period = LANES // math.gcd(len(offsets), LANES)
-        if (
-            itemsize not in PERMUTES
-            or across.target != len(offsets)
-            or period * len(offsets) > _LONGEST_PATTERN
-        ):
+    """The short inner axes repeat along the first long one."""
+    for place, across in enumerate(axes if itemsize in PERMUTES else ()):
+        period = LANES // math.gcd(across.target, LANES)
+        has_gaps = across.target > math.prod(axis.extent for axis in axes[:place])
+        if period * across.target > _LONGEST_PATTERN or (has_gaps and across.target > 2 * LANES):
             return None
-        is_long = across.extent >= max(period, 8)
-        steps = np.arange(period if is_long else across.extent) * across.source
-        offsets = (steps[:, None] + offsets).ravel()
-        if is_long:
-            pattern = _pattern_of(offsets.reshape(-1, LANES), itemsize)
-            if pattern is None:
-                return None
-            down, rest = _second_axis(across, axes[place + 1 :])
-            tile = _tile(across, down, max(period, TILE // across.target), period)
-            waste = -(-across.extent // period) * period / across.extent
-            cost = (1 + pattern.windows.shape[1]) / LANES * waste
-            return _Choice(cost, "pattern", across, down, rest, tile, pattern)
+        if across.extent < max(period, 8):
+            continue
+        block = [*axes[:place], across._replace(extent=period)]
+        sources = _offsets((axis.extent, axis.source) for axis in block)
+        strokes = _strokes(sources, _offsets((axis.extent, axis.target) for axis in block), period)
+        if strokes is None:
+            return None
+        table, lanes = strokes
+        down, rest = _second_axis(across, axes[place + 1 :])
+        tile = _tile(across, down, max(period, TILE // across.target), period)
+        waste = -(-across.extent // period) * period / across.extent
+        cost = table[STROKES] * (0.5 + 1.5 * table[DEPTH]) / len(sources) * waste
+        cost += (_TILE_COST + 10 * table[STROKES]) * period / (math.prod(tile) * len(sources))
+        return _Choice(cost, "pattern", across, down, rest, tile, table, lanes)
     return None
 
 
-def _pattern_of(offsets: Array, itemsize: int) -> Pattern | None:
-    """Windows that cover each vector's offsets, and stay within the span of them all.
+def _strokes(sources: Array, targets: Array, period: int) -> tuple[Array, Array] | None:
+    """The table and the lanes of `by_pattern`, for elements in the order of the target.
 
-    If that is under a vector, one window covers it, and the kernel reads no further.
+    Windows stay within the span of the sources. If that is under a vector, one window covers it,
+    and the kernel reads no further.
     """
-    last_window = max(offsets.max() - LANES + 1, offsets.min())
-    windows: list[Array] = []
-    lanes, is_due = [], np.ones(offsets.shape, bool)
+    vectors, vector_of = np.unique(targets // LANES, return_inverse=True)
+    offsets, is_due = np.zeros((len(vectors), LANES), INT64), np.zeros((len(vectors), LANES), bool)
+    offsets[vector_of, targets % LANES], is_due[vector_of, targets % LANES] = sources, True
+    last_window = max(sources.max() - LANES + 1, sources.min())
+    windows, lanes = [], []
     while is_due.any():
         if len(windows) == MOST_WINDOWS:
             return None
@@ -229,4 +284,5 @@ def _pattern_of(offsets: Array, itemsize: int) -> Pattern | None:
         windows.append(window[:, 0])
         lanes.append(np.where(is_taken, offsets - window, LANES))
         is_due &= ~is_taken
-    return Pattern(np.stack(windows, 1), np.stack(lanes, 1).astype(f"u{itemsize}"))
+    header = [period, len(vectors), len(windows), min(LANES, np.ptp(sources) + 1), 0]
+    return np.append(header, np.stack([vectors * LANES, *windows], 1)), np.stack(lanes, 1).ravel()

@@ -5,7 +5,10 @@ from typing import Literal
 
 from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
-from ops_core.kernels.copying.tiles import Plane, Tile, by_pattern, by_rows, by_transposing
+from ops_core.kernels.copying.patterns import by_pattern
+from ops_core.kernels.copying.rows import by_rows
+from ops_core.kernels.copying.squares import by_transposing
+from ops_core.kernels.copying.tiles import Plane, Tile
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.simd import Reference, address, array_among, fence, stack
 from ops_core.kernels.walk import advance, seek
@@ -18,8 +21,9 @@ _MOST_AXES = MAX_RANK + 2
 def copy_loop(method: Method) -> Callable[..., None]:
     """An item of `schedule` is a job and a range of its tiles.
 
-    A row of `jobs` is a `Plane`, the tiles' width and height, and the places of its arrays. A
-    job's walk has four operands: the source, the target, and the column and the row in the plane.
+    A row of `jobs` is a `Plane`, the tiles' width and height, the places of its arrays, and the
+    bounds of its part of `tables`. A job's walk has four operands: the source, the target, and the
+    column and the row in the plane.
     """
     is_by_rows, is_by_transposing = method == "rows", method == "transposing"
 
@@ -29,9 +33,9 @@ def copy_loop(method: Method) -> Callable[..., None]:
         schedule: Array,
         jobs: Array,
         walks: Array,
-        windows: Array,
+        tables: Array,
         lanes: Array,
-        streams: int,
+        is_large: int,
         arrays: Reference,
     ) -> None:
         counters, origins = stack(_MOST_AXES, jobs), stack(4, jobs)
@@ -46,13 +50,13 @@ def copy_loop(method: Method) -> Callable[..., None]:
                 width = min(job[6], plane.width - origins[2])
                 tile = Tile(origins[0], origins[1], width, min(job[7], plane.height - origins[3]))
                 if is_by_rows:
-                    by_rows(source, target, plane, tile, streams)
+                    by_rows(source, target, plane, tile, is_large)
                 elif is_by_transposing:
-                    by_transposing(source, target, plane, tile)
+                    by_transposing(source, target, plane, tile, tables[job[10] : job[11]])
                 else:
-                    by_pattern(source, target, plane, tile, windows, lanes)
+                    by_pattern(source, target, plane, tile, tables[job[10] :], lanes, is_large)
                 advance(walk, counters, origins)
-        if streams:
+        if is_large:
             fence()
 
     return body

@@ -1,0 +1,125 @@
+"""Copying a tile row by row."""
+
+from ops_core.dtypes import Array
+from ops_core.kernels.copying.tiles import Plane, Tile, next_tile
+from ops_core.kernels.lanes.basic import as_int64
+from ops_core.kernels.lanes.expr import Expr, shuffle
+from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.simd import (
+    Vector,
+    address,
+    call_native,
+    device,
+    get,
+    load,
+    prefetch,
+    put,
+    splat,
+    store,
+    stream,
+)
+from ops_core.kernels.target import LANES
+
+# Shorter runs have too many partial cache lines to gain from streaming.
+_STREAMED_RUN = 32 * LANES
+_ALIGNED_RUN = 12 * LANES
+_WORTH_A_CALL = 1024
+
+
+@lanewise
+def _reversed(vector: Expr) -> Expr:
+    return shuffle(vector, vector, range(LANES - 1, -1, -1))
+
+
+@device
+def _read(source: Array, origin: int, step: int, column: int) -> Vector:
+    if step == 1:
+        vector = load(source, origin + column)
+    elif step == 0:
+        vector = splat(get(source, origin))
+    else:
+        vector = _reversed(load(source, origin - column - (LANES - 1)))
+    return vector
+
+
+@device
+def _by_library(source: Array, origin: int, step: int, target: Array, at: int, length: int) -> None:
+    """A copy or, but for its last 3 bytes, a fill. Our narrow vectors fill only part of a line."""
+    nbytes = length * target.itemsize
+    if step:
+        call_native("memcpy", address(target, at), address(source, origin), nbytes)
+    else:
+        word = as_int64(get(source, origin)) * (0x1010101 if target.itemsize == 1 else 0x10001)
+        call_native("wmemset", address(target, at), word, nbytes // 4)
+
+
+@device
+def _by_runs(
+    source: Array, target: Array, plane: Plane, tile: Tile, step: int, is_large: int
+) -> None:
+    origin, at, width, height = tile
+    last = width - LANES
+    if width < _ALIGNED_RUN and not is_large:
+        for _ in range(height):
+            _copy_vectors(source, origin, step, target, at, 0, last)
+            origin, at = origin + plane.source_pitch, at + plane.target_pitch
+        return
+    source_ahead, target_ahead = next_tile(plane, tile)
+    for _ in range(height):
+        first = 0
+        if width >= _ALIGNED_RUN:
+            first = -(address(target, at) // target.itemsize) & (LANES - 1)
+            if first:
+                store(target, at, _read(source, origin, step, 0), first)
+        if target.itemsize < 4 and step >= 0 and width * target.itemsize >= _WORTH_A_CALL:
+            _by_library(source, origin + first * step, step, target, at + first, width - first)
+            first = last
+        elif is_large and width >= _STREAMED_RUN:
+            for column in range(first, last, LANES):
+                stream(target, at + column, _read(source, origin, step, column))
+            first = last
+        elif is_large:
+            for column in range(0, width + LANES - 1, LANES):
+                prefetch(source, origin + column * step + source_ahead)
+                prefetch(target, at + column + target_ahead)
+        _copy_vectors(source, origin, step, target, at, first, last)
+        origin, at = origin + plane.source_pitch, at + plane.target_pitch
+
+
+@device
+def _copy_vectors(
+    source: Array, origin: int, step: int, target: Array, at: int, column: int, last: int
+) -> None:
+    """From `column` on. The last one overlaps the one before."""
+    final = _read(source, origin, step, last)
+    while column < last:
+        store(target, at + column, _read(source, origin, step, column) if step else final)
+        column += LANES
+    store(target, at + last, final)
+
+
+@device
+def by_rows(source: Array, target: Array, plane: Plane, tile: Tile, is_large: int) -> None:
+    origin, at, width, height = tile
+    _, step, target_step, _, source_pitch, target_pitch = plane
+    if target_step == 1 and width >= LANES and -1 <= step <= 1:
+        # A constant step gives each its own loop.
+        if step == 1:
+            _by_runs(source, target, plane, tile, 1, is_large)
+        elif step == 0:
+            _by_runs(source, target, plane, tile, 0, is_large)
+        else:
+            _by_runs(source, target, plane, tile, -1, is_large)
+    elif target_step == 1 and step == 1:
+        for row in range(height):
+            vector = load(source, origin + row * source_pitch, width)
+            store(target, at + row * target_pitch, vector, width)
+    elif target_step == 1 and step == 0:
+        for row in range(height):
+            vector = splat(get(source, origin + row * source_pitch))
+            store(target, at + row * target_pitch, vector, width)
+    else:
+        for _ in range(height):
+            for column in range(width):
+                put(target, at + column * target_step, get(source, origin + column * step))
+            origin, at = origin + source_pitch, at + target_pitch
