@@ -9,6 +9,7 @@ from ndops.formats import SMALL_BYTES, bytes_of
 from ops_core.declare.op import MAX_INPUTS
 from ops_core.dtypes import NAMES, Array, by_name
 from ops_core.errors import InvalidCallError, LimitError, Location, brief
+from ops_core.wording import placed
 from service.exchange import Exchange
 from service.store.shelves import SMALLEST_MAPPED_TENSOR, check_name
 
@@ -58,8 +59,7 @@ def read_tensor(exchange: Exchange, value: Any, loc: Location, needs_data: bool 
         tensor = wire.read_tensor(value, needs_data)
     except InvalidCallError as error:
         place = str(loc[0]) + "".join(f"[{brief(step)}]" for step in loc[1:])
-        detail = f"In {place}, {error.detail[0].lower()}{error.detail[1:]}"
-        raise InvalidCallError(detail, loc) from None
+        raise InvalidCallError(placed(place, error), loc) from None
     if type(tensor) is not np.ndarray or len(exchange.body) <= SMALL_BYTES:
         return tensor
     if not (tensor.flags.c_contiguous and tensor.dtype.isnative):

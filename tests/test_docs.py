@@ -20,11 +20,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-import typer
 import yaml
 from markdown_it import MarkdownIt
 
-from service.cli.commands import app
+from service.cli import main
 from service.launch import running_server
 
 ROOT = Path(__file__).parents[1]
@@ -94,7 +93,7 @@ def check_without_running(command):
         assert path.is_dir() or path.with_suffix(".py").exists(), f"There is no module {module}"
     if match := re.match(r"(?:\w+=\S* +)*(?:ndops |scripts/)(serve|warm)\b([^&|;>]*)", command):
         options = shlex.split(match[2].replace("\\\n", ""), comments=True)
-        subcommand = typer.main.get_command(app).commands[match[1]]
+        subcommand = main.get_command(None, match[1])
         subcommand.make_context(match[1], [word for word in options if word != "--help"])
 
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from ops_core.errors import InvalidCallError, Location, brief, nearest
+from ops_core.wording import as_clause
 
 MAX_LIST_LENGTH = 4096
 _MOST_ERRORS = 8
@@ -136,11 +137,8 @@ class Args(BaseModel):
         if details["type"] == "missing" and len(details["loc"]) == 1:
             slots = [f" or as {s.list_name}[{s.position}]" for n, s in cls.slots() if n == name]
             return ("args", name), f"{op} needs the argument {name}, in args{''.join(slots)}."
-        reason = reason[:1].lower() + reason[1:]
-        return (
-            "args",
-            name,
-        ), f"The argument {name} of {op} is {brief(details['input'])}: {reason}."
+        message = f"The argument {name} of {op} is {brief(details['input'])}: {as_clause(reason)}."
+        return ("args", name), message
 
 
 def _plain(value: Any) -> Any:

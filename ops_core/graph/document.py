@@ -16,6 +16,7 @@ from ops_core.control import MAX_RANK
 from ops_core.declare.op import MAX_INPUTS
 from ops_core.declare.values import Count, DTypeName
 from ops_core.errors import InvalidCallError, brief
+from ops_core.wording import as_clause
 
 MAX_NODES = 100_000
 MAX_NAME_LENGTH = 1024
@@ -117,4 +118,4 @@ def parsed(model: type[Part], document: Any, what: str, *place: str | int) -> Pa
     if first["type"] == "extra_forbidden":
         reason = "there is no such field"
     at = f" at {brief(path)}" if path else ""
-    raise InvalidCallError(f"{what} is faulty{at}: {reason[0].lower()}{reason[1:]}.", place + path)
+    raise InvalidCallError(f"{what} is faulty{at}: {as_clause(reason)}.", place + path)

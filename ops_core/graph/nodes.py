@@ -12,6 +12,7 @@ from ops_core.declare.op import Layout, Op
 from ops_core.errors import InvalidCallError, LimitError, NdopsError, brief
 from ops_core.graph.document import Gradient, NodeDocument, parsed
 from ops_core.trace.nodes import blame
+from ops_core.wording import placed
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +116,7 @@ def _check_names_or_numbers(inputs: list[Any]) -> None:
 
 
 def _at_node(kind: type[NdopsError], error: NdopsError, label: str, place: int) -> NdopsError:
-    return kind(f"In {label}, {error.detail[0].lower()}{error.detail[1:]}", ("nodes", place))
+    return kind(placed(label, error), ("nodes", place))
 
 
 def producers_of(nodes: list[Node], taken: Mapping[str, object]) -> dict[str, Node]:

@@ -1,6 +1,7 @@
 """Arguments as people type them. Whether a value suits its argument is the op's to say."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from ops_core.errors import InvalidCallError, brief
@@ -12,9 +13,9 @@ _SEPARATOR = re.compile(r"\s*,\s*|\s+")
 _QUOTES = "'\"\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}"
 
 
-def pairs(texts: list[str] | None, option: str) -> dict[str, str]:
+def pairs(texts: Sequence[str], option: str) -> dict[str, str]:
     found: dict[str, str] = {}
-    for text in texts or ():
+    for text in texts:
         name, _, value = (part.strip() for part in text.partition("="))
         if not name or not value:
             raise InvalidCallError(f"{option} is {brief(text)}, but must be NAME=VALUE.")
@@ -24,8 +25,8 @@ def pairs(texts: list[str] | None, option: str) -> dict[str, str]:
     return found
 
 
-def named(texts: list[str] | None) -> dict[str, Any]:
-    spelt = [re.sub(r"^[^=]*", lambda name: name[0].replace("-", "_"), x) for x in texts or ()]
+def named(texts: Sequence[str]) -> dict[str, Any]:
+    spelt = [re.sub(r"^[^=]*", lambda name: name[0].replace("-", "_"), x) for x in texts]
     return {name: value(text) for name, text in pairs(spelt, "--arg").items()}
 
 

@@ -1,10 +1,11 @@
 """How a command ends when something is wrong."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-import typer
+import click
 
 from ndops.errors import DecodeError, OverloadedError, UnauthorizedError, UnreachableError
 from ops_core.errors import InvalidCallError, NdopsError, UnknownNameError
@@ -22,8 +23,8 @@ _CODES = {
 
 
 def fail(message: str, code: int = 1) -> NoReturn:
-    typer.echo(f"ndops: {message}", err=True)
-    raise typer.Exit(code)
+    click.echo(f"ndops: {message}", err=True)
+    sys.exit(code)
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def reported() -> Iterator[None]:
     except NdopsError as error:
         fail(error.detail, next((c for kind, c in _CODES.items() if isinstance(error, kind)), 1))
     except BrokenPipeError:
-        raise  # Typer ends quietly, as `| head` expects.
+        raise  # Click ends quietly, as `| head` expects.
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except MemoryError:

@@ -13,6 +13,7 @@ import numpy as np
 
 from ndops import values, wire
 from ops_core.errors import InvalidCallError, brief
+from ops_core.wording import placed
 
 SUFFIXES = (".npy", ".npz", ".safetensors", ".json")
 MODEL_KINDS: dict[str, Literal["onnx", "tensorflow"]] = {".onnx": "onnx", ".pb": "tensorflow"}
@@ -52,8 +53,7 @@ def tensor_from_json(value: Any, source: str) -> Any:
     try:
         return value if isinstance(value, dict) and "ref" in value else wire.read_tensor(value)
     except InvalidCallError as error:
-        cause = error.detail[0].lower() + error.detail[1:]
-        raise InvalidCallError(f"In {source}, {cause}") from None
+        raise InvalidCallError(placed(source, error)) from None
 
 
 def read_tensors(path: Path) -> dict[str, Any]:
@@ -67,17 +67,24 @@ def read_tensors(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         try:
             arrays = _read_safetensors(file) if suffix == ".safetensors" else _read_numpy(file)
+            return {name: values.as_array(array) for name, array in arrays.items()}
+        except InvalidCallError as error:
+            raise InvalidCallError(placed(brief(str(path)), error)) from None
         except (ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error):
             raise InvalidCallError(
                 f"The file {brief(str(path))} is not a whole {suffix} file of plain numbers; "
                 "pickled data is never loaded."
             ) from None
-    return {name: values.as_array(array) for name, array in arrays.items()}
 
 
 def _read_numpy(file: BinaryIO) -> Mapping[str, Any]:
     loaded = np.load(file, allow_pickle=False)
-    return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    if any(getattr(array, "dtype", None) == "V2" for array in arrays.values()):
+        raise InvalidCallError(
+            "The values have two bytes and no dtype, as NumPy saves bfloat16; use .safetensors."
+        )
+    return arrays
 
 
 def _read_safetensors(file: BinaryIO) -> Mapping[str, Any]:

@@ -6,18 +6,18 @@ from typing import Any
 
 from ndops.routes import MODEL_MEDIA_TYPES, Results
 from ops_core import calls, catalogue, graph
-from ops_core.declare.descriptor import describe, op_entry
+from ops_core.declare import descriptor
 from ops_core.errors import InvalidCallError
 from service.cli import files
 from service.models import IMPORTERS
 
 
 def list_ops() -> list[dict[str, Any]]:
-    return [op_entry(op) for op in catalogue.all_ops()]
+    return [descriptor.op_entry(op) for op in catalogue.all_ops()]
 
 
-def describe_op(name: str) -> dict[str, Any]:
-    return describe(catalogue.find(name))
+def describe(name: str) -> dict[str, Any]:
+    return descriptor.describe(catalogue.find(name))
 
 
 def run_op(name: str, inputs: Sequence[Any], **options: Any) -> Results:

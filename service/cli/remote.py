@@ -1,22 +1,26 @@
 """The options that name a server, and waiting for long work."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import TypeVar
 
-import typer
+import click
 
 import ndops
 from ops_core.errors import InvalidCallError
 
-LOCALHOST = "http://localhost:8000"
+Command = TypeVar("Command", bound=Callable[..., None])
 
-Url = Annotated[str, typer.Option(envvar="NDOPS_URL", help="The server.")]
-OptionalUrl = Annotated[
-    str | None, typer.Option(envvar="NDOPS_URL", help="A server to use in place of this process.")
-]
-Token = Annotated[str | None, typer.Option(envvar="NDOPS_TOKEN", help="The server's token.")]
+
+def _server_options(default: str | None, help: str) -> Callable[[Command], Command]:
+    url = click.option("--url", envvar="NDOPS_URL", show_envvar=True, default=default, help=help)
+    token = click.option("--token", envvar="NDOPS_TOKEN", show_envvar=True, help="Its token.")
+    return lambda command: url(token(command))
+
+
+on_a_server = _server_options("http://localhost:8000", "The server.")
+here_or_on_a_server = _server_options(None, "A server to use in place of this process.")
 
 
 def connect(url: str, token: str | None) -> "ndops.Client":

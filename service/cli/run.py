@@ -1,11 +1,11 @@
 """`ndops run`."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from ndops.functions import OpFunction
 from ndops.routes import Results
@@ -14,58 +14,67 @@ from service.cli import arguments, files
 from service.cli.exits import reported
 from service.cli.inputs import Inputs, read_one
 from service.cli.outputs import write_tensors
-from service.cli.remote import OptionalUrl, Token, connect, working
+from service.cli.remote import connect, here_or_on_a_server, working
 
 # So that a negative number is an input, not an option.
 CONTEXT = {"ignore_unknown_options": True}
 
-Output = Annotated[
-    Path,
-    typer.Option("--output", "-o", help="A .npy, .npz, .safetensors or .json file; - prints JSON."),
-]
-_Positional = Annotated[str | None, typer.Option(metavar="LIST", help="In ND4J's order.")]
-_Many = list[str] | None
+output_option = click.option(
+    "--output",
+    "-o",
+    type=Path,
+    default=files.STANDARD_STREAM,
+    metavar="FILE",
+    help="A .npy, .npz, .safetensors or .json file; - prints JSON.",
+)
+_repeated_option = functools.partial(click.option, multiple=True)
+_Many = Sequence[str]
 
 
+@click.command(context_settings=CONTEXT)
+@click.argument("name")
+@click.argument("inputs", nargs=-1)
+@_repeated_option("--arg", metavar="NAME=VALUE", help="An op's argument.")
+@click.option("--i-args", metavar="LIST", help="Integer arguments, in ND4J's order.")
+@click.option("--t-args", metavar="LIST", help="Float arguments, likewise.")
+@click.option("--b-args", metavar="LIST", help="Boolean arguments.")
+@click.option("--d-args", metavar="LIST", help="Dtype arguments.")
+@output_option
+@_repeated_option("--want", metavar="NAME", help="A graph's value to give.")
+@click.option("--of", metavar="NAME", help="The graph's value to differentiate.")
+@_repeated_option("--wrt", metavar="NAME", help="A gradient to give.")
+@_repeated_option("--output-grad", metavar="TENSOR", help="Upstream gradient; gives gradients.")
+@_repeated_option("--store", metavar="OUTPUT=NAME", help="Keep a result on the server.")
+@click.option("--graph", is_flag=True, help="NAME is a stored graph, not an op.")
+@here_or_on_a_server
 @reported()
 def run(
-    name: Annotated[
-        str, typer.Argument(help="An op, a stored graph, or a .json, .onnx or .pb file.")
-    ],
-    inputs: Annotated[
-        _Many,
-        typer.Argument(help="Files, numbers, JSON lists or ref:NAME, each maybe after NAME=."),
-    ] = None,
-    arg: Annotated[_Many, typer.Option(metavar="NAME=VALUE", help="An op's argument.")] = None,
-    i_args: _Positional = None,
-    t_args: _Positional = None,
-    b_args: _Positional = None,
-    d_args: _Positional = None,
-    output: Output = files.STANDARD_STREAM,
-    want: Annotated[_Many, typer.Option(metavar="NAME", help="A graph's value to give.")] = None,
-    of: Annotated[str | None, typer.Option(help="The graph's value to differentiate.")] = None,
-    wrt: Annotated[_Many, typer.Option(metavar="NAME", help="A gradient to give.")] = None,
-    output_grad: Annotated[
-        _Many, typer.Option(metavar="TENSOR", help="Upstream gradient; an op then gives gradients.")
-    ] = None,
-    store: Annotated[
-        _Many, typer.Option(metavar="OUTPUT=NAME", help="Keep a result on the server.")
-    ] = None,
-    graph: Annotated[
-        bool, typer.Option("--graph", help="NAME is a stored graph, not an op.")
-    ] = False,
-    url: OptionalUrl = None,
-    token: Token = None,
+    name: str,
+    inputs: _Many,
+    arg: _Many,
+    output: Path,
+    want: _Many,
+    of: str | None,
+    wrt: _Many,
+    output_grad: _Many,
+    store: _Many,
+    graph: bool,
+    url: str | None,
+    token: str | None,
+    **lists: str | None,
 ) -> None:
-    """Run an op or a graph, in this process or on a server."""
+    """Run an op or a graph, in this process or on a server.
+
+    NAME is an op, a stored graph, or a .json, .onnx or .pb file. INPUTS are files, numbers, JSON
+    lists or ref:NAME, each maybe after NAME=.
+    """
     files.suffix_of(output)
-    if unknown := [text for text in inputs or () if text.startswith("--")]:
+    if unknown := [text for text in inputs if text.startswith("--")]:
         raise InvalidCallError(f"There is no option {brief(unknown[0])}; try --arg NAME=VALUE.")
     if (store or graph) and not url:
         raise InvalidCallError("--store and --graph need a server; name one with --url.")
-    given = Inputs(inputs or ())
+    given = Inputs(inputs)
     upstream = [read_one(text) for text in output_grad] if output_grad else None
-    lists = {"i_args": i_args, "t_args": t_args, "b_args": b_args, "d_args": d_args}
     op_options: dict[str, Any] = {field: arguments.listed(text) for field, text in lists.items()}
     op_options["args"] = arguments.named(arg)
     storing = {"store": arguments.pairs(store, "--store")} if store else {}
@@ -81,7 +90,8 @@ def run(
             if any(op_options.values()):
                 raise InvalidCallError("A graph takes no arguments; its nodes hold them.")
             by_name = _by_name(target, *given.for_names(target))
-            results = perform(by_name, outputs=want, grad=_gradient(of, wrt, upstream), **storing)
+            grad = _gradient(of, wrt, upstream)
+            results = perform(by_name, outputs=want or None, grad=grad, **storing)
     write_tensors(files.side_by_side(*results), output)
 
 
@@ -99,7 +109,7 @@ def _find(
             loaded = local.load_graph(path)
             return list(loaded.inputs), functools.partial(local.run_graph, loaded)
         try:
-            return OpFunction(local.describe_op(name)), functools.partial(local.run_op, name)
+            return OpFunction(local.describe(name)), functools.partial(local.run_op, name)
         except UnknownNameError as error:
             raise UnknownNameError(f"{error.detail} A stored graph needs --url.") from None
 

@@ -1,20 +1,23 @@
 """`ndops tensors` and `ndops graphs`: what a server stores."""
 
+import functools
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
+from ndops.client import Client
 from service.cli import files
-from service.cli.catalogue import AsJson, print_columns, print_json
+from service.cli.catalogue import json_option, print_columns, print_json
 from service.cli.exits import reported
 from service.cli.inputs import read_one
 from service.cli.outputs import write_tensors
-from service.cli.remote import LOCALHOST, Token, Url, connect, working
-from service.cli.run import CONTEXT, Output
+from service.cli.remote import connect, on_a_server, working
+from service.cli.run import CONTEXT, output_option
 
-tensors = typer.Typer(no_args_is_help=True, help="List, store, read and delete a server's tensors.")
-graphs = typer.Typer(no_args_is_help=True, help="List, store and delete a server's graphs.")
+tensors = click.Group("tensors", help="List, store, read and delete a server's tensors.")
+graphs = click.Group("graphs", help="List, store and delete a server's graphs.")
 
 
 def _row(tensor: dict[str, Any], prefix: str = "") -> tuple[str, str]:
@@ -26,67 +29,77 @@ def _row(tensor: dict[str, Any], prefix: str = "") -> tuple[str, str]:
 def _print_graph(descriptor: dict[str, Any]) -> None:
     inputs = [_row(tensor, "input  ") for tensor in descriptor["inputs"]]
     print_columns(inputs + [_row(tensor, "output ") for tensor in descriptor["outputs"]])
-    typer.echo(f"{len(descriptor['nodes'])} nodes, {len(descriptor['constants'])} constants")
+    click.echo(f"{len(descriptor['nodes'])} nodes, {len(descriptor['constants'])} constants")
 
 
-@tensors.command("list")
-@reported()
-def list_tensors(url: Url = LOCALHOST, token: Token = None) -> None:
+def _command(
+    group: click.Group, name: str, **settings: Any
+) -> Callable[[Callable[..., None]], click.Command]:
+    """For a function that takes a client, and then its arguments."""
+
+    def declare(function: Callable[..., None]) -> click.Command:
+        @functools.wraps(function)
+        def connected(url: str, token: str | None, **arguments: Any) -> None:
+            with reported(), connect(url, token) as client:
+                function(client, **arguments)
+
+        return group.command(name, **settings)(on_a_server(connected))
+
+    return declare
+
+
+@_command(tensors, "list")
+def list_tensors(client: Client) -> None:
     """Each tensor's name, dtype and shape."""
-    print_columns([_row(tensor) for tensor in connect(url, token).list_tensors()])
+    print_columns([_row(tensor) for tensor in client.list_tensors()])
 
 
-@tensors.command("put", context_settings=CONTEXT)
-@reported()
-def put_tensor(
-    name: str,
-    tensor: Annotated[str, typer.Argument(help="A file, a number or a JSON list.")],
-    url: Url = LOCALHOST,
-    token: Token = None,
-) -> None:
-    """Store a tensor, replacing any of that name."""
+@_command(tensors, "put", context_settings=CONTEXT)
+@click.argument("name")
+@click.argument("tensor")
+def put_tensor(client: Client, name: str, tensor: str) -> None:
+    """Store a tensor, replacing any of that name.
+
+    TENSOR is a file, a number or a JSON list.
+    """
     with working(name):
-        stored = connect(url, token).put_tensor(name, read_one(tensor))
+        stored = client.put_tensor(name, read_one(tensor))
     print_columns([_row(stored)])
 
 
-@tensors.command("get")
-@reported()
-def get_tensor(
-    name: str, output: Output = files.STANDARD_STREAM, url: Url = LOCALHOST, token: Token = None
-) -> None:
+@_command(tensors, "get")
+@click.argument("name")
+@output_option
+def get_tensor(client: Client, name: str, output: Path) -> None:
     """Print a tensor, or write it to a file."""
     files.suffix_of(output)
     with working(name):
-        array = connect(url, token).get_tensor(name)
+        array = client.get_tensor(name)
     write_tensors({name: array}, output)
 
 
-@tensors.command("delete")
-@reported()
-def delete_tensor(name: str, url: Url = LOCALHOST, token: Token = None) -> None:
+@_command(tensors, "delete")
+@click.argument("name")
+def delete_tensor(client: Client, name: str) -> None:
     """Delete a tensor."""
-    connect(url, token).delete_tensor(name)
+    client.delete_tensor(name)
 
 
-@graphs.command("list")
-@reported()
-def list_graphs(url: Url = LOCALHOST, token: Token = None) -> None:
+@_command(graphs, "list")
+def list_graphs(client: Client) -> None:
     """Each graph's name."""
-    for name in connect(url, token).list_graphs():
-        typer.echo(name)
+    for name in client.list_graphs():
+        click.echo(name)
 
 
-@graphs.command("put")
-@reported()
-def put_graph(
-    name: str,
-    file: Annotated[Path, typer.Argument(help="A graph as JSON, or an .onnx or .pb model.")],
-    url: Url = LOCALHOST,
-    token: Token = None,
-) -> None:
-    """Store a graph or a model, replacing any of that name."""
-    client = connect(url, token)
+@_command(graphs, "put")
+@click.argument("name")
+@click.argument("file", type=Path)
+def put_graph(client: Client, name: str, file: Path) -> None:
+    """Store a graph or a model, replacing any of that name.
+
+    FILE is a graph as JSON, or an .onnx or .pb model.
+    """
     with working(name):
         if kind := files.MODEL_KINDS.get(file.suffix.lower()):
             descriptor = client.put_model(name, file, kind)
@@ -95,18 +108,17 @@ def put_graph(
     _print_graph(descriptor)
 
 
-@graphs.command("describe")
-@reported()
-def describe_graph(
-    name: str, as_json: AsJson = False, url: Url = LOCALHOST, token: Token = None
-) -> None:
+@_command(graphs, "describe")
+@click.argument("name")
+@json_option
+def describe_graph(client: Client, name: str, as_json: bool) -> None:
     """Show a graph's inputs and outputs."""
     show = print_json if as_json else _print_graph
-    show(connect(url, token).describe_graph(name))
+    show(client.describe_graph(name))
 
 
-@graphs.command("delete")
-@reported()
-def delete_graph(name: str, url: Url = LOCALHOST, token: Token = None) -> None:
+@_command(graphs, "delete")
+@click.argument("name")
+def delete_graph(client: Client, name: str) -> None:
     """Delete a graph."""
-    connect(url, token).delete_graph(name)
+    client.delete_graph(name)

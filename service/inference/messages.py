@@ -7,6 +7,7 @@ from ndops import wire
 from ndops.formats import JSON, bytes_of
 from ops_core.dtypes import NAMES, Array
 from ops_core.errors import InvalidCallError, LimitError, brief
+from ops_core.wording import placed
 from service.exchange import Exchange
 from service.inference.framing import HEADER_LENGTH
 from service.problems import Reply
@@ -50,8 +51,7 @@ class Request:
             try:
                 self.inputs[name] = self._tensor(entry)
             except InvalidCallError as error:
-                cause = error.detail[0].lower() + error.detail[1:]
-                raise InvalidCallError(f"In the input {brief(name)}, {cause}") from None
+                raise InvalidCallError(placed(f"the input {brief(name)}", error)) from None
         if self._unread:
             raise InvalidCallError(
                 f"The body has {len(self._unread)} bytes more than its header and the inputs' "

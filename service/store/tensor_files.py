@@ -11,6 +11,7 @@ import numpy as np
 from ndops.formats import bytes_of
 from ops_core import dtypes
 from ops_core.dtypes import Array, Spec
+from ops_core.errors import InvalidCallError, brief
 
 _CODES = dict(
     zip(
@@ -56,6 +57,11 @@ def decoded(data: bytes | mmap.mmap) -> Contents:
         metadata = msgspec.convert(header.pop("__metadata__", {}), dict[str, str])
         arrays: dict[str, Array] = {}
         for key, entry in header.items():
+            if entry["dtype"] not in _DTYPES:
+                raise InvalidCallError(
+                    f"The dtype {brief(entry['dtype'])} is not supported; use one of "
+                    f"{', '.join(_DTYPES)}."
+                )
             spec = Spec(_DTYPES[entry["dtype"]], tuple(entry["shape"]))
             arrays[key] = np.ndarray(spec.shape, spec.dtype, data, start + entry["data_offsets"][0])
     except (LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+from click.testing import CliRunner
 from numpy.testing import assert_array_equal
-from typer.testing import CliRunner
 
+from ndops import __version__
+from ops_core.dtypes import BFLOAT16
 from ops_core.errors import InvalidCallError
-from service.cli import arguments
-from service.cli.commands import app
+from service.cli import arguments, main
 
 X = np.array([[-1, 3], [9, 0.5]], np.float32)
 GRAPH = {
@@ -26,7 +27,7 @@ GRAPH = {
 
 
 def ndops(command, *more, code=0, **options):
-    result = CliRunner().invoke(app, [*command.split(), *more], catch_exceptions=False, **options)
+    result = CliRunner().invoke(main, [*command.split(), *more], catch_exceptions=False, **options)
     assert result.exit_code == code, result.output
     return result.stderr if code else result.stdout
 
@@ -42,6 +43,9 @@ def folder(tmp_path, monkeypatch):
     np.save("x.npy", X)
     np.savez("pair.npz", b=X, a=3 * X)
     np.save("objects.npy", np.array([{}]))
+    np.save("complex.npy", X * 1j)
+    np.save("bfloat16.npy", X.astype(BFLOAT16))
+    safetensors.numpy.save_file({"x": X * 1j}, "complex.safetensors")
     Path("graph.json").write_text(json.dumps(GRAPH))
     Path("gap.json").write_text('{"x": {"dtype": "float32", "data": [1, null]}}')
     Path("short.npy").write_bytes(Path("x.npy").read_bytes()[:-1])
@@ -151,6 +155,9 @@ def test_the_catalogue(either):
         ("run relu6 gap.json", 2, "In 'gap.json:x', a tensor holds null"),
         ("run relu6 objects.npy", 2, "never loaded"),
         ("run relu6 short.npy", 2, "not a whole .npy"),
+        ("run relu6 complex.npy", 2, "In 'complex.npy', the dtype 'complex64'"),
+        ("run relu6 complex.safetensors", 2, "In 'complex.safetensors', the dtype 'C64'"),
+        ("run relu6 bfloat16.npy", 2, "as NumPy saves bfloat16"),
         ("run relu6 pair.npz", 2, "no input by the name"),
         ("run relu6 x.npy --cutoff 1", 2, "no option '--cutoff'"),
         ("run relu6 x.npy --arg cutoff", 2, "NAME=VALUE"),
@@ -166,6 +173,12 @@ def test_the_catalogue(either):
 def test_a_mistake_gets_one_line_and_an_exit_code(either, command, code, message):
     (line,) = ndops(command, code=code).splitlines()
     assert message in line
+
+
+def test_help_and_version():
+    assert ndops("--version") == f"ndops {__version__}\n"
+    assert {"serve", "run", "tensors", "warm"} <= set(ndops("-h").split())
+    assert "--output-grad" in ndops("run relu6 -h")
 
 
 def test_no_server():

@@ -3,14 +3,14 @@ import subprocess
 import sys
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from ops_core.catalogue import find
 from ops_core.dtypes import FLOAT32
 from ops_core.kernels.runtime import cache
 from ops_core.warming.compiling import store
 from ops_core.warming.rehearsal import rehearse
-from service.cli.commands import app
+from service.cli import main
 
 
 def kernels_of(names, is_dry):
@@ -48,6 +48,6 @@ def test_a_damaged_kernel_is_replaced(tmp_path):
 
 @pytest.mark.parametrize(("given", "offered"), [("relu7", "relu6"), ("--dtype=flaot32", "float32")])
 def test_a_wrong_name_is_refused(given, offered):
-    result = CliRunner().invoke(app, ["warm", given])
+    result = CliRunner().invoke(main, ["warm", given])
     assert result.exit_code == 2
     assert offered in result.output

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import psutil
 import pytest
+from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
-from typer.testing import CliRunner
 
-from service.cli.commands import app
+from service.cli import main
 from service.launch import running_server
 from tests.service.waiting import wait_for
 
@@ -103,7 +103,7 @@ def test_help_loads_neither_the_server_nor_the_ops():
     command = [sys.executable, "-Ximporttime", "-m", "service", "serve", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition(" ")[2] for line in result.stderr.splitlines()}
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & {"fastapi", "uvicorn", "numpy"}
 
 
@@ -116,7 +116,7 @@ def test_help_loads_neither_the_server_nor_the_ops():
     ],
 )
 def test_a_bad_setting_is_named(flags, env, cause):
-    result = CliRunner().invoke(app, ["serve", *flags], env=env)
+    result = CliRunner().invoke(main, ["serve", *flags], env=env)
     assert result.exit_code == 2
     assert cause in result.output
     assert "secret" not in result.output
