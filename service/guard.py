@@ -14,7 +14,7 @@ class Guard:
         if settings.lacks_token:
             raise ValueError(f"Serving on {settings.host} needs NDOPS_TOKEN or NDOPS_NO_AUTH.")
         self._token = settings.token.get_secret_value().strip().encode() if settings.token else None
-        self._hosts = {host.lower() for host in settings.allowed_hosts}
+        self._hosts = set(settings.allowed_hosts)
         self._checks_host = (settings.on_loopback or bool(self._hosts)) and "*" not in self._hosts
         self._on_loopback = settings.on_loopback
         self._origins = settings.cors_origins

@@ -2,14 +2,24 @@
 
 import ipaddress
 import math
-from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Self
 
 import platformdirs
-from pydantic import BeforeValidator, ByteSize, Field, FilePath, SecretStr, model_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import ByteSize, Field, SecretStr, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ops_core.machine import available_cpus, available_memory
+from service.setting_types import (
+    Address,
+    Bytes,
+    Count,
+    File,
+    Hosts,
+    LogLevel,
+    Origins,
+    Place,
+    Seconds,
+)
 
 MIB = 2**20
 GIB = 2**30
@@ -22,23 +32,14 @@ def _default_workers() -> int:
     return 2 if available_cpus() > 1 and available_memory() >= 6 * GIB else 1
 
 
-def _split(value: object) -> object:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
-
-
-Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
-Bytes = Annotated[ByteSize, Field(gt=0)]
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-
-
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="NDOPS_", env_ignore_empty=True, frozen=True)
 
-    host: str = Field(default="127.0.0.1", description="Address to listen on.")
+    host: Address = Field(default="127.0.0.1", description="Address to listen on.")
     port: int = Field(
         default=8000, ge=0, le=65535, description="Port to listen on; 0 picks a free one."
     )
-    uds: Path | None = Field(default=None, description="Listen on this Unix socket instead.")
+    uds: Place | None = Field(default=None, description="Listen on this Unix socket instead.")
     workers: int = Field(default_factory=_default_workers, ge=1, description="Server processes.")
     threads: int | None = Field(
         default=None,
@@ -46,29 +47,27 @@ class Settings(BaseSettings):
         le=1024,
         description="Compute threads of each worker; by default from the CPUs.",
     )
-    data_dir: Path = Field(
+    data_dir: Place = Field(
         default_factory=lambda: platformdirs.user_data_path("ndops"),
         description="Where stored graphs and tensors are kept.",
     )
-    cache_dir: Path | None = Field(default=None, description="Where compiled kernels are kept.")
+    cache_dir: Place | None = Field(default=None, description="Where compiled kernels are kept.")
 
     token: SecretStr | None = Field(
         default=None, description="Bearer token that callers must send."
     )
     no_auth: bool = Field(default=False, description="Need no token, even on a public address.")
-    allowed_hosts: Names = Field(
+    allowed_hosts: Hosts = Field(
         default=(), description="More names for the Host header; * allows all."
     )
-    cors_origins: Names = Field(
+    cors_origins: Origins = Field(
         default=(), description="Origins whose web pages may call the server."
     )
-    ssl_certfile: FilePath | None = Field(
-        default=None, description="TLS certificate chain, in PEM."
-    )
-    ssl_keyfile: FilePath | None = Field(default=None, description="TLS private key, in PEM.")
+    ssl_certfile: File | None = Field(default=None, description="TLS certificate chain, in PEM.")
+    ssl_keyfile: File | None = Field(default=None, description="TLS private key, in PEM.")
 
     max_body_bytes: Bytes = Field(default=ByteSize(2 * GIB), description="Largest request body.")
-    max_list_values: int = Field(
+    max_list_values: Count = Field(
         default=2**26, ge=2**15, description="Most values in a body outside binary data."
     )
     max_inputs: int = Field(default=4096, ge=1, description="Most input tensors of one call.")
@@ -76,7 +75,7 @@ class Settings(BaseSettings):
     max_output_bytes: Bytes = Field(
         default=ByteSize(2 * GIB), lt=4 * GIB, description="Most bytes of one call's outputs."
     )
-    max_work: int = Field(
+    max_work: Count = Field(
         default=10**13, gt=0, description="Most elementary operations of one call."
     )
     max_bytes_in_flight: Bytes | None = Field(
@@ -102,15 +101,14 @@ class Settings(BaseSettings):
     drain_delay: float = Field(
         default=0,
         ge=0,
+        allow_inf_nan=False,
         description="Seconds to go on listening after SIGTERM, with /readyz failing.",
     )
     drain_timeout: int = Field(
         default=300, ge=0, description="Seconds that accepted requests get to finish after that."
     )
 
-    log_level: Literal["debug", "info", "warning", "error"] = Field(
-        default="info", description="debug, info, warning or error."
-    )
+    log_level: LogLevel = Field(default="info", description="debug, info, warning or error.")
     access_log: bool = Field(
         default=False, description="Log every request, not only failed or slow ones."
     )
