@@ -127,6 +127,11 @@ def _json_list(array: Array) -> bytes:
     return orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
+def media_type(header: bytes | None) -> str:
+    """A header's value without its parameters."""
+    return (header or b"").decode("latin-1").partition(";")[0].strip().lower()
+
+
 def bytes_of(array: Array) -> memoryview:
     """An array's bytes in C order, without a copy if they already lie so."""
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from ndops.errors import BY_STATUS, StatusError, UnreachableError
-from ndops.formats import BY_MEDIA_TYPE, MSGPACK, Buffer
+from ndops.formats import BY_MEDIA_TYPE, MSGPACK, Buffer, media_type
 from ndops.transport.reply import Reply
 from ops_core.errors import InvalidCallError
 
@@ -53,15 +53,15 @@ class Request(Generic[T]):
             raise unreachable(error, url) from None
 
     def result(self, reply: Reply) -> T:
-        media_type = reply.headers.get(b"content-type", b"").partition(b";")[0].decode("latin-1")
+        sent_as = media_type(reply.headers.get(b"content-type"))
         if reply.status == 204:
             return self.read(None, b"")
-        if reply.status == 200 and media_type in BY_MEDIA_TYPE:
-            return self.read(BY_MEDIA_TYPE[media_type].decode(reply.body), reply.body)
+        if reply.status == 200 and sent_as in BY_MEDIA_TYPE:
+            return self.read(BY_MEDIA_TYPE[sent_as].decode(reply.body), reply.body)
         if reply.status == 200 and self.path == "/metrics":
             return self.read(None, reply.body)
         kind = BY_STATUS.get(reply.status, StatusError)
-        if media_type != "application/problem+json":
+        if sent_as != "application/problem+json":
             raise kind(reply.status, f"The reply was HTTP {reply.status}, and not from ndops.")
         problem = msgspec.json.decode(reply.body)
         errors = [(tuple(error["loc"]), error["msg"]) for error in problem.get("errors", ())]

@@ -11,7 +11,6 @@ from typing import (
     Concatenate,
     Generic,
     Literal,
-    NamedTuple,
     ParamSpec,
     Protocol,
     TypedDict,
@@ -20,14 +19,27 @@ from typing import (
     cast,
     overload,
 )
-from urllib.parse import quote
 
 from ndops import expressions, values
+from ndops.documents import (
+    Inputs,
+    Json,
+    Named,
+    Results,
+    graph_document,
+    op_request,
+    path_of,
+    read_grads,
+    read_outputs,
+    read_results,
+    read_specs,
+    read_whole,
+)
 from ndops.formats import Buffer
 from ndops.request import Request
 from ndops.transport.endpoint import Endpoint
 from ndops.transport.pool import Connection, Pool
-from ops_core.dtypes import Array, Spec, by_name
+from ops_core.dtypes import Array, Spec
 from ops_core.errors import InvalidCallError, brief
 
 if TYPE_CHECKING:
@@ -37,12 +49,8 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 Result = TypeVar("Result", covariant=True)
-Json = dict[str, Any]
-Inputs = Sequence[Any] | Mapping[str, Any]
-Named = Mapping[str, Any] | None
 
 MODEL_MEDIA_TYPES = {"onnx": "application/onnx", "tensorflow": "application/x-tensorflow-graphdef"}
-_FIELDS = ("args", "iArgs", "tArgs", "bArgs", "dArgs", "store")
 
 
 class Options(TypedDict, total=False):
@@ -52,13 +60,6 @@ class Options(TypedDict, total=False):
     b_args: Sequence[bool]
     d_args: Sequence[Any]
     store: Mapping[str, str] | None
-
-
-class Results(NamedTuple):
-    """By name. What was stored is a map with `ref`, which can be passed on as an input."""
-
-    outputs: dict[str, Any]
-    grads: dict[str, Any]
 
 
 class _Method(Protocol[P, Result]):
@@ -112,8 +113,8 @@ class Routes(Generic[Connection]):
 
         `store` maps output names to tensor names. Those outputs come back as references.
         """
-        return _op_request(
-            name, "", _outputs, inputs, None, args, i_args, t_args, b_args, d_args, store
+        return op_request(
+            name, "", read_outputs, inputs, None, args, i_args, t_args, b_args, d_args, store
         )
 
     @_route
@@ -124,7 +125,7 @@ class Routes(Generic[Connection]):
 
         Its keywords are those of `execute`.
         """
-        return _op_request(name, "/grad", _grads, inputs, output_grads, **options)
+        return op_request(name, "/grad", read_grads, inputs, output_grads, **options)
 
     @_route
     def run_op(
@@ -137,7 +138,7 @@ class Routes(Generic[Connection]):
     ) -> Request[Results]:
         """`execute`, or with `output_grads` `grad`, with the results by name."""
         route = "" if output_grads is None else "/grad"
-        return _op_request(name, route, _results, inputs, output_grads, **options)
+        return op_request(name, route, read_results, inputs, output_grads, **options)
 
     @_route
     def shapes(self, name: str, inputs: Inputs, **options: Unpack[Options]) -> Request[list[Spec]]:
@@ -145,7 +146,7 @@ class Routes(Generic[Connection]):
 
         An input may be a `Spec`, or a dtype alone. Arguments are given as to `execute`.
         """
-        return _op_request(name, "/shapes", _specs, inputs, None, **options)
+        return op_request(name, "/shapes", read_specs, inputs, None, **options)
 
     @_route
     def list_ops(self) -> Request[list[Json]]:
@@ -155,17 +156,17 @@ class Routes(Generic[Connection]):
     @_route
     def describe(self, name: str) -> Request[Json]:
         """An op's descriptor."""
-        return Request("GET", _path("ops", name) + "/descriptor", _whole)
+        return Request("GET", path_of("ops", name) + "/descriptor", read_whole)
 
     @_route
     def put_tensor(self, name: str, array: Any) -> Request[Json]:
         """Store a tensor, replacing any of that name, and give a reference to it."""
-        return Request("PUT", _path("tensors", name), _whole, values.tensor(array), True)
+        return Request("PUT", path_of("tensors", name), read_whole, values.tensor(array), True)
 
     @_route
     def get_tensor(self, name: str) -> Request[Array]:
         """Read a stored tensor."""
-        return Request("GET", _path("tensors", name), values.result)
+        return Request("GET", path_of("tensors", name), values.result)
 
     @_route
     def list_tensors(self) -> Request[list[Json]]:
@@ -175,12 +176,12 @@ class Routes(Generic[Connection]):
     @_route
     def delete_tensor(self, name: str) -> Request[None]:
         """Delete a stored tensor."""
-        return Request("DELETE", _path("tensors", name), _whole, stores=True)
+        return Request("DELETE", path_of("tensors", name), read_whole, stores=True)
 
     @_route
     def put_graph(self, name: str, document: Mapping[str, Any]) -> Request[Json]:
         """Store a graph, replacing any of that name, and give its descriptor."""
-        return Request("PUT", _path("graphs", name), _whole, _graph(document), True)
+        return Request("PUT", path_of("graphs", name), read_whole, graph_document(document), True)
 
     @_route
     def put_model(
@@ -194,7 +195,7 @@ class Routes(Generic[Connection]):
             raise InvalidCallError(f"The kind is {brief(kind)}, but must be onnx or tensorflow.")
         content = Path(data).read_bytes() if isinstance(data, str | os.PathLike) else data
         file = MODEL_MEDIA_TYPES[kind], content
-        return Request("PUT", _path("graphs", name), _whole, stores=True, file=file)
+        return Request("PUT", path_of("graphs", name), read_whole, stores=True, file=file)
 
     @_route
     def run_graph(
@@ -218,17 +219,19 @@ class Routes(Generic[Connection]):
                 for field, value in grad.items()
             }
         if isinstance(name, str):
-            return Request("POST", _path("graphs", name), _results, call, bool(store))
-        return Request("POST", "/run", _results, call | {"graph": _graph(name)}, bool(store))
+            return Request("POST", path_of("graphs", name), read_results, call, bool(store))
+        return Request(
+            "POST", "/run", read_results, call | {"graph": graph_document(name)}, bool(store)
+        )
 
     @_route
     def evaluate(self, wanted: expressions.Wanted, inputs: Named = None) -> Request[Any]:
         """The values of expressions, as `ndops.evaluate` gives them in process."""
         document = expressions.graph(expressions.listed(wanted))
-        call = {"graph": _graph(document), "inputs": values.tensors(inputs or {})}
+        call = {"graph": graph_document(document), "inputs": values.tensors(inputs or {})}
 
         def read(reply: Json, body: Buffer) -> Any:
-            return expressions.arranged_like(wanted, _outputs(reply, body))
+            return expressions.arranged_like(wanted, read_outputs(reply, body))
 
         return Request("POST", "/run", read, call)
 
@@ -240,12 +243,12 @@ class Routes(Generic[Connection]):
     @_route
     def describe_graph(self, name: str) -> Request[Json]:
         """A stored graph's inputs, outputs, constants and nodes."""
-        return Request("GET", _path("graphs", name) + "/descriptor", _whole)
+        return Request("GET", path_of("graphs", name) + "/descriptor", read_whole)
 
     @_route
     def delete_graph(self, name: str) -> Request[None]:
         """Delete a stored graph."""
-        return Request("DELETE", _path("graphs", name), _whole, stores=True)
+        return Request("DELETE", path_of("graphs", name), read_whole, stores=True)
 
     @_route
     def health(self) -> Request[str]:
@@ -265,68 +268,4 @@ class Routes(Generic[Connection]):
     @_route
     def openapi(self) -> Request[Json]:
         """The server's OpenAPI document."""
-        return Request("GET", "/openapi.json", _whole)
-
-
-def _path(collection: str, name: str) -> str:
-    if not isinstance(name, str) or not name:
-        raise InvalidCallError(f"A name must be text that is not empty, but it is {brief(name)}.")
-    return f"/{collection}/{quote(name, safe='')}"
-
-
-def _op_request(
-    name: str,
-    route: str,
-    read: Callable[[Any, Buffer], T],
-    inputs: Inputs,
-    output_grads: Sequence[Any] | None,
-    args: Named = None,
-    i_args: Sequence[int] = (),
-    t_args: Sequence[float] = (),
-    b_args: Sequence[bool] = (),
-    d_args: Sequence[Any] = (),
-    store: Mapping[str, str] | None = None,
-) -> Request[T]:
-    call = {"inputs": values.tensors(inputs)}
-    if output_grads is not None:
-        call["output_grads"] = values.tensors(output_grads, "output_grads")
-    for field, value in zip(_FIELDS, (args, i_args, t_args, b_args, d_args, store), strict=True):
-        if value is not None and (type(value) is not tuple or value):
-            call[field] = values.plain(value)
-    return Request("POST", _path("ops", name) + route, read, call, bool(store))
-
-
-def _graph(document: Mapping[str, Any]) -> Json:
-    if not isinstance(document, Mapping):
-        raise InvalidCallError("A graph must be a map; ndops.graph makes one from expressions.")
-    return {
-        field: values.tensors(part, field) if field == "constants" and part else values.plain(part)
-        for field, part in document.items()
-    }
-
-
-def _whole(reply: Any, body: Buffer) -> Any:
-    return reply
-
-
-def _outputs(reply: Json, body: Buffer) -> list[Any]:
-    return [values.result(output, body) for output in reply["outputs"]]
-
-
-def _grads(reply: Json, body: Buffer) -> list[Any]:
-    return [values.result(grad, body) for grad in reply["grads"]]
-
-
-def _specs(reply: Json, body: Buffer) -> list[Spec]:
-    return [
-        Spec(by_name(x["dtype"]), x["shape"] if x["shape"] is None else tuple(x["shape"]))  # type: ignore[arg-type]
-        for x in reply["outputs"]
-    ]
-
-
-def _results(reply: Json, body: Buffer) -> Results:
-    outputs, grads = (
-        {x["name"]: values.result(x, body) for x in reply.get(field, ()) if x}
-        for field in ("outputs", "grads")
-    )
-    return Results(outputs, grads)
+        return Request("GET", "/openapi.json", read_whole)

@@ -14,13 +14,12 @@ import asyncio
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import partial
 from time import perf_counter
 from typing import Any, Protocol, TypeVar
 
 from starlette.types import Receive, Scope
 
-from ndops import formats
 from ndops.errors import StatusError
 from ndops.formats import JSON, MSGPACK, SMALL_BYTES, Buffer, Format
 from ops_core.control import Control
@@ -28,6 +27,7 @@ from ops_core.dtypes import Array
 from ops_core.errors import LimitError, brief
 from service import bodies, skeleton
 from service.metrics import Metrics
+from service.negotiation import reply_format, request_format
 from service.pool import Pool, Ticket
 from service.problems import Reply
 from service.quick_plans import Cost, QuickPlans
@@ -123,7 +123,7 @@ class Exchange:
 
         `parse` may read the store, as a job of `with_store`.
         """
-        form = _request_format(
+        form = request_format(
             self.headers.get(b"content-type"), self.headers.get(b"content-encoding")
         )
         body = await self.read_body()
@@ -210,7 +210,7 @@ class Exchange:
         self, document: object, arrays: Iterable[Array | None] = (), form: Format | None = None
     ) -> Reply:
         """Encode `document`, which holds `arrays`, by default in the format the caller wants."""
-        form = form or _reply_format(self.headers.get(b"accept"), self.headers.get(b"content-type"))
+        form = form or reply_format(self.headers.get(b"accept"), self.headers.get(b"content-type"))
         if form is JSON:
             values = sum([array.size for array in arrays if array is not None])
             if values > _INLINE_VALUES:
@@ -290,37 +290,3 @@ class Exchange:
             f"The call did not finish within its deadline of {self._seconds_allowed():g} seconds "
             "(NDOPS_TIMEOUT, or the X-Request-Timeout header).",
         )
-
-
-def media_type(header: bytes | None) -> str:
-    return (header or b"").decode("latin-1").partition(";")[0].strip().lower()
-
-
-@lru_cache(maxsize=32)
-def _request_format(content_type: bytes | None, content_encoding: bytes | None) -> Format:
-    if media_type(content_encoding) not in ("", "identity"):
-        encoding = brief(media_type(content_encoding))
-        raise StatusError(415, f"The Content-Encoding is {encoding}; send the body uncompressed.")
-    name = media_type(content_type)
-    if name not in formats.BY_MEDIA_TYPE:
-        raise StatusError(
-            415,
-            f"The Content-Type is {brief(name) if name else 'missing'}, but must be one of "
-            f"{', '.join(formats.BY_MEDIA_TYPE)}.",
-        )
-    return formats.BY_MEDIA_TYPE[name]
-
-
-@lru_cache(maxsize=32)
-def _reply_format(accept: bytes | None, content_type: bytes | None) -> Format:
-    """The request's format, unless `Accept` prefers the other."""
-    own = formats.BY_MEDIA_TYPE.get(media_type(content_type), JSON)
-    weights: dict[Format | None, float] = {}
-    for entry in (accept or b"").split(b","):
-        try:
-            weight = float(entry.partition(b"q=")[2] or 1)
-        except ValueError:
-            continue
-        weights[formats.BY_MEDIA_TYPE.get(media_type(entry))] = weight
-    other = MSGPACK if own is JSON else JSON
-    return other if weights.get(other, 0) > weights.get(own, 0) else own

@@ -71,7 +71,7 @@ class Metrics:
 
     def update_gauges(self) -> None:
         """Each worker calls this ten times a second, and the one that renders once more."""
-        self._bytes.set(self._pool.bytes_in_flight)
+        self._bytes.set(self._pool.budget.bytes_in_flight)
         self._large_calls.set(self._pool.large_calls)
 
     async def settle(self) -> None:

@@ -9,7 +9,7 @@ from ops_core.dtypes import NAMES, Array, native_dtype
 from ops_core.errors import InvalidCallError, brief, nearest
 from service.exchange import Exchange
 from service.problems import Reply
-from service.store.shelves import check_name
+from service.store import check_name
 
 # From an output's name to the name that it is stored under.
 Destinations = dict[str, str]

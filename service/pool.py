@@ -1,4 +1,4 @@
-"""Threads and memory, and each request's share of them.
+"""A worker's threads, and each request's share of them.
 
 Work that leaves the event loop starts in the light lane. Once it proves large it queues for the
 heavy lane, which has one slot per compute thread. So a small call never waits behind large ones,
@@ -19,9 +19,8 @@ from ndops.errors import StatusError
 from ndops.formats import SMALL_BYTES
 from ops_core import control
 from ops_core.control import Control, Limits
-from ops_core.errors import LimitError
-from ops_core.kernels import memory
 from ops_core.kernels import pool as kernel_pool
+from service.budget import Budget
 from service.settings import Settings
 
 Result = TypeVar("Result")
@@ -30,7 +29,6 @@ Result = TypeVar("Result")
 HEAVY_WORK = 2**23
 _LIGHT_SLOTS = 2
 _MAX_LIGHT_CALLS = 256
-_IDLE_SECONDS_BEFORE_TRIM = 2
 
 
 class Lane:
@@ -66,7 +64,6 @@ class Lane:
 
 class Pool:
     def __init__(self, settings: Settings) -> None:
-        self.budget = settings.memory_budget()
         self.limits = Limits(settings.max_output_bytes, max_work=settings.max_work)
         threads = kernel_pool.thread_count()
         self.light, self.heavy, self.python = Lane(_LIGHT_SLOTS), Lane(threads), Lane(1)
@@ -75,9 +72,8 @@ class Pool:
         self._max_jobs = self._max_large_calls + _MAX_LIGHT_CALLS
         self._executor = ThreadPoolExecutor(self._max_jobs, "ndops")
         self._lock = threading.Lock()
-        self.bytes_in_flight = self.large_calls = self._jobs = 0
-        self._trim_timer: asyncio.TimerHandle | None = None
-        self._used_since_trim_check = False
+        self.large_calls = self._jobs = 0
+        self.budget = Budget(settings.memory_budget(), self._executor)
 
     @property
     def is_full(self) -> bool:
@@ -117,47 +113,15 @@ class Pool:
             raise MemoryError from error
         return outcome
 
-    def take_bytes(self, nbytes: int, held: int, share: float) -> None:
-        """For a request that holds `held` already, using at most `share` of the whole budget."""
-        if held + nbytes > self.budget:
-            raise LimitError(
-                f"The call needs at least {held + nbytes} bytes of memory, above the limit of "
-                f"{self.budget} (NDOPS_MAX_BYTES_IN_FLIGHT)."
-            )
-        with self._lock:
-            others = self.bytes_in_flight - held
-            if others and self.bytes_in_flight + nbytes > self.budget * share:
-                raise StatusError(
-                    503,
-                    f"Other calls hold {others} of the server's {self.budget} bytes "
-                    f"(NDOPS_MAX_BYTES_IN_FLIGHT), too many for {nbytes} more; try again shortly.",
-                )
-            self.bytes_in_flight += nbytes
-
     def take_place(self) -> None:
         with self._lock:
             if self.large_calls >= self._max_large_calls:
                 raise self._queue_is_full()
             self.large_calls += 1
 
-    def give_back(self, nbytes: int, place: bool) -> None:
-        """Called on the event loop."""
+    def give_back_place(self) -> None:
         with self._lock:
-            self.bytes_in_flight -= nbytes
-            if place:
-                self.large_calls -= 1
-        self._used_since_trim_check = True
-        if self._trim_timer is None:
-            self._trim_when_idle()
-
-    def _trim_when_idle(self) -> None:
-        loop = asyncio.get_running_loop()
-        if self._used_since_trim_check:
-            self._used_since_trim_check = False
-            self._trim_timer = loop.call_later(_IDLE_SECONDS_BEFORE_TRIM, self._trim_when_idle)
-        else:
-            self._trim_timer = None
-            self._executor.submit(memory.trim)
+            self.large_calls -= 1
 
     def _queue_is_full(self) -> StatusError:
         return StatusError(
@@ -194,7 +158,7 @@ class Ticket(Control):
         # A connection may hold a little unbilled, so that small calls work when memory is short.
         unbilled = self._unbilled + nbytes
         if unbilled > SMALL_BYTES:
-            self._pool.take_bytes(unbilled, self._bytes, share)
+            self._pool.budget.take(unbilled, self._bytes, share)
             self._bytes += unbilled
             unbilled = 0
         self._unbilled = unbilled
@@ -243,7 +207,9 @@ class Ticket(Control):
         """Give the memory back, as soon as no thread uses it."""
         self._is_closed = True
         if (self._bytes or self._has_place) and not self.has_job:
-            self._pool.give_back(self._bytes, self._has_place)
+            self._pool.budget.give_back(self._bytes)
+            if self._has_place:
+                self._pool.give_back_place()
             self._bytes, self._has_place = 0, False
 
     def _queue_for(self, lane: Lane) -> None:

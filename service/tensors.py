@@ -11,7 +11,7 @@ from ops_core.dtypes import NAMES, Array, by_name
 from ops_core.errors import InvalidCallError, LimitError, Location, brief
 from ops_core.wording import placed
 from service.exchange import Exchange
-from service.store.shelves import SMALLEST_MAPPED_TENSOR, check_name
+from service.store import SMALLEST_MAPPED_TENSOR, check_name
 
 # The others are allowed so that a stored output can be sent back as it came.
 _REFERENCE_FIELDS = frozenset({"ref", "name", "dtype", "shape"})

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ndops.routes import MODEL_MEDIA_TYPES, Results
+from ndops.documents import Results
+from ndops.routes import MODEL_MEDIA_TYPES
 from ops_core import calls, catalogue, graph
 from ops_core.declare import descriptor
 from ops_core.errors import InvalidCallError

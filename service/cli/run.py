@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
+from ndops.documents import Results
 from ndops.functions import OpFunction
-from ndops.routes import Results
 from ops_core.errors import InvalidCallError, UnknownNameError, brief
 from service.cli import arguments, files
 from service.cli.exits import reported

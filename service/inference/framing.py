@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ndops.errors import DecodeError, StatusError
-from ndops.formats import JSON, SMALL_BYTES, Buffer
+from ndops.formats import JSON, SMALL_BYTES, Buffer, media_type
 from ops_core.errors import brief
 from service import bodies
-from service.exchange import Exchange, media_type
+from service.exchange import Exchange
 
 Result = TypeVar("Result")
 

@@ -12,7 +12,7 @@ from ops_core.errors import InvalidCallError, UnknownNameError, brief
 from ops_core.graph import Graph, GraphCall
 from service.exchange import Exchange
 from service.inference.messages import DATATYPES, Json, Request
-from service.store.shelves import StoredGraph
+from service.store import StoredGraph
 
 VERSION = "1"
 

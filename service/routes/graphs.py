@@ -11,13 +11,13 @@ from ndops import formats, wire
 from ndops.errors import StatusError
 from ops_core.errors import InvalidCallError, brief
 from ops_core.graph import Graph, GraphCall, describe
-from service.exchange import Exchange, media_type
+from service.exchange import Exchange
 from service.models import IMPORTERS
 from service.outputs import Destinations, read_destinations, reply_with
 from service.problems import Reply
 from service.routing import Route
 from service.schemas import DELETED, STRING, list_of, operation, or_null, record, ref
-from service.store.shelves import check_name
+from service.store import check_name
 from service.tensors import read_tensor, read_tensors
 
 _CALL_FIELDS = frozenset({"inputs", "outputs", "grad", "store"})
@@ -41,7 +41,7 @@ async def put_graph(exchange: Exchange) -> Reply:
     """Check a graph, or import a model, and store it, replacing any of that name."""
     name = exchange.params["name"]
     check_name(name)
-    kind = media_type(exchange.headers.get(b"content-type"))
+    kind = formats.media_type(exchange.headers.get(b"content-type"))
     if kind in IMPORTERS:
         make_graph = partial(IMPORTERS[kind].graph, await exchange.read_body())
     elif kind in formats.BY_MEDIA_TYPE:

@@ -12,7 +12,7 @@ from service.outputs import reference
 from service.problems import Reply
 from service.routing import Route
 from service.schemas import DELETED, STRING, list_of, operation, record, ref
-from service.store.shelves import check_name
+from service.store import check_name
 from service.tensors import read_tensor
 
 

@@ -1,36 +1,26 @@
-"""Tensors and graphs by name. Each is one safetensors file, named by the hash of its name."""
+"""Items of one kind by name. Each is one safetensors file, named by the hash of its name."""
 
 import contextlib
 import functools
 import gc
 import hashlib
 import itertools
-import json
 import mmap
 import os
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
-
-import numpy as np
+from typing import Generic, NamedTuple, TypeVar
 
 from ndops.errors import StatusError
-from ops_core.dtypes import UINT8, Array
 from ops_core.errors import InvalidCallError, UnknownNameError, brief
-from ops_core.graph import Graph
-from ops_core.trace.invocation import plain
 from service.store import tensor_files
 from service.store.directory import Directory, OpenFile
 from service.store.tensor_files import Contents
 
 FORMAT_VERSION = 1
 MAX_NAME_LENGTH = 512
-# Smaller tensors are read, which costs less than making and ending a mapping.
-SMALLEST_MAPPED_TENSOR = 2**16
-_CONSTANT = "constant:"
 _SECONDS_BETWEEN_SWEEPS = 2
 _MOST_OFFERED = 200
 
@@ -142,7 +132,7 @@ class Shelf(Generic[Item]):
             _check_version(contents, name)
             return self._read(contents)
         except (ValueError, KeyError):
-            raise _damaged(self._kind, name) from None
+            raise damaged(self._kind, name) from None
 
     def _keep(self, path: str, known: _Open[Item]) -> None:
         self._open[path] = known
@@ -192,7 +182,7 @@ def check_name(name: object) -> None:
         raise InvalidCallError(f"The name {brief(name)} is not valid UTF-8.")
 
 
-def _damaged(kind: str, name: str) -> StatusError:
+def damaged(kind: str, name: str) -> StatusError:
     return StatusError(409, f"The file of the {kind} {brief(name)} is damaged; store it again.")
 
 
@@ -204,58 +194,3 @@ def _check_version(contents: Contents, name: str) -> None:
             f"{brief(name)} was stored in format {version} by a newer ndops, but this one reads up "
             f"to format {FORMAT_VERSION}.",
         )
-
-
-def _only_tensor(contents: Contents) -> Array:
-    return contents.arrays["tensor"]
-
-
-class StoredGraph:
-    """Parsing a large graph takes a while, so that waits until a pool thread asks for it."""
-
-    def __init__(self, contents: Contents) -> None:
-        self._arrays, self._name = contents.arrays, contents.metadata["name"]
-        self.parsed: Graph | None = None
-
-    def descriptor(self) -> Any:
-        return self._document("descriptor")
-
-    def graph(self) -> Graph:
-        if self.parsed is None:
-            document = self._document("graph")
-            document["constants"] = document.get("constants", {}) | {
-                key.removeprefix(_CONSTANT): array
-                for key, array in self._arrays.items()
-                if key.startswith(_CONSTANT)
-            }
-            self.parsed = Graph(document)
-        return self.parsed
-
-    def _document(self, key: str) -> Any:
-        try:
-            return json.loads(self._arrays[key].tobytes())
-        except (ValueError, KeyError):
-            raise _damaged("graph", self._name) from None
-
-
-class Store:
-    def __init__(self, root: Path, quota: int) -> None:
-        directory = Directory(root, quota)
-        self.let_go = directory.let_go
-        self.tensors = Shelf(
-            directory, "tensor", _only_tensor, most_open=256, mapped_bytes=SMALLEST_MAPPED_TENSOR
-        )
-        self.graphs = Shelf(directory, "graph", StoredGraph, most_open=32, mapped_bytes=1)
-
-    def put_tensors(self, tensors: Mapping[str, Array]) -> None:
-        self.tensors.put({name: Contents({"tensor": plain(x)}, {}) for name, x in tensors.items()})
-
-    def put_graph(self, name: str, graph: Graph, descriptor: Mapping[str, Any]) -> None:
-        arrays = {_CONSTANT + key: array for key, array in graph.constants.items()}
-        # As tensors, since the format's header is limited to 100 MB.
-        for key, document in (
-            ("graph", graph.document() | {"constants": graph.bare}),
-            ("descriptor", descriptor),
-        ):
-            arrays[key] = np.frombuffer(json.dumps(document, separators=(",", ":")).encode(), UINT8)
-        self.graphs.put({name: Contents(arrays, {})})
