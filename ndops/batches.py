@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ndops import values
+from ops_core.foreign import as_array
 
 _SECONDS_BEFORE_A_BAR = 1
 
@@ -18,7 +19,7 @@ def inputs_of_each(items: Iterable[Any]) -> Iterator[Any]:
 
 def _copied(value: Any) -> Any:
     if values.is_tensor(value):
-        return values.as_array(value).copy()
+        return as_array(value).copy()
     if isinstance(value, Mapping):
         return {name: _copied(member) for name, member in value.items()}
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from ndops import values
 from ops_core.dtypes import Array
 from ops_core.errors import InvalidCallError, brief
+from ops_core.foreign import as_array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,7 +100,7 @@ def placeholder(
 
 def constant(value: Any, name: str | None = None) -> Expression:
     """A copy of an array, kept in the graph. It needs a name only to be asked for by name."""
-    entry = values.as_array(value).copy() if values.is_tensor(value) else values.plain(value)
+    entry = as_array(value).copy() if values.is_tensor(value) else values.plain(value)
     return Expression(_Step("constants", entry, name=name))
 
 
@@ -199,11 +200,7 @@ def _names(steps: list[_Step], labels: set[str]) -> dict[_Step, list[str]]:
 
 def evaluate(wanted: Wanted, inputs: Mapping[str, Any] | None = None) -> Any:
     """The values of expressions, computed in this process and arranged like `wanted`."""
-    arrays = {
-        name: values.as_array(value) if values.is_tensor(value) else value
-        for name, value in (inputs or {}).items()
-    }
-    return arranged_like(wanted, _runner(*listed(wanted))(arrays))
+    return arranged_like(wanted, _runner(*listed(wanted))(inputs or {}))
 
 
 @functools.lru_cache(maxsize=8)

@@ -220,9 +220,8 @@ class Routes(Generic[Connection]):
             }
         if isinstance(name, str):
             return Request("POST", path_of("graphs", name), read_results, call, bool(store))
-        return Request(
-            "POST", "/run", read_results, call | {"graph": graph_document(name)}, bool(store)
-        )
+        call["graph"] = graph_document(name)
+        return Request("POST", "/run", read_results, call, bool(store))
 
     @_route
     def evaluate(self, wanted: expressions.Wanted, inputs: Named = None) -> Request[Any]:

@@ -7,34 +7,14 @@ import numpy as np
 
 from ndops import wire
 from ndops.formats import Buffer
-from ops_core.dtypes import BFLOAT16, NAMES, Array, Spec, native_dtype
+from ops_core.dtypes import NAMES, Array, Spec
 from ops_core.errors import InvalidCallError
+from ops_core.foreign import as_array
 
 _SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
 LIST_OF_TENSORS = (
     "An input is a list of tensors; give each as an input of its own, or stack them into one."
 )
-
-
-def as_array(value: Any) -> Array:
-    """A NumPy array or scalar, or another library's tensor, in this machine's byte order."""
-    if isinstance(value, np.ma.MaskedArray):
-        raise InvalidCallError("A masked array would lose its mask; pass its filled() values.")
-    if not isinstance(value, np.ndarray | np.generic):
-        value = _from_another_library(value)
-    return np.asarray(value, native_dtype(value.dtype))
-
-
-def _from_another_library(value: Any) -> Array:
-    is_torch = hasattr(value, "detach")
-    if is_torch:
-        value = value.detach()
-    try:
-        if str(getattr(value, "dtype", "")).endswith("bfloat16"):  # NumPy's DLPack lacks it.
-            return np.asarray(value.float() if is_torch else value).astype(BFLOAT16)
-        return np.from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(value)
-    except (BufferError, RuntimeError, TypeError) as error:
-        raise InvalidCallError(f"A tensor must be dense and on the CPU ({error}).") from None
 
 
 def is_tensor(value: object) -> bool:

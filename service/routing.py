@@ -66,7 +66,8 @@ def _wrong_method(routes: list[Route]) -> Route:
 
     async def refuse(exchange: Exchange) -> Reply:
         method = brief(exchange.scope["method"])
-        raise StatusError(405, f"The method is {method}, but {routes[0].path} takes {allowed}.")
+        path = compile_path(routes[0].path)[1]
+        raise StatusError(405, f"The method is {method}, but {path} takes {allowed}.")
 
     def on_error(error: NdopsError) -> Reply:
         reply = routes[0].on_error(error)
@@ -78,7 +79,7 @@ def _wrong_method(routes: list[Route]) -> Route:
 
 async def _not_found(exchange: Exchange) -> Reply:
     path = brief(exchange.scope["path"])
-    raise StatusError(404, f"There is no route {path}; GET /ops lists the ops.")
+    raise StatusError(404, f"There is no route {path}; /ops and /docs list the ops.")
 
 
 NOT_FOUND = Route("", "", _not_found)

@@ -9,7 +9,7 @@ from ndops.formats import SMALL_BYTES, bytes_of
 from ops_core.declare.op import MAX_INPUTS
 from ops_core.dtypes import NAMES, Array, by_name
 from ops_core.errors import InvalidCallError, LimitError, Location, brief
-from ops_core.wording import placed
+from ops_core.wording import located
 from service.exchange import Exchange
 from service.store import SMALLEST_MAPPED_TENSOR, check_name
 
@@ -58,8 +58,7 @@ def read_tensor(exchange: Exchange, value: Any, loc: Location, needs_data: bool 
             return _stored(exchange, value)
         tensor = wire.read_tensor(value, needs_data)
     except InvalidCallError as error:
-        place = str(loc[0]) + "".join(f"[{brief(step)}]" for step in loc[1:])
-        raise InvalidCallError(placed(place, error), loc) from None
+        raise located(loc, error) from None
     if type(tensor) is not np.ndarray or len(exchange.body) <= SMALL_BYTES:
         return tensor
     if not (tensor.flags.c_contiguous and tensor.dtype.isnative):

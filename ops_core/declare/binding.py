@@ -8,7 +8,9 @@ import numpy as np
 from ops_core.declare.op import Layout, Op
 from ops_core.dtypes import FLOAT64, INT64, UINT64, DType, Spec, native_dtype, promote
 from ops_core.errors import InvalidCallError, Location
+from ops_core.foreign import as_array
 from ops_core.literals import to_array
+from ops_core.wording import located
 
 
 def is_bare(item: object) -> bool:
@@ -22,11 +24,12 @@ def typed(item: Any, dtype: DType, location: Location) -> Any:
     try:
         if is_bare(item):
             return to_array(item, dtype)
-        array = np.asarray(item)
-        native_dtype(array)
+        if type(item) is not np.ndarray:
+            return as_array(item)
+        native_dtype(item)
     except InvalidCallError as error:
-        raise InvalidCallError(error.detail, location) from None
-    return array
+        raise located(location, error) from None
+    return item
 
 
 def bare_dtypes(op: Op, layout: Layout, given: Sequence[DType | None]) -> list[DType]:

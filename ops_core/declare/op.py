@@ -171,7 +171,9 @@ class Op:
             places += [place] * (extra + (not spec.optional))
             spare -= extra
         if spare > 0 and any(item is not None for item in given[len(places) :]):
-            raise self._input_error(f"{len(given)} were given")
+            are_values = all(type(item) in (int, float) for item in given)
+            hint = "; one tensor's values go in a list of their own" if are_values else ""
+            raise self._input_error(f"{len(given)} were given{hint}")
         return list(zip(places, given, strict=False))
 
     def _input_error(self, cause: str) -> InvalidCallError:

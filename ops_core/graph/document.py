@@ -1,5 +1,6 @@
 """The shape of a graph as users write it, and of a request to run one."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -8,6 +9,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    WrapValidator,
     field_validator,
     model_validator,
 )
@@ -26,8 +28,11 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _free_if_negative_one(extent: Any) -> Any:
-    return None if extent == -1 else extent
+def _extent(extent: Any, validate: Callable[[Any], Any]) -> Any:
+    try:
+        return None if extent == -1 else validate(extent)
+    except ValidationError:
+        raise ValueError("an extent is a whole number, or if free null, -1 or a name") from None
 
 
 def _present(fields: dict[Any, Any]) -> dict[Any, Any]:
@@ -37,7 +42,7 @@ def _present(fields: dict[Any, Any]) -> dict[Any, Any]:
 Name = Annotated[str, Field(strict=True, min_length=1, max_length=MAX_NAME_LENGTH)]
 Names = Annotated[list[Name], Field(max_length=MAX_NODES, fail_fast=True), BeforeValidator(_listed)]
 # A free extent is null, or a name that ties it to others.
-Extent = Annotated[Count | Name | None, BeforeValidator(_free_if_negative_one)]
+Extent = Annotated[Count | Name | None, WrapValidator(_extent)]
 
 
 class _Part(BaseModel):

@@ -11,8 +11,9 @@ from typing import Any, BinaryIO, Literal
 
 import numpy as np
 
-from ndops import values, wire
+from ndops import wire
 from ops_core.errors import InvalidCallError, brief
+from ops_core.foreign import as_array
 from ops_core.wording import placed
 
 SUFFIXES = (".npy", ".npz", ".safetensors", ".json")
@@ -67,7 +68,7 @@ def read_tensors(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         try:
             arrays = _read_safetensors(file) if suffix == ".safetensors" else _read_numpy(file)
-            return {name: values.as_array(array) for name, array in arrays.items()}
+            return {name: as_array(array) for name, array in arrays.items()}
         except InvalidCallError as error:
             raise InvalidCallError(placed(brief(str(path)), error)) from None
         except (ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error):

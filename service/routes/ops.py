@@ -8,6 +8,7 @@ from ops_core import calls, catalogue
 from ops_core.declare.descriptor import describe, op_entry
 from ops_core.declare.op import Op
 from ops_core.dtypes import NAMES
+from ops_core.errors import InvalidCallError
 from service.exchange import Exchange
 from service.outputs import Destinations, read_destinations, reply_with
 from service.problems import Reply
@@ -66,7 +67,13 @@ async def grad(exchange: Exchange) -> Reply:
 
     def bind(document: Any) -> tuple[calls.Call, Destinations | None]:
         parts = _read_call(exchange, document, _GRAD_FIELDS)
-        output_grads = read_tensors(exchange, document.get("output_grads"), "output_grads")
+        if type(document.get("output_grads")) is not list:
+            raise InvalidCallError(
+                "output_grads must be a list with one upstream gradient for each output, but it "
+                f"is {wire.kind_of(document.get('output_grads'))}.",
+                ("output_grads",),
+            )
+        output_grads = read_tensors(exchange, document["output_grads"], "output_grads")
         return calls.bind(op, *parts, output_grads=output_grads), read_destinations(document)
 
     call, destinations = await exchange.read(bind)

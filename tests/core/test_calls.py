@@ -102,3 +102,23 @@ def test_a_result_keeps_its_values_while_any_view_of_it_lives():
     kept = [relu(1), relu(2)[5:].reshape(-1, 5), memoryview(relu(3)), relu(4).view(np.uint8)]
     relu(9), relu(9)
     assert [np.frombuffer(x, np.float32).mean() for x in kept] == [1, 2, 3, 4]
+
+
+def test_another_librarys_tensors_are_taken_as_the_client_takes_them():
+    torch = pytest.importorskip("torch")
+    x = torch.tensor([-1.0, 2.0], requires_grad=True)
+    assert ops_core.execute("relu", [x])[0].tolist() == [0, 2]
+    assert ops_core.execute("relu", [x.bfloat16()])[0].dtype == ml_dtypes.bfloat16
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "message"),
+    [
+        ("reduce_sum", [np.ma.array([1.0, 2.0], mask=[0, 1])], "would lose its mask"),
+        ("add", [np.int32([1]), 0.5], r"In inputs\[1\], the dtype int32 cannot hold 0.5"),
+        ("relu", [1, 2, 3], "values go in a list of their own"),
+    ],
+)
+def test_a_mistaken_input_is_named(name, inputs, message):
+    with pytest.raises(InvalidCallError, match=message):
+        ops_core.execute(name, inputs)

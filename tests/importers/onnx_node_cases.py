@@ -30,9 +30,8 @@ def _difference(actual, expected, case):
         return f"{actual.dtype}{actual.shape} for {expected.dtype}{expected.shape}"
     if not is_float(actual.dtype):
         return None if np.array_equal(actual, expected) else "other values"
-    rtol = (
-        max(case.rtol, 2**-6) if actual.dtype == BFLOAT16 else case.rtol
-    )  # as ONNX's runner has it
+    # As ONNX's runner has it.
+    rtol = max(case.rtol, 2**-6) if actual.dtype == BFLOAT16 else case.rtol
     actual, expected = actual.astype(float), expected.astype(float)
     if np.allclose(actual, expected, rtol, case.atol, equal_nan=True):
         return None
