@@ -1,149 +1,169 @@
-"""Resizing one axis: where each output cell lies in the input, and what its neighbours weigh."""
+"""Resizing tensors, two neighbouring axes at a time where that can be done."""
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from ops_core.dtypes import BOOL, INT64, Array, DType, Spec
-from ops_core.families.indexing import take_known
-from ops_core.kernels.resampling import SPAN, Weights, weighted_sums
+from ops_core.dtypes import BOOL, FLOAT64, INT64, Array, DType, Shape, Spec, is_float, widened
+from ops_core.families.indexing import scatter, take_known
+from ops_core.families.stretches import Filter, Nearest, Stretch
+from ops_core.kernels.bound import BoundKernel
+from ops_core.kernels.kernel import scratch
+from ops_core.kernels.pool import thread_count
+from ops_core.kernels.resampling import (
+    SPAN,
+    Planes,
+    Weights,
+    resample_planes,
+    stage_size,
+    weighted_sums,
+)
 from ops_core.kernels.target import LANES
-from ops_core.trace import Tensor, compute, differentiable
+from ops_core.trace import Tensor, compute, differentiable, full
 
-Coordinates = Literal[
-    "half_pixel",
-    "half_pixel_symmetric",
-    "pytorch_half_pixel",
-    "align_corners",
-    "asymmetric",
-    "tf_half_pixel_for_nn",
-    "tf_crop_and_resize",
-]
-Rounding = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 _BYTES_A_TERM = 96
+_LARGEST_STAGE = 2**18  # elements
+_UNCHANGED = Stretch(1, 1, 1.0, "asymmetric", 0.0, 1.0)
 
 
-class Stretch(NamedTuple):
-    """`output` is `size * scale`, rounded; `start` and `end` are a crop, as shares of the axis."""
+class _Matrix(NamedTuple):
+    """What resamples one axis, or with `back` its transpose, which gives the gradient."""
 
-    size: int
-    output: int
-    scale: float
-    coordinates: Coordinates
-    start: float
-    end: float
+    stretch: Stretch
+    rule: Filter | Nearest
+    back: bool = False
 
-    def places(self) -> Array:
-        """Of the output's cells, in units in which the input's lie at 0, 1, 2..."""
-        cells, length = np.arange(self.output, dtype=float), self.size * self.scale
-        if math.isclose(length, self.output, rel_tol=1e-12):
-            length = self.output
-        places: Array = (cells + 0.5) * self.size / length - 0.5
-        match self.coordinates:
-            case "half_pixel_symmetric":
-                places += self.size / 2 * (1 - self.output / length)
-            case "pytorch_half_pixel" if self.output == 1:
-                return cells
-            case "asymmetric":
-                return cells * self.size / length
-            case "tf_half_pixel_for_nn":
-                places += 0.5
-            case "align_corners":
-                return cells * (self.size - 1) / (length - 1) if length > 1 else cells
-            case "tf_crop_and_resize":
-                share = cells / (length - 1) if length > 1 else cells + 0.5
-                places = (self.start + share * (self.end - self.start)) * (self.size - 1)
-        return places
+    @property
+    def results(self) -> int:
+        return self.stretch.size if self.back else self.stretch.output
+
+    @property
+    def size(self) -> int:
+        return self.rule.most_terms(self.stretch) + self.results
+
+    def transposed(self) -> "_Matrix":
+        return self._replace(back=not self.back)
+
+    def weights(self, dtype: DType, pitch: int, depth: int = 1) -> Weights:
+        """For cells that are `depth` results each, whose sources lie `pitch` apart."""
+        outputs, inputs, factors = self.rule.terms(self.stretch)
+        targets, sources = (
+            (cells[:, None] * depth + np.arange(depth)).ravel()
+            for cells in ((inputs, outputs) if self.back else (outputs, inputs))
+        )
+        order = np.argsort(targets, kind="stable")
+        bounds = np.searchsorted(targets[order], np.arange(self.results * depth + 1))
+        return Weights(bounds, sources[order] * pitch, factors[order // depth].astype(dtype))
 
 
-class Filter(NamedTuple):
-    cubic_coefficient: float | None  # linear without one
-    antialias: bool
-    exclude_outside: bool
-
-    def squeeze(self, stretch: Stretch) -> float:
-        return min(1.0, stretch.scale) if self.antialias else 1.0
-
-    def radius(self, stretch: Stretch) -> int:
-        return math.ceil((1 if self.cubic_coefficient is None else 2) / self.squeeze(stretch))
-
-    def response(self, distance: Array) -> Array:
-        a = self.cubic_coefficient
-        if a is None:
-            return (1 - distance).clip(min=0)
-        near = (distance - 1) * ((a + 2) * distance**2 - distance - 1)
-        far = a * (distance - 1) * np.minimum(0, distance - 2) ** 2
-        weights: Array = np.where(distance < 1, near, far)
-        return weights
+def resampled(x: Tensor, stretches: Mapping[int, Stretch], rule: Filter | Nearest) -> Tensor:
+    """Of a tensor that is not empty. Interpolated integers come as float64."""
+    passes = _passes(stretches)
+    if isinstance(rule, Filter) and passes and not (is_float(x.dtype) and len(passes) == 1):
+        x = x.astype(widened(x.dtype) if is_float(x.dtype) else FLOAT64)
+    for axes in passes:
+        x = _along(x, axes[-1], [_Matrix(stretches[axis], rule) for axis in axes])
+    return x
 
 
-def _terms(stretch: Stretch, shape: Filter) -> tuple[Array, Array, Array]:
-    """Outputs, inputs and weights. A weight of 0 is left out, so that it meets no infinity."""
-    radius = shape.radius(stretch)
-    places = stretch.places().clip(-1, stretch.size)[:, None]
-    cells = np.floor(places).astype(INT64) + np.arange(1 - radius, radius + 1)
-    factors = shape.response(abs(cells - places) * shape.squeeze(stretch))
-    if shape.exclude_outside:
-        factors[(cells < 0) | (cells >= stretch.size)] = 0
-    totals = factors.sum(1, keepdims=True)
-    factors /= np.where(totals == 0, 1, totals)
-    kept = np.nonzero(factors)
-    return kept[0], cells[kept].clip(0, stretch.size - 1), factors[kept]
+def _passes(stretches: Mapping[int, Stretch]) -> list[Shape]:
+    """Reductions go first, so that no step is larger than both the input and the output."""
+    left, passes = sorted(stretches), list[Shape]()
+    while left:
+        axis = left.pop()
+        scales = [stretches[each].scale for each in (axis - 1, axis) if each in stretches]
+        # Where one axis grows much and the other shrinks much, their order matters.
+        is_pair = len(scales) == 2 and (max(scales) <= 2 or min(scales) >= 0.5)
+        passes.append((left.pop(), axis) if is_pair else (axis,))
+    return sorted(passes, key=lambda axes: math.prod(stretches[axis].scale for axis in axes))
 
 
-def interpolate(
-    x: Tensor, axis: int, stretch: Stretch, shape: Filter, back: bool = False
-) -> Tensor:
-    """Of float32 or float64. With `back`, by the transposed weights, which is the gradient."""
-    outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
-    if inner < LANES and outer > 1:
-        return interpolate(x.moveaxis(axis, 0), 0, stretch, shape, back).moveaxis(0, axis)
-    results, terms = (
-        stretch.size if back else stretch.output,
-        2 * shape.radius(stretch) * stretch.output,
-    )
-    items, work = outer * results * -(-inner // SPAN), outer * max(inner, LANES) * (terms + results)
-    dtype = x.dtype
+def _along(x: Tensor, last: int, matrices: list[_Matrix]) -> Tensor:
+    """One matrix for the axis `last`, or two for it and the one before."""
+    first, columns = last + 1 - len(matrices), matrices[-1]
+    rows = matrices[0] if first < last else _Matrix(_UNCHANGED, Nearest("floor"))
+    outer, depth = math.prod(x.shape[:first]), math.prod(x.shape[last + 1 :])
+    lengths = x.size // outer, x.shape[last] * depth, columns.results * depth
+    planes = Planes(outer * rows.results, rows.results, *lengths, depth)
+    has_use = first < last if depth >= LANES else 2 * planes.lines >= LANES
+    if not has_use or stage_size(planes) > _LARGEST_STAGE:
+        y = x.astype(widened(x.dtype)) if first < last and isinstance(columns.rule, Filter) else x
+        for axis, matrix in sorted(enumerate(matrices, first), key=lambda m: m[1].stretch.scale):
+            y = _along_one(y, axis, matrix)
+        return y.astype(x.dtype)
+    shape = (*x.shape[:first], *(matrix.results for matrix in matrices), *x.shape[last + 1 :])
+
+    def pullback(grad: Tensor) -> list[Tensor]:
+        if isinstance(columns.rule, Filter):
+            return [_along(grad, last, [matrix.transposed() for matrix in matrices])]
+        for axis, matrix in enumerate(matrices, first):
+            zeros = full((*grad.shape[:axis], x.shape[axis], *grad.shape[axis + 1 :]), 0, x.dtype)
+            grad = scatter(zeros, _cells(matrix.stretch, columns.rule), grad, axis)
+        return [grad]
+
+    return differentiable(_in_planes(x, planes, rows, columns).reshape(shape), [x], pullback)
+
+
+def _in_planes(x: Tensor, planes: Planes, rows: _Matrix, columns: _Matrix) -> Tensor:
+    picks, is_deep = isinstance(columns.rule, Nearest), planes.depth >= LANES
+    working = np.dtype(f"u{x.dtype.itemsize}") if picks else widened(x.dtype)
+    seen_as = dict.fromkeys((0, 1), working) if picks else None
+    items = planes.lines if is_deep else -(-planes.lines // LANES)
+    down = planes.lines * rows.size // rows.results * planes.source_length
+    work = down + planes.lines * columns.size * planes.depth
 
     @functools.cache
-    def weights() -> Weights:
-        outputs, inputs, factors = _terms(stretch, shape)
-        targets, sources = (inputs, outputs) if back else (outputs, inputs)
-        order = np.argsort(targets, kind="stable")
-        bounds = np.searchsorted(targets[order], np.arange(results + 1))
-        return Weights(bounds, sources[order], factors[order].astype(dtype))
+    def loop() -> BoundKernel:
+        across = (planes.depth, 1) if is_deep else (LANES, planes.depth)
+        tables = rows.weights(working, planes.source_length), columns.weights(working, *across)
+        kernel = resample_planes(picks, is_deep)
+        return BoundKernel(kernel, items, work // items + 1, planes, *tables, seen_as=seen_as)
+
+    def run(source: Array, out: Array) -> None:
+        loop()(source, out, scratch(stage_size(planes), working))
+
+    terms = rows.size + columns.size * (1 if is_deep else planes.depth)
+    scratch_bytes = _BYTES_A_TERM * terms + thread_count() * stage_size(planes) * working.itemsize
+    spec = Spec(x.dtype, (planes.lines, planes.length))
+    return compute(run, [x], spec, work=work, scratch_bytes=scratch_bytes, launches_only=True)
+
+
+def _along_one(x: Tensor, axis: int, matrix: _Matrix) -> Tensor:
+    if isinstance(matrix.rule, Nearest):
+        return take_known(x, _cells(matrix.stretch, matrix.rule), axis)
+    outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
+    if inner < LANES and outer > 1:
+        return _along_one(x.moveaxis(axis, 0), 0, matrix).moveaxis(0, axis)
+    results, work = matrix.results, outer * max(inner, LANES) * matrix.size
+    items = outer * results * -(-inner // SPAN)
+    weights = functools.cache(functools.partial(matrix.weights, widened(x.dtype), inner))
 
     def run(source: Array, out: Array) -> None:
         arrays = source.reshape(outer, -1, inner), out.reshape(outer, results, inner)
         weighted_sums(items, work // items, weights(), *arrays)
 
-    spec = Spec(dtype, (*x.shape[:axis], results, *x.shape[axis + 1 :]))
-    y = compute(run, [x], spec, work=work, scratch_bytes=_BYTES_A_TERM * (terms + results))
-    return differentiable(y, [x], lambda grad: [interpolate(grad, axis, stretch, shape, not back)])
+    spec = Spec(x.dtype, (*x.shape[:axis], results, *x.shape[axis + 1 :]))
+    scratch_bytes = _BYTES_A_TERM * matrix.size
+    y = compute(run, [x], spec, work=work, scratch_bytes=scratch_bytes, launches_only=True)
+    return differentiable(y, [x], lambda grad: [_along_one(grad, axis, matrix.transposed())])
 
 
-def _of_places(stretch: Stretch, rule: Callable[[Array], Array], dtype: DType) -> Tensor:
+def _for_outputs(stretch: Stretch, values: Callable[[Stretch], Array], dtype: DType) -> Tensor:
     def run(out: Array) -> None:
-        out[:] = rule(stretch.places())
+        out[:] = values(stretch)
 
     spec, size = Spec(dtype, (stretch.output,)), stretch.output
     return compute(run, [], spec, work=16 * size, scratch_bytes=_BYTES_A_TERM * size)
 
 
-def nearest(x: Tensor, axis: int, stretch: Stretch, rounding: Rounding) -> Tensor:
-    def cells(places: Array) -> Array:
-        shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
-        rounded = np.ceil if rounding in ("round_prefer_floor", "ceil") else np.floor
-        chosen: Array = rounded((places + shift).round(9)).clip(0, stretch.size - 1)
-        return chosen
-
-    return take_known(x, _of_places(stretch, cells, INT64), axis)
+def _cells(stretch: Stretch, rule: Nearest) -> Tensor:
+    return _for_outputs(stretch, rule.cells, INT64)
 
 
 def lies_outside(stretch: Stretch) -> Tensor:
     """For each output cell of a crop, whether it misses the input by more than rounding."""
     middle = (stretch.size - 1) / 2
-    return _of_places(stretch, lambda places: abs(places - middle) > middle * (1 + 1e-12), BOOL)
+    return _for_outputs(stretch, lambda s: abs(s.places() - middle) > middle * (1 + 1e-12), BOOL)

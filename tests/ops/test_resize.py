@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+import ops_core
 from tests.checks import assert_close, assert_refused, run
 
 IMAGES = np.random.default_rng(0).normal(size=(2, 3, 9, 21))
@@ -28,6 +29,48 @@ SMOOTH = {"antialias": True, "exclude_outside": True}
 def test_agrees_with_pytorch(sizes, ours, theirs):
     expected = torch.nn.functional.interpolate(torch.from_numpy(IMAGES), sizes, **theirs)
     assert_close(run("resize", IMAGES, sizes=sizes, axes=[-2, -1], **ours), expected.numpy())
+
+
+def matrix_of(size, output, mode):
+    identity = torch.eye(size, dtype=torch.float64)[None, None]
+    name = {"nearest": "nearest-exact", "linear": "bilinear", "cubic": "bicubic"}[mode]
+    return torch.nn.functional.interpolate(identity, (output, size), mode=name)[0, 0].numpy()
+
+
+def applied(matrices, x):
+    for axis, matrix in enumerate(matrices):
+        x = np.moveaxis(np.tensordot(matrix, x, (1, axis)), 0, axis)
+    return x
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float16", 2e-3)])
+def test_any_axes_are_resized_with_their_gradient(mode, dtype, tolerance):
+    random = np.random.default_rng(1)
+    extents = [1, 3, 5, 15, 17, 33, 47]  # odd, so that no cell lies halfway
+    for _ in range(40):
+        shape = random.choice(extents, random.integers(1, 5))
+        sizes = np.where(random.random(len(shape)) < 0.6, random.choice(extents, len(shape)), shape)
+        x, grad = (random.normal(size=each).astype(dtype) for each in (shape, sizes))
+        matrices = [matrix_of(int(a), int(b), mode) for a, b in zip(shape, sizes, strict=True)]
+        args = {"sizes": sizes.tolist(), "mode": mode}
+        for got, expected in (
+            (run("resize", x, **args), applied(matrices, x)),
+            (
+                ops_core.grad("resize", [x], [grad], args=args)[0],
+                applied([matrix.T for matrix in matrices], grad),
+            ),
+        ):
+            assert got.dtype == dtype
+            assert abs(got - expected).max() <= tolerance * abs(expected).max(), (shape, sizes)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int64"])
+@pytest.mark.parametrize("channels", [3, 19])
+def test_nearest_cells_keep_their_bits(dtype, channels):
+    x = np.random.default_rng(2).integers(0, 2, (9, 21, channels)) * (2**62 + 1)
+    y = run("resize", x.astype(dtype), scales=[2, 3, 1])
+    assert np.array_equal(y, x.astype(dtype).repeat(2, 0).repeat(3, 1))
 
 
 @pytest.mark.parametrize(("up", "down"), [(1, 3), (7, 10), (6, 5), (1, 10), (3, 5)])

@@ -10,10 +10,10 @@ from pydantic import Field
 from ops_core.control import MAX_RANK
 from ops_core.declare import Anything, Args, Example, Index, Own, Sample, op
 from ops_core.declare.values import Counts, Ints, coded
-from ops_core.dtypes import FLOAT64, is_float, widened
+from ops_core.dtypes import FLOAT64, is_float
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families import resampling
-from ops_core.families.resampling import Coordinates, Filter, Rounding, Stretch
+from ops_core.families.stretches import Coordinates, Filter, Nearest, Rounding, Stretch
 from ops_core.kernels.lanes.basic import rint
 from ops_core.trace import Tensor, apply, axes_of, full, where
 
@@ -106,6 +106,13 @@ def _changes(stretch: Stretch) -> bool:
     return stretch.scale != 1 or is_cropped
 
 
+def _rule(args: Resize) -> Filter | Nearest:
+    if args.mode == "nearest":
+        return Nearest(args.nearest_mode)
+    cubic = args.cubic_coeff_a if args.mode == "cubic" else None
+    return Filter(cubic, args.antialias, args.exclude_outside)
+
+
 @op(
     onnx=["Resize", "Upsample"],
     examples=[Example([[0, 4]], [[0, 1, 3, 4]], sizes=[4], mode="linear")],
@@ -138,23 +145,12 @@ def resize(
         raise InvalidCallError(
             f"x has the empty shape {brief(x.shape)}, so cannot fill {brief(shape)}."
         )
-    # Reductions go first, so that no step is larger than both the input and the output.
-    steps = sorted((s.scale, axis, s) for axis, s in stretches.items() if _changes(s))
-    cubic = args.cubic_coeff_a if args.mode == "cubic" else None
-    y = x
-    for _, axis, stretch in steps:
-        if args.mode == "nearest":
-            y = resampling.nearest(y, axis, stretch, args.nearest_mode)
-        else:
-            y = y.astype(widened(y.dtype) if is_float(y.dtype) else FLOAT64)
-            y = resampling.interpolate(
-                y, axis, stretch, Filter(cubic, args.antialias, args.exclude_outside)
-            )
+    steps = {axis: stretch for axis, stretch in stretches.items() if _changes(stretch)}
+    y = resampling.resampled(x, steps, _rule(args))
     if is_float(y.dtype) and not is_float(x.dtype):
         y = apply(rint, y)
-    for _, axis, stretch in (
-        steps if args.coordinate_transformation_mode == "tf_crop_and_resize" else ()
-    ):
+    is_crop = args.coordinate_transformation_mode == "tf_crop_and_resize"
+    for axis, stretch in steps.items() if is_crop else ():
         outside = resampling.lies_outside(stretch).reshape(
             [stretch.output] + [1] * (x.ndim - axis - 1)
         )
