@@ -92,7 +92,7 @@ def _step(
     )
 
 
-def pool_planes(x: Tensor, images: Images, pool: Pool, x_is_at_hand: bool) -> Tensor:
+def pool_planes(x: Tensor, images: Images, pool: Pool, dtype: DType, x_is_at_hand: bool) -> Tensor:
     """`x` is not empty. An average's gradient takes its memory, if it need not be computed."""
     x = x.reshape((images.batch, images.rows.size, images.columns.size, images.channels))
     pooled = (images.batch, images.rows.output, images.columns.output, images.channels)
@@ -102,6 +102,7 @@ def pool_planes(x: Tensor, images: Images, pool: Pool, x_is_at_hand: bool) -> Te
             return [_step("route", images, pool, [x, grad], x.spec)]
         operands = [x, grad] if x_is_at_hand and x.view.is_dense else [grad]
         spread = _step("spread", images, pool, operands, x.spec)
-        return [differentiable(spread, [grad], lambda g: [pool_planes(g, images, pool, False)])]
+        again = functools.partial(pool_planes, images=images, pool=pool, dtype=dtype)
+        return [differentiable(spread, [grad], lambda g: [again(g, x_is_at_hand=False)])]
 
-    return differentiable(_step("fold", images, pool, [x], Spec(x.dtype, pooled)), [x], pullback)
+    return differentiable(_step("fold", images, pool, [x], Spec(dtype, pooled)), [x], pullback)

@@ -55,10 +55,11 @@ def _in_passes(pool: Pool, x: Tensor, axes: Sequence[Axis]) -> Tensor:
     """Of [batch, *spatial axes, channels]. 16-bit floats are rounded once, after the last pass."""
     batch, channels = x.shape[0], x.shape[-1]
     passes = list(_passes(batch, axes, channels))
-    y = x.astype(widened(x.dtype)) if len(passes) > 1 else x
-    for images in passes:
-        y = pool_planes(y, images, pool, x_is_at_hand=y is x)
-    return y.reshape((batch, *(axis.output for axis in axes), channels)).astype(x.dtype)
+    y = x
+    for count, images in enumerate(passes, 1):
+        dtype = x.dtype if count == len(passes) else widened(x.dtype)
+        y = pool_planes(y, images, pool, dtype, x_is_at_hand=y is x)
+    return y.reshape((batch, *(axis.output for axis in axes), channels))
 
 
 def _passes(batch: int, axes: Sequence[Axis], channels: int) -> Iterator[Images]:
