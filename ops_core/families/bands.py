@@ -6,8 +6,9 @@ import numpy as np
 
 from ops_core.dtypes import BOOL, Array, DType, Spec
 from ops_core.errors import InvalidCallError, brief
-from ops_core.trace import Tensor, assemble, constant, differentiable, full, where
-from ops_core.trace.placement import overlaid
+from ops_core.kernels.bound import BoundKernel
+from ops_core.kernels.copying.structured import BLOCK_BYTES, set_diagonals
+from ops_core.trace import Tensor, assemble, compute, constant, differentiable, full, where
 
 # A mask up to this size is kept whole, so that one loop can run across a matrix's rows.
 _MOST_KEPT_MASK = 2**14
@@ -60,7 +61,9 @@ def band(x: Tensor, first: int | None = None, last: int | None = None) -> Tensor
 
 
 def identity(rows: int, columns: int, dtype: DType) -> Tensor:
-    return band_mask(rows, columns, 0, 0).astype(dtype)
+    if rows * columns <= _MOST_KEPT_MASK:
+        return band_mask(rows, columns, 0, 0).astype(dtype)
+    return from_diagonal(full((min(rows, columns),), 1, dtype), rows, columns)
 
 
 def diagonal(x: Tensor) -> Tensor:
@@ -71,10 +74,21 @@ def diagonal(x: Tensor) -> Tensor:
 
 
 def from_diagonal(values: Tensor, rows: int, columns: int) -> Tensor:
-    return with_diagonal(full((*values.shape[:-1], rows, columns), 0, values.dtype), values)
+    result = _with_diagonal(None, values, rows, columns)
+    return differentiable(result, [values], lambda grad: [diagonal(grad)])
 
 
 def with_diagonal(x: Tensor, values: Tensor) -> Tensor:
-    *batch, rows, columns = x.shape
-    places = slice(0, values.shape[-1] * (columns + 1), columns + 1)
-    return overlaid(x.reshape((*batch, rows * columns)), (..., places), values).reshape(x.shape)
+    def pullback(grad: Tensor) -> list[Tensor]:
+        return [with_diagonal(grad, full(values.shape, 0, grad.dtype)), diagonal(grad)]
+
+    return differentiable(_with_diagonal(x, values, *x.shape[-2:]), [x, values], pullback)
+
+
+def _with_diagonal(x: Tensor | None, values: Tensor, rows: int, columns: int) -> Tensor:
+    spec = Spec(values.dtype, (*values.shape[:-1], rows, columns))
+    blocks, bits = -(-spec.nbytes // BLOCK_BYTES), np.dtype(f"u{spec.dtype.itemsize}")
+    known, seen_as = ((rows, columns), x is not None), dict.fromkeys(range(3), bits)
+    loop = BoundKernel(set_diagonals, blocks, BLOCK_BYTES // 4, *known, seen_as=seen_as)
+    operands = [values if x is None else x, values]
+    return compute(loop, operands, spec, work=spec.size, launches_only=True)

@@ -190,6 +190,12 @@ def test_nan_is_kept(name, size):
     assert any(np.isnan(y).any() for y in ops_core.execute(name, [x]))
 
 
+def with_diagonals(x, values):
+    result, places = x.copy(), np.arange(values.shape[-1])
+    result[..., places, places] = values
+    return result
+
+
 @pytest.mark.parametrize(
     ("name", "inputs", "args", "oracle"),
     [
@@ -206,6 +212,11 @@ def test_nan_is_kept(name, size):
         ("matrix_diag", [(2, 3)], {}, lambda x: x[..., None] * np.eye(3)),
         ("matrix_diag_part", [(2, 5, 3)], {}, lambda x: np.diagonal(x, 0, 1, 2)),
         ("matrix_set_diag", [(4, 2), (2,)], {}, lambda x, d: np.where(np.eye(4, 2), d, x)),
+        ("diag", [(301,)], {}, np.diag),
+        ("matrix_diag", [(5000, 3)], {}, lambda x: x[..., None] * np.eye(3)),
+        ("eye", [], {"rows": 300, "columns": 91}, lambda: np.eye(300, 91)),
+        ("matrix_set_diag", [(99, 40, 7), (99, 7)], {}, with_diagonals),
+        ("matrix_set_diag", [(99, 7, 40), (99, 7)], {}, with_diagonals),
         ("cross", [(2, 21, 3), (2, 21, 3)], {}, np.cross),
         ("tri", [], {"rows": 3, "columns": 5, "diagonal": -1}, lambda: np.tri(3, 5, -1)),
         ("eye", [], {"rows": 2, "batch_shape": 3}, lambda: np.tile(np.eye(2), (3, 1, 1))),

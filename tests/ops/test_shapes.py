@@ -145,10 +145,21 @@ def test_onehot(depth):
     assert run("onehot", -1, 3, negative_indices=True).tolist() == [0, 0, 1]
 
 
-@pytest.mark.parametrize("count", [3, 90])
-def test_sequence_mask(count):
-    lengths = np.arange(count) % 7 - 1
-    assert_same(run("sequence_mask", lengths, 8), np.arange(8) < lengths[:, None])
+@pytest.mark.parametrize(("count", "extent"), [(3, 8), (9000, 37), (7, 20_000)])
+@pytest.mark.parametrize("dtype", ["bool", "float16", "int64"])
+def test_sequence_mask(count, extent, dtype):
+    lengths = np.arange(count) % (extent + 2) - 1
+    expected = (np.arange(extent) < lengths[:, None]).astype(dtype)
+    assert_same(run("sequence_mask", lengths, extent, dtype=dtype), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int32"])
+@pytest.mark.parametrize(("start", "delta"), [(-3000, 3), (2**24 - 2000, 1), (2**31 - 1, -1)])
+def test_a_whole_range_is_rounded_once(start, delta, dtype):
+    with np.errstate(over="ignore"):
+        expected = (start + delta * np.arange(5000)).astype(dtype)
+    got = run("range", start=start, limit=start + delta * 5000, delta=delta, dtype=dtype)
+    assert_same(got, expected)
 
 
 @pytest.mark.parametrize("shape", [(), (0, 3), (9000,), (70, 1, 91), (3000, 2)])

@@ -23,17 +23,20 @@ from ops_core.declare import (
     op,
 )
 from ops_core.declare.values import DTypeName, Int
-from ops_core.dtypes import INT16, INT64, Array, DType, Spec
+from ops_core.dtypes import INT16, INT64, UINT8, Array, DType, Spec
 from ops_core.errors import InvalidCallError
 from ops_core.families.lookups import spanned
 from ops_core.families.parameters import one_integer, one_value
 from ops_core.families.sequences import arange
 from ops_core.kernels import selecting
+from ops_core.kernels.bound import BoundKernel
+from ops_core.kernels.copying.structured import mask_lengths
 from ops_core.kernels.lanes.basic import maximum
 from ops_core.ops.arithmetic.logic import select
-from ops_core.trace import Tensor, apply, axis_of, compute, where
+from ops_core.trace import Tensor, apply, axis_of, compute, constant, where
 
 _SHORT_ROW = 8
+_LONGEST_COPIED_ROW = 16 * 1024  # bytes
 
 
 class OneHotArgs(Args):
@@ -92,7 +95,11 @@ class SequenceMaskArgs(Args):
 
 def _mask_dtype(known: Known) -> DType:
     args: SequenceMaskArgs = known.args
-    if not known.dtypes["max_length"] or args.max_length is None:
+    return _coded_dtype(args) if known.dtypes["max_length"] else args.dtype
+
+
+def _coded_dtype(args: SequenceMaskArgs) -> DType:
+    if args.max_length is None:
         return args.dtype
     if args.max_length not in dtypes.BY_ND4J_CODE:
         raise InvalidCallError(
@@ -114,8 +121,15 @@ def sequence_mask(lengths: Index, max_length: Index | None, args: SequenceMaskAr
     extent = max(
         spanned(lengths) - 1, one_integer("max_length", max_length, args.max_length or 0), 0
     )
-    narrow = INT16 if extent < 2**15 else INT64
-    return arange(extent).astype(narrow) < apply(maximum, lengths, 0, dtype=narrow)[..., None]
+    dtype = args.dtype if max_length is None else _coded_dtype(args)
+    spec, row_bytes = Spec(dtype, (*lengths.shape, extent)), extent * dtype.itemsize
+    if row_bytes > _LONGEST_COPIED_ROW:
+        narrow = INT16 if extent < 2**15 else INT64
+        return arange(extent).astype(narrow) < apply(maximum, lengths, 0, dtype=narrow)[..., None]
+    ramp = constant(np.repeat(np.array([1, 0], dtype), extent))
+    known, seen_as = (row_bytes, dtype.itemsize), dict.fromkeys((1, 2), UINT8)
+    loop = BoundKernel(mask_lengths, lengths.size, 40 + row_bytes // 4, *known, seen_as=seen_as)
+    return compute(loop, [lengths, ramp], spec, work=spec.size, launches_only=True)
 
 
 @op(

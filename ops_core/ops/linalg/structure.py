@@ -245,7 +245,7 @@ def eye(extents: list[Index] | None, args: EyeArgs) -> Tensor:
             f"eye was given the extents {brief(given)}, but needs at least rows, and none negative."
         )
     rows, columns, *batch = given * 2 if len(given) == 1 else given
-    return bands.band_mask(rows, columns, 0, 0).broadcast_to((*batch, rows, columns))
+    return bands.identity(rows, columns, args.dtype).broadcast_to((*batch, rows, columns))
 
 
 @op(
