@@ -190,3 +190,20 @@ def test_the_client_runs_ops_and_raises_the_servers_sentence(server):
         with pytest.raises(ndops.StatusError, match="no op named 'nothing'") as refusal:
             client.execute("nothing", [X])
     assert refusal.value.status == 404
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "cause"),
+    [
+        ("GET", "/graphs/g", None, "/graphs/{name} takes DELETE, POST, PUT"),
+        ("POST", "/ops/relu/grad", {"inputs": [[1]]}, "one upstream gradient for each output"),
+        (
+            "PUT",
+            "/graphs/g",
+            {"inputs": {"x": {"dtype": "float32", "shape": [1.5]}}, "outputs": ["x"]},
+            "at ['inputs', 'x', 'shape', 0]: an extent is a whole number",
+        ),
+    ],
+)
+def test_refusals_speak_the_callers_terms(http, method, path, body, cause):
+    assert cause in http.request(method, path, json=body).json()["detail"]
