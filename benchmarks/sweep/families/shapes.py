@@ -2,19 +2,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.sweep.cases import Case, Draw, Onnx
-from ops_core.dtypes import is_float
+from benchmarks.sweep.cases import Case, Draw, Onnx, takeable
 
 
 def cases(draw: Draw) -> Iterator[Case]:
-    for group in (transposes, parts, joins, repeats, pads, blocks, creations):
-        yield from group(draw)
+    for group in (transposes, parts, joins, uneven_joins, repeats, pads, blocks, creations):
+        yield from takeable(draw, group(draw))
 
 
 def transposes(draw: Draw) -> Iterator[Case]:
-    def row(shape: tuple[int, ...], *axes: int) -> Case:
+    def row(shape: tuple[int, ...], *axes: int, op: str = "transpose") -> Case:
         return Case(
-            "transpose",
+            op,
             [draw.tensor(shape)],
             {"axes": axes},
             torch=lambda torch, x: x.permute(axes).contiguous(),
@@ -32,6 +31,8 @@ def transposes(draw: Draw) -> Iterator[Case]:
         yield row((2, *image, channels), 0, 3, 1, 2)
     yield row(draw.shape(4), 0, 2, 1, 3)
     yield row(draw.shape(4), 3, 1, 0, 2)
+    yield row(draw.shape(6), 3, 0, 5, 4, 2, 1, op="permute")
+    yield row((*draw.shape(2, max(1, draw.size // 3)), 3), 2, 1, 0, op="permute")
 
 
 def parts(draw: Draw) -> Iterator[Case]:
@@ -48,20 +49,34 @@ def parts(draw: Draw) -> Iterator[Case]:
         jax=lambda jax, x: x[key],
         onnx=Onnx("Slice", [0, 0, 0], size),
     )
-    if is_float(draw.dtype):
-        yield Case(
-            "slice_bp",
-            [x, draw.tensor(size)],
-            args,
-            torch=lambda torch, x, g: torch.nn.functional.pad(g, sum(margins[::-1], ())),
-            jax=lambda jax, x, g: jax.numpy.pad(g, margins),
-        )
+    yield Case(
+        "slice_bp",
+        [x, draw.tensor(size)],
+        args,
+        torch=lambda torch, x, g: torch.nn.functional.pad(g, sum(margins[::-1], ())),
+        jax=lambda jax, x, g: jax.numpy.pad(g, margins),
+    )
+    alternate = {"begin": [0, 0, 0], "end": x.shape, "strides": [1, 1, 2]}
     yield Case(
         "strided_slice",
         [x],
-        {"begin": [0, 0, 0], "end": x.shape, "strides": [1, 1, 2]},
+        alternate,
         torch=lambda torch, x: x[:, :, ::2].contiguous(),
         jax=lambda jax, x: x[:, :, ::2],
+    )
+    yield Case(
+        "strided_slice_bp",
+        [x, x[:, :, ::2].copy()],
+        alternate,
+        torch=lambda torch, x, g: torch.ops.aten.slice_backward(g, x.shape, 2, 0, x.shape[2], 2),
+        jax=lambda jax, x, g: jax.vjp(lambda x: x[:, :, ::2], x)[1](g),
+    )
+    yield Case(
+        "reverse_bp",
+        [x, draw.tensor(x.shape)],
+        {"axes": 1},
+        torch=lambda torch, x, g: g.flip(1),
+        jax=lambda jax, x, g: jax.numpy.flip(g, 1),
     )
     for axis in (0, 2):
         yield Case(
@@ -124,6 +139,36 @@ def joins(draw: Draw) -> Iterator[Case]:
     )
 
 
+def uneven_joins(draw: Draw) -> Iterator[Case]:
+    """Of a narrow matrix and a wider one."""
+    widths = [draw.choice(1, 2, 3, 5), draw.choice(3, 8, 21, 70)]
+    rows = max(1, draw.size // sum(widths))
+    pieces, whole = [draw.tensor((rows, n)) for n in widths], draw.tensor((rows, sum(widths)))
+    yield Case(
+        "concat",
+        pieces,
+        {"axis": 1},
+        torch=lambda torch, *x: torch.cat(x, 1),
+        jax=lambda jax, *x: jax.numpy.concatenate(x, 1),
+        onnx=Onnx("Concat", axis=1),
+    )
+    yield Case(
+        "concat_bp",
+        [*pieces, whole],
+        {"axis": 1},
+        torch=lambda torch, *x: torch.split_with_sizes_copy(x[-1], widths, 1),
+        jax=lambda jax, *x: jax.numpy.split(x[-1], widths[:1], 1),
+    )
+    yield Case(
+        "split_v",
+        [whole, np.array(widths)],
+        {"axis": 1},
+        torch=lambda torch, x, _: torch.split_with_sizes_copy(x, widths, 1),
+        jax=lambda jax, x, _: jax.numpy.split(x, widths[:1], 1),
+        onnx=Onnx("Split", outputs=2, axis=1),
+    )
+
+
 def repeats(draw: Draw) -> Iterator[Case]:
     x = draw.tensor(draw.shape(2, max(1, draw.size // 6)))
     rows, columns = x.shape
@@ -135,14 +180,13 @@ def repeats(draw: Draw) -> Iterator[Case]:
         jax=lambda jax, x: jax.numpy.tile(x, (2, 3)),
         onnx=Onnx("Tile", [2, 3]),
     )
-    if is_float(draw.dtype):
-        yield Case(
-            "tile_bp",
-            [x, draw.tensor((2 * rows, 3 * columns))],
-            {"repeats": [2, 3]},
-            torch=lambda torch, x, g: g.view(2, rows, 3, columns).sum((0, 2)),
-            jax=lambda jax, x, g: g.reshape(2, rows, 3, columns).sum((0, 2)),
-        )
+    yield Case(
+        "tile_bp",
+        [x, draw.tensor((2 * rows, 3 * columns))],
+        {"repeats": [2, 3]},
+        torch=lambda torch, x, g: g.view(2, rows, 3, columns).sum((0, 2)),
+        jax=lambda jax, x, g: g.reshape(2, rows, 3, columns).sum((0, 2)),
+    )
     yield Case(
         "repeat",
         [x],
@@ -178,6 +222,15 @@ def pads(draw: Draw) -> Iterator[Case]:
             jax=lambda jax, x, _, mode=mode: jax.numpy.pad(x, margins, mode),
             note=mode,
         )
+    image = draw.tensor([*(max(3, n) for n in draw.shape(2, max(1, draw.size // 3))), 3])
+    border = [[2, 1], [1, 2], [0, 0]]
+    yield Case(
+        "mirror_pad",
+        [image, np.array(border)],
+        {"mode": "symmetric"},
+        jax=lambda jax, x, _: jax.numpy.pad(x, border, "symmetric"),
+        numpy=lambda np, x, _: np.pad(x, border, "symmetric"),
+    )
 
 
 def blocks(draw: Draw) -> Iterator[Case]:
@@ -213,6 +266,33 @@ def blocks(draw: Draw) -> Iterator[Case]:
         torch=lambda torch, x, _: x.view(grid).permute(inverse).contiguous(),
         jax=lambda jax, x, _: x.reshape(grid).transpose(inverse),
     )
+    channels = draw.choice(1, 5, 24)
+    steps = max(1, draw.size // (12 * channels))
+    yield Case(
+        "space_to_batch_nd",
+        [draw.tensor((4, 3 * steps - 1, channels)), np.array([3]), np.array([[0, 1]])],
+        torch=lambda torch, x, *_: (
+            torch.nn.functional.pad(x, (0, 0, 0, 1))
+            .view(4, steps, 3, -1)
+            .movedim(2, 0)
+            .contiguous()
+        ),
+        jax=lambda jax, x, *_: (
+            jax.numpy.pad(x, [(0, 0), (0, 1), (0, 0)])
+            .reshape(4, steps, 3, -1)
+            .transpose(2, 0, 1, 3)
+        ),
+    )
+    yield Case(
+        "batch_to_space_nd",
+        [draw.tensor((12, steps, channels)), np.array([3]), np.array([[0, 1]])],
+        torch=lambda torch, x, *_: (
+            x.view(3, 4, steps, -1).movedim(0, 2).flatten(1, 2)[:, :-1].clone()
+        ),
+        jax=lambda jax, x, *_: (
+            x.reshape(3, 4, steps, -1).transpose(1, 2, 0, 3).reshape(4, 3 * steps, -1)[:, :-1]
+        ),
+    )
 
 
 def creations(draw: Draw) -> Iterator[Case]:
@@ -222,6 +302,15 @@ def creations(draw: Draw) -> Iterator[Case]:
         [draw.tensor([size])],
         torch=lambda torch, x: torch.ones_like(x),
         numpy=lambda np, x: np.ones_like(x),
+    )
+    shape = draw.shape(2)
+    yield Case(
+        "fill",
+        [np.array(shape)],
+        {"value": 3, "dtype": name},
+        torch=lambda torch, _: torch.full(shape, 3, dtype=getattr(torch, name)),
+        jax=lambda jax, _: jax.numpy.full(shape, 3, name),
+        numpy=lambda np, _: np.full(shape, 3, name),
     )
     yield Case(
         "range",
