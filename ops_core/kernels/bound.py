@@ -15,7 +15,7 @@ class BoundKernel:
     """The kernel takes `known`, then each call's arguments: arrays as flat, tuples as `Opaque`.
 
     `seen_as` gives arrays that are only moved another dtype, by their place in a call. Their
-    lengths stay as they are.
+    lengths stay as they are. With `keeps_shapes`, it sees arrays and tuples as they are given.
     """
 
     def __init__(
@@ -25,9 +25,10 @@ class BoundKernel:
         cost: int,
         *known: Any,
         seen_as: Mapping[int, DType] | None = None,
+        keeps_shapes: bool = False,
     ) -> None:
         self._kernel, self._count, self._cost = kernel, count, cost
-        self._known, self._seen_as = known, seen_as or {}
+        self._known, self._seen_as, self._keeps_shapes = known, seen_as or {}, keeps_shapes
         self._code: Code | None = None
 
     def __call__(self, *given: Any) -> None:
@@ -39,6 +40,8 @@ class BoundKernel:
         return self._code
 
     def _entry(self, place: int, arg: Any) -> Any:
+        if self._keeps_shapes:
+            return signature_of([arg])[0]
         if type(arg) is np.ndarray:
             return self._seen_as.get(place, arg.dtype), FLAT
         return Opaque if type(arg) is tuple else signature_of([arg])[0]

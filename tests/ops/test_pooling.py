@@ -32,7 +32,9 @@ def assert_matches_oracle(kind, shape, args, dtype=FLOAT32, scale=1.0):
     y, grad, x_grad = oracle.pool(kind, x, args, random)
     assert_close(run(name, x, **args), y)
     if name == "maxpool2d":
-        indices = run("max_pool_with_argmax", x, **args)[1].reshape(len(x), -1)
+        maxima, indices = run("max_pool_with_argmax", x, **args)
+        assert_close(maxima, y)
+        indices = indices.reshape(len(x), -1)
         scattered = np.zeros((len(x), x[0].size))
         np.add.at(scattered, (np.arange(len(x))[:, None], indices), grad.reshape(len(x), -1))
         np.testing.assert_allclose(scattered.reshape(shape), x_grad, atol=1e-9)
@@ -217,6 +219,15 @@ def test_padding_never_wins_among_integers(dtype):
     y, indices = run("max_pool_with_argmax", x, **across(2, 2, 1), index_dtype="int32")
     assert (y.dtype, y.ravel().tolist()) == (dtype, [lowest, highest])
     assert (indices.dtype, indices.ravel().tolist()) == ("int32", [0, 2])
+
+
+@pytest.mark.parametrize("channels", [1, 3, 37])
+def test_the_first_nan_or_the_first_of_equals_is_located(channels):
+    cells = [np.nan, 1, 1, np.nan, 2, 2, -np.inf, -np.inf, np.nan, np.nan]
+    x = np.float32(cells).repeat(channels).reshape(1, 1, -1, channels)
+    y, indices = run("max_pool_with_argmax", x, kernel=[1, 2], stride=2, data_format="NHWC")
+    np.testing.assert_array_equal(y[0, 0].T, [[np.nan, np.nan, 2, -np.inf, np.nan]] * channels)
+    assert (indices[0, 0] == np.c_[[0, 3, 4, 6, 8]] * channels + np.arange(channels)).all()
 
 
 def test_a_huge_window_on_a_tiny_image_costs_only_its_real_cells():

@@ -13,7 +13,8 @@ from ops_core.families.pooling.schedule import Direction, Schedule
 from ops_core.families.pooling.taps import Divisor
 from ops_core.families.pooling.tiling import Images
 from ops_core.families.windows import Axis
-from ops_core.kernels.kernel import Kernel, launch, scratch
+from ops_core.kernels.bound import BoundKernel
+from ops_core.kernels.kernel import Kernel, scratch
 from ops_core.kernels.pool import thread_count
 from ops_core.kernels.pooling import direct, folding
 from ops_core.kernels.pooling.jobs import QUAD, Sources
@@ -21,8 +22,6 @@ from ops_core.kernels.pooling.lines import Across, Bands, fold_lines
 from ops_core.kernels.pooling.routing import route_gradient
 from ops_core.kernels.pooling.rules import RuleName
 from ops_core.kernels.pooling.spreading import row_pitch, spread_rows
-from ops_core.kernels.runtime.loader import Code
-from ops_core.kernels.runtime.signature import signature_of
 from ops_core.kernels.target import LANES
 
 # Past these, folding the two axes apart saves more than the moves through scratch cost.
@@ -49,17 +48,8 @@ class Launch(Protocol):
         """It takes NHWC arrays: the source, the upstream gradient for a route, and the target."""
 
 
-def _starter(kernel: Kernel, items: int, work: int, *known: Any) -> Run:
-    """Takes the rest of the arguments, whose types must not change from one call to the next."""
-    code: Code | None = None
-
-    def start(*rest: Any) -> None:
-        nonlocal code
-        args = known + rest
-        code = code or kernel.code(signature_of(args))
-        launch(code, items, work // items, args)
-
-    return start
+def _bound(kernel: Kernel, items: int, work: int, *known: Any) -> Run:
+    return BoundKernel(kernel, items, work // items, *known, keeps_shapes=True)
 
 
 class _Tiled:
@@ -80,10 +70,10 @@ class _Tiled:
         common = schedule.items, self.work, jobs, tables
         stage = functools.partial(scratch, schedule.stage_size, working)
         if self._direction == "route":
-            route = _starter(route_gradient(rule), *common, parameter)
+            route = _bound(route_gradient(rule), *common, parameter)
             return lambda *arrays: route(*arrays, scratch(schedule.held_size, working), stage())
         divisors = (divisors * math.sqrt(parameter)).astype(working)
-        fold = _starter(folding.fold_windows(rule), *common, divisors, self._division, parameter)
+        fold = _bound(folding.fold_windows(rule), *common, divisors, self._division, parameter)
         return lambda *arrays: fold(*arrays, stage())
 
 
@@ -114,7 +104,7 @@ class _Direct:
     def prepared(self, arithmetic: Arithmetic) -> Run:
         family = direct.route_pixels if self._direction == "route" else direct.fold_pixels
         loop, tables = family(arithmetic.rule), self._tables(arithmetic)
-        start = _starter(loop, self._items, self.work, *tables, arithmetic.parameter)
+        start = _bound(loop, self._items, self.work, *tables, arithmetic.parameter)
         return lambda *arrays: start(arrays)
 
 
@@ -138,7 +128,7 @@ class _Awards(_Direct):
 
     def prepared(self, arithmetic: Arithmetic) -> Run:
         (rows, columns, _), count = self._tables(arithmetic), self._batch * len(self._bands)
-        start = _starter(direct.award_maxima, count, self.work, rows, columns, self._bands)
+        start = _bound(direct.award_maxima, count, self.work, rows, columns, self._bands)
         return lambda *arrays: start(arrays)
 
 
@@ -154,9 +144,7 @@ class _Spread(_Direct):
         self.scratch_bytes += thread_count() * QUAD * self._pitch * FLOAT64.itemsize
 
     def prepared(self, arithmetic: Arithmetic) -> Run:
-        start = _starter(
-            spread_rows, self._items, self.work, *self._tables(arithmetic), self._pitch
-        )
+        start = _bound(spread_rows, self._items, self.work, *self._tables(arithmetic), self._pitch)
         return lambda *arrays: start(*arrays, scratch(QUAD * self._pitch, arithmetic.working))
 
 
@@ -196,9 +184,7 @@ class _Lines(_Direct):
         (rows, _, weights), bands = self._tables(arithmetic), self._bands
         count = -(-self._planes // bands.planes) * len(bands.rows)
         tables = bands, rows, self._across, weights
-        return _starter(
-            fold_lines(arithmetic.rule), count, self.work, *tables, arithmetic.parameter
-        )
+        return _bound(fold_lines(arithmetic.rule), count, self.work, *tables, arithmetic.parameter)
 
 
 def _windows_a_vector(columns: Axis) -> int:

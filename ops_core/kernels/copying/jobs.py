@@ -275,7 +275,8 @@ def _strokes(sources: Array, targets: Array, period: int) -> tuple[Array, Array]
     offsets, is_due = np.zeros((len(vectors), LANES), INT64), np.zeros((len(vectors), LANES), bool)
     offsets[vector_of, targets % LANES], is_due[vector_of, targets % LANES] = sources, True
     last_window = max(sources.max() - LANES + 1, sources.min())
-    windows, lanes = [], []
+    windows: list[Array] = []
+    lanes: list[Array] = []
     while is_due.any():
         if len(windows) == MOST_WINDOWS:
             return None

@@ -11,8 +11,8 @@ from ops_core.kernels.kernel import kernel, kernel_family
 from ops_core.kernels.lanes.expr import cast
 from ops_core.kernels.pooling.jobs import QUAD, Sources
 from ops_core.kernels.pooling.rules import RuleName, divide_each, on_tuples, rule_named
-from ops_core.kernels.pooling.staging import load_quad, store_quad
-from ops_core.kernels.simd import Vector, device, get, load, prefetch, scalar_like, splat, store
+from ops_core.kernels.pooling.staging import load_pair, load_quad, store_pair, store_quad
+from ops_core.kernels.simd import Vector, device, get, prefetch, scalar_like, splat, store
 from ops_core.kernels.target import LANES
 
 CHANNEL_BLOCK = QUAD * LANES
@@ -30,20 +30,9 @@ def _store_block(array: Array, at: int, vectors: Any, _: int) -> None:
     store_quad(array, at, vectors)
 
 
-@device
-def _load_pair(array: Array, at: int, count: int) -> Any:
-    return load(array, at, count), load(array, at + LANES, count - LANES)
-
-
-@device
-def _store_pair(array: Array, at: int, vectors: Any, count: int) -> None:
-    store(array, at, vectors[0], count)
-    store(array, at + LANES, vectors[1], count - LANES)
-
-
 def _over_pixels(make_pixel: Callable[[Any, Any], Any]) -> Callable[..., None]:
     """The loop over items. `make_pixel(read, write)` gives the work on some channels of a pixel."""
-    on_block, on_pair = make_pixel(_load_block, _store_block), make_pixel(_load_pair, _store_pair)
+    on_block, on_pair = make_pixel(_load_block, _store_block), make_pixel(load_pair, store_pair)
 
     def body(
         start: int,
@@ -58,13 +47,14 @@ def _over_pixels(make_pixel: Callable[[Any, Any], Any]) -> Callable[..., None]:
         height, width, blocks = len(rows.first), len(columns.first), -(-channels // CHANNEL_BLOCK)
         pixel, channel = start // blocks, start % blocks * CHANNEL_BLOCK
         image, row, column = pixel // (height * width), pixel // width % height, pixel % width
+        task = p, rows, columns, weights, arrays
         for _ in range(start, stop):
             if channel + CHANNEL_BLOCK <= channels:
-                on_block(p, rows, columns, weights, arrays, (image, row, column, channel), 0)
+                on_block(task, (image, row, column, channel), 0)
             else:
                 for first in range(channel, channels, 2 * LANES):
                     place = (image, row, column, first)
-                    on_pair(p, rows, columns, weights, arrays, place, channels - first)
+                    on_pair(task, place, channels - first)
             channel += CHANNEL_BLOCK
             if channel >= channels:
                 column, channel = column + 1, 0
@@ -114,16 +104,8 @@ def fold_pixels(name: RuleName) -> Callable[..., None]:
         fold = _make_fold(name, read)
 
         @device
-        def pixel(
-            p: Vector,
-            rows: Sources,
-            columns: Sources,
-            weights: Any,
-            arrays: Any,
-            place: Any,
-            count: int,
-        ) -> None:
-            x, out = arrays
+        def pixel(task: Any, place: Any, count: int) -> None:
+            p, rows, columns, weights, (x, out) = task
             totals = fold(p, rows, columns, x, place, count)
             if is_sum:
                 divisor = get(weights[0], place[1]) * get(weights[1], place[2])
@@ -153,16 +135,8 @@ def route_pixels(name: RuleName) -> Callable[..., None]:
         fold = _make_fold(name, read)
 
         @device
-        def pixel(
-            p: Vector,
-            rows: Sources,
-            columns: Sources,
-            _weights: Any,
-            arrays: Any,
-            place: Any,
-            count: int,
-        ) -> None:
-            x, upstream, out = arrays
+        def pixel(task: Any, place: Any, count: int) -> None:
+            p, rows, columns, _weights, (x, upstream, out) = task
             image, row, column, channel = place
             totals = fold(p, rows, columns, x, place, count)
             grad = weigh(read(upstream, _index(upstream, *place), count), totals, p)
@@ -217,7 +191,7 @@ def _make_award(read: Any, write: Any) -> Any:
 
 
 _award_block = _make_award(_load_block, _store_block)
-_award_pair = _make_award(_load_pair, _store_pair)
+_award_pair = _make_award(load_pair, store_pair)
 
 
 @device

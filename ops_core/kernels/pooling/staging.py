@@ -74,6 +74,17 @@ def store_quad(array: Array, at: int, vectors: Any) -> None:
 
 
 @device
+def load_pair(array: Array, at: int, count: int) -> Any:
+    return load(array, at, count), load(array, at + LANES, count - LANES)
+
+
+@device
+def store_pair(array: Array, at: int, vectors: Any, count: int) -> None:
+    store(array, at, vectors[0], count)
+    store(array, at + LANES, vectors[1], count - LANES)
+
+
+@device
 def load_apart(array: Array, at: int, gap: int, lanes: Any) -> Any:
     return (
         load(array, at, lanes),

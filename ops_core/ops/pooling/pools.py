@@ -7,7 +7,7 @@ import numpy as np
 
 from ops_core.declare import Example, Float, Number, Output, Real, Sample, backward, op
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.pooling.argmax import places_of_maxima
+from ops_core.families.pooling.argmax import maxima_and_places
 from ops_core.families.pooling.planes import Pool
 from ops_core.families.pooling.pools import pool_windows
 from ops_core.ops.pooling.arguments import (
@@ -111,8 +111,7 @@ def max_pool_with_argmax(x: Number, args: MaxPoolWithArgmax) -> list[Tensor]:
             f"Images of shape {brief(x.shape[1:])} have more cells than int32 can number; "
             "set index_dtype to int64."
         )
-    maxima = _pool(x, args, Pool("max"))
-    return [maxima, places_of_maxima(x, maxima, rows, columns, args.data_format)]
+    return maxima_and_places(x, rows, columns, args.data_format, np.dtype(args.index_dtype))
 
 
 @op(
