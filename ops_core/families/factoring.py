@@ -10,9 +10,11 @@ from ops_core.errors import InvalidCallError, LimitError, brief
 from ops_core.families.bands import band, diagonal, filled, stacked
 from ops_core.families.matmul import transposed
 from ops_core.kernels import panels, pivots, small_matrices
+from ops_core.kernels.kernel import scratch
 from ops_core.kernels.lanes.basic import sqrt
 from ops_core.kernels.lanes.expr import Expr
 from ops_core.kernels.lapack import call_each
+from ops_core.kernels.pool import thread_count
 from ops_core.kernels.target import LANES
 from ops_core.trace import (
     Tensor,
@@ -27,6 +29,7 @@ from ops_core.trace.elementwise import copy
 _MOST_ELEMENTS = 2**28
 # From this size on, a few matrices are cut into panels; and from that one, any number of them.
 _SHARED_SIZE, _FEW, _CANCELLED_SIZE = 192, 4, 1500
+_ALWAYS_IN_LANES, _ROWS_A_LIVE_LANE, _LARGEST_STAGE = 16, 4, 600_000
 _ROUNDING_ASYMMETRY = 1e-3
 _ASYMMETRIC = "not symmetric, but must be symmetric and positive definite"
 
@@ -46,10 +49,17 @@ def _refuse_any(faulty: Array, fault: str) -> None:
         raise InvalidCallError(f"The matrix{which} is {fault}.")
 
 
-def in_lanes(count: int, size: int, side_count: int) -> tuple[int, int]:
+def in_lanes(count: int, size: int, blocks: int = 1) -> tuple[int, int]:
     """The number of items of a kernel of `small_matrices`, and the cost of one."""
-    blocks = -(-side_count // small_matrices.LARGEST)
-    return -(-count // LANES) * blocks, 8 * size * size * (size + LANES)
+    return -(-count // LANES) * blocks, 4 * size * size * (size + 2 * LANES)
+
+
+def _stage_for(x: Tensor) -> Spec | None:
+    """A thread's scratch, if the matrices are small and many enough to take a lane each."""
+    size, count = x.shape[-1], math.prod(x.shape[:-2])
+    stage = Spec(x.dtype, (small_matrices.stage_size(size),))
+    is_worth_it = size <= _ALWAYS_IN_LANES or count >= size // _ROWS_A_LIVE_LANE
+    return stage if is_worth_it and stage.nbytes <= _LARGEST_STAGE else None
 
 
 def _goes_by_panels(count: int, size: int) -> bool:
@@ -66,12 +76,13 @@ def factorised(columns: Tensor, refuse_singular: bool = True) -> Factors:
     size, batch = columns.shape[-1], columns.shape[:-2]
     count, epsilon = math.prod(batch), float(np.finfo(columns.dtype).eps)
     check_size(size, size)
+    stage = _stage_for(columns)
 
     def run(source: Array, factors: Array, swaps: Array) -> None:
         flags, swaps = np.zeros(count, bool), stacked(swaps, 1)
-        if size <= small_matrices.LARGEST:
-            arrays = (stacked(factors), swaps, flags)
-            small_matrices.lu(*in_lanes(count, size, size), stacked(source), epsilon, *arrays)
+        if stage:
+            arrays = (scratch(stage.size, stage.dtype), stacked(factors), swaps, flags)
+            small_matrices.lu(*in_lanes(count, size), stacked(source), epsilon, *arrays)
         else:
             factors = filled(factors, source)
             if _goes_by_panels(count, size):
@@ -89,9 +100,10 @@ def factorised(columns: Tensor, refuse_singular: bool = True) -> Factors:
     return Factors(
         *compute_many(
             run,
-            [copy(detached(columns)) if size > small_matrices.LARGEST else detached(columns)],
+            [detached(columns) if stage else copy(detached(columns))],
             specs,
             work=work,
+            scratch_bytes=thread_count() * stage.nbytes if stage else 0,
             overwrites=(0,),
         )
     )
@@ -100,20 +112,25 @@ def factorised(columns: Tensor, refuse_singular: bool = True) -> Factors:
 def lower_factor(a: Tensor) -> Tensor:
     """Cholesky's, of a matrix that is symmetric but for rounding."""
     check_size(*a.shape[-2:])
-    return _small_cholesky(a) if a.shape[-1] <= small_matrices.LARGEST else _large_cholesky(a)
+    stage = _stage_for(a)
+    return _small_cholesky(a, stage) if stage else _large_cholesky(a)
 
 
-def _small_cholesky(a: Tensor) -> Tensor:
+def _small_cholesky(a: Tensor, stage: Spec) -> Tensor:
     size, batch = a.shape[-1], a.shape[:-2]
 
     def run(source: Array, out: Array) -> None:
         faults = np.zeros(batch, INT32)
-        arguments = (stacked(source), _ROUNDING_ASYMMETRY, stacked(out), faults.reshape(-1))
-        small_matrices.cholesky(*in_lanes(faults.size, size, size), *arguments)
+        small_matrices.cholesky(
+            *in_lanes(faults.size, size),
+            *(stacked(source), _ROUNDING_ASYMMETRY, scratch(stage.size, stage.dtype)),
+            *(stacked(out), faults.reshape(-1)),
+        )
         _refuse_any(faults == small_matrices.ASYMMETRIC, _ASYMMETRIC)
         _refuse_any(faults == small_matrices.INDEFINITE, "not positive definite")
 
-    return compute(run, [a], a.spec, work=a.size * size, overwrites=(0,))
+    room = thread_count() * stage.nbytes
+    return compute(run, [a], a.spec, work=a.size * size, scratch_bytes=room, overwrites=(0,))
 
 
 def _is_asymmetric(entry: Expr, opposite: Expr, row_root: Expr, column_root: Expr) -> Expr:

@@ -9,7 +9,7 @@ from ops_core.errors import InvalidCallError
 from ops_core.families.bands import diagonal, stacked
 from ops_core.families.factoring import check_size, in_lanes
 from ops_core.families.matmul import spread, transposed
-from ops_core.kernels import lapack, small_matrices, strips
+from ops_core.kernels import small_matrices, strips
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.kernel import scratch
 from ops_core.kernels.pool import thread_count
@@ -17,8 +17,7 @@ from ops_core.kernels.small_matrices import Method
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, compute, constant, detached, require
 
-# Few right sides leave most lanes idle, but a call to BLAS costs more than a small system does.
-_FEW_SIDES, _TOO_SMALL_FOR_BLAS = 2, 48
+_FEW_SIDES = 2  # more of them fill enough of a vector
 _SINGULAR = "The triangular matrix is singular: its diagonal holds a zero."
 
 
@@ -34,7 +33,7 @@ def substituted(method: Method, b: Tensor, matrices: Tensor, swaps: Tensor | Non
         only_swaps = None if swaps is None else swaps.reshape((size,))
         found = substituted(method, columns, matrices.reshape((size, size)), only_swaps)
         return found.reshape((size, *batch, sides)).moveaxis(0, -2)
-    is_small = size <= small_matrices.LARGEST and (count >= LANES // 2 or sides <= LANES)
+    is_small = size <= small_matrices.LARGEST_SOLVED and (count >= LANES // 2 or sides <= LANES)
     if not method.is_lu and (is_small or not b.size):
         require(diagonal(matrices) != 0, _SINGULAR)
     pivots = constant([], INT32) if swaps is None else spread(swaps, tuple(batch), 1)
@@ -45,7 +44,8 @@ def substituted(method: Method, b: Tensor, matrices: Tensor, swaps: Tensor | Non
 
 def _in_lanes(method: Method, b: Tensor, matrices: Tensor, swaps: Tensor) -> Tensor:
     *batch, size, sides = b.shape
-    items, rows = in_lanes(math.prod(batch), size, sides), transposed(b)
+    blocks = -(-sides // small_matrices.LARGEST_SOLVED)
+    items, rows = in_lanes(math.prod(batch), size, blocks), transposed(b)
 
     def run(source: Array, factors: Array, pivots: Array, out: Array) -> None:
         arrays = stacked(factors), pivots.reshape(-1), stacked(source), stacked(out)
@@ -59,15 +59,13 @@ def _in_lanes(method: Method, b: Tensor, matrices: Tensor, swaps: Tensor) -> Ten
 
 def _by_strips(method: Method, b: Tensor, matrices: Tensor, swaps: Tensor) -> Tensor:
     *batch, size, sides = b.shape
-    dtype, width = b.dtype, 1 if sides <= _FEW_SIDES and size > _TOO_SMALL_FOR_BLAS else LANES
-    items, cost = math.prod(batch) * -(-sides // width), 2000 + 4 * size * size
+    dtype, width = b.dtype, 1 if sides <= _FEW_SIDES else LANES
+    items, cost = math.prod(batch) * -(-sides // width), 200 + (80 + size * width // 6) * size
     loop = BoundKernel(strips.substitute, items, cost, method, size, sides, width)
 
     def run(*arrays: Array) -> None:
         is_singular = np.zeros(1, bool)
-        loop(
-            lapack.routine("cblas_trsv", dtype), *arrays, scratch(size * width, dtype), is_singular
-        )
+        loop(*arrays, scratch(size * width, dtype), is_singular)
         if is_singular[0] and not method.is_lu:
             raise InvalidCallError(_SINGULAR)
 

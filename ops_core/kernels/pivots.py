@@ -12,7 +12,7 @@ from ops_core.kernels.lanes.expr import Expr, cast, constant, select
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.reduce import reducers
 from ops_core.kernels.simd import device, get, load_fields, prefetch, stack, store
-from ops_core.kernels.small_matrices import spread_over_lanes
+from ops_core.kernels.spreading import spread_over_lanes
 from ops_core.kernels.target import LANES
 
 LARGEST_TINY = 3
@@ -133,7 +133,7 @@ def tiny_determinants(size: int, as_logarithms: bool) -> Callable[..., None]:
             live = min(LANES, len(out) - first)
             for place in range(0, area * LANES, 8):
                 prefetch(matrices, first * area + place + _AHEAD)
-            spread_over_lanes(matrices, first * area, area, area, live, stage)
+            spread_over_lanes(matrices, first * area, area, area, live, stage, False)
             store(out, first, rule(load_fields(stage, 0, LANES, area)), live)
 
     return body

@@ -1,21 +1,22 @@
-"""Substitution with large matrices, on a strip of `LANES` right sides at a time."""
+"""Substitution with large matrices, on a strip of `LANES` right sides at a time, or on one."""
 
 from ops_core.dtypes import Array
-from ops_core.kernels import lapack
 from ops_core.kernels.kernel import kernel
-from ops_core.kernels.lanes.basic import fma
+from ops_core.kernels.lanes.basic import fma, sum_across
 from ops_core.kernels.lanes.expr import Expr
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
-    address,
-    call_native,
     device,
     get,
     get_fields,
+    lane,
     load,
     load_fields,
+    prefetch,
     put,
+    scalar_like,
     splat,
+    stack,
     store,
     store_fields,
     subroutine,
@@ -24,6 +25,7 @@ from ops_core.kernels.small_matrices import Method
 from ops_core.kernels.target import LANES, VECTOR_REGISTERS
 
 _ROWS = VECTOR_REGISTERS // 4
+_SUMS = _ROWS * LANES
 
 
 @lanewise
@@ -63,6 +65,69 @@ def _in_lanes(
 
 
 @device
+def _less_solved(
+    matrices: Array, origin: int, size: int, top: int, left: int, right: int, ahead: int, x: Array
+) -> None:
+    """From `_ROWS` unknowns, take their dense rows' products with the solved ones."""
+    sums = stack(_SUMS, x)
+    for row in range(_ROWS):
+        store(sums, row * LANES, splat(scalar_like(x, 0)))
+    for k in range(left, right, LANES):
+        solved = load(x, k, right - k)
+        for row in range(_ROWS):
+            at = origin + (top + row) * size + k
+            prefetch(matrices, at + ahead)
+            total = fma(load(matrices, at, right - k), solved, load(sums, row * LANES))
+            store(sums, row * LANES, total)
+    for row in range(_ROWS):
+        put(x, top + row, get(x, top + row) - lane(sum_across(load(sums, row * LANES)), 0))
+
+
+@device
+def _take_from_others(
+    matrices: Array, origin: int, size: int, top: int, left: int, right: int, ahead: int, x: Array
+) -> None:
+    """Take `_ROWS` solved unknowns, times their dense columns, from those that are left."""
+    solved = get_fields(x, top, 1, _ROWS)
+    for k in range(left, right, LANES):
+        total = splat(scalar_like(x, 0))
+        for column in range(_ROWS):
+            at = origin + (top + column) * size + k
+            prefetch(matrices, at + ahead)
+            total = fma(load(matrices, at, right - k), solved[column], total)
+        store(x, k, load(x, k, right - k) - total, right - k)
+
+
+@subroutine
+def _alone(
+    matrices: Array, origin: int, size: int, method: Method, is_lower: bool, x: Array
+) -> None:
+    """One right side, in blocks of `_ROWS`. The short block is the one with no others to meet."""
+    by_rows, is_forward = method.is_transposed, is_lower != method.is_transposed
+    down, across = (size, 1) if by_rows else (1, size)
+    step, done = 1 if is_forward else -1, 0
+    while done < size:
+        count = (size - done - 1) % _ROWS + 1 if by_rows else min(_ROWS, size - done)
+        top = done if is_forward else size - done - count
+        left, right = (0, top) if is_forward == by_rows else (top + count, size)
+        if by_rows and left < right:
+            _less_solved(matrices, origin, size, top, left, right, step * _ROWS * size, x)
+        first = top if is_forward else top + count - 1
+        for turn in range(count):
+            row = first + turn * step
+            total, entries = get(x, row), origin + row * down
+            for earlier in range(turn):
+                k = first + earlier * step
+                total = fma(-get(matrices, entries + k * across), get(x, k), total)
+            if not (method.is_lu and is_lower):
+                total /= get(matrices, entries + row * across)
+            put(x, row, total)
+        if not by_rows and left < right:
+            _take_from_others(matrices, origin, size, top, left, right, step * _ROWS * size, x)
+        done += count
+
+
+@device
 def _swap_rows(strip: Array, pitch: int, swaps: Array, first: int, size: int, step: int) -> None:
     for turn in range(size):
         row = turn if step > 0 else size - 1 - turn
@@ -85,7 +150,6 @@ def substitute(
     size: int,
     sides: int,
     pitch: int,
-    trsv: int,
     source: Array,
     matrices: Array,
     swaps: Array,
@@ -95,7 +159,7 @@ def substitute(
 ) -> None:
     """Each column of a matrix of `source` is a right side. The matrices are as LAPACK has them.
 
-    `pitch` is `LANES`, or 1 to give each side to BLAS alone.
+    `pitch` is `LANES`, or 1 to solve each side alone.
     """
     strips = (sides + pitch - 1) // pitch
     for item in range(start, stop):
@@ -113,12 +177,7 @@ def substitute(
         for turn in range(1 + method.is_lu):
             is_lower = (turn == method.is_transposed) if method.is_lu else method.is_lower
             if pitch == 1:
-                call_native(
-                    trsv, lapack.BY_COLUMNS, lapack.LOWER if is_lower else lapack.UPPER,
-                    lapack.TRANSPOSED if method.is_transposed else lapack.PLAIN,
-                    lapack.UNIT if method.is_lu and is_lower else lapack.NON_UNIT,
-                    size, address(matrices, origin), size, address(strip, 0), 1,
-                )  # fmt: skip
+                _alone(matrices, origin, size, method, is_lower, strip)
             else:
                 _in_lanes(matrices, origin, size, method, is_lower, strip)
         if method.is_lu and method.is_transposed:

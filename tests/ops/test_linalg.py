@@ -23,6 +23,7 @@ SQUARES = [
     (3, 20, 20),
     (2, 130, 130),
     (9, 16, 16),
+    (19, 37, 37),
     (0, 0),
     (0, 3, 3),
 ]
@@ -81,6 +82,15 @@ class TestSquareMatrices:
         ):
             x = run(name, a.astype(dtype), b.astype(dtype), adjoint=adjoint, **args)
             assert_close(x, np.linalg.solve(flipped(read(a)) if adjoint else read(a), b))
+
+
+@pytest.mark.parametrize("size", [7, 23])
+def test_each_matrix_of_a_batch_takes_its_own_pivots(size):
+    x = drawn((35, size, size))
+    packed, order = run("lu", x)
+    sources, lower, upper = scipy.linalg.lu(x, p_indices=True)
+    assert_close(packed, np.tril(lower, -1) + upper, 10)
+    assert_close(order, np.argsort(sources))
 
 
 @pytest.mark.parametrize("size", [5, 40])
@@ -247,6 +257,8 @@ def test_eye_takes_its_extents_as_inputs():
         ("singular", "triangular_solve", [np.diag(np.arange(20.0)), np.ones((20, 1))]),
         ("not symmetric", "cholesky", [np.array([[4.0, 1], [2, 4]])]),
         ("not symmetric", "logdet", [np.tri(40)]),
+        (r"\[17\] is not symmetric", "cholesky", [np.array([np.eye(20)] * 17 + [np.tri(20)])]),
+        (r"\[17\] is singular", "lu", [np.array([np.eye(20)] * 17 + [np.ones((20, 20))])]),
         ("singular", "triangular_solve", [np.diag([1.0, 0]), np.ones((2, 1))]),
         ("NaN or infinity", "svd", [np.array([[1, np.inf]])]),
         ("square matrix", "matrix_inverse", [np.ones((2, 3))]),
