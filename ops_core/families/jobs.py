@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ops_core.dtypes import Array, Spec
-from ops_core.kernels.kernel import Kernel, launch, scratch
+from ops_core.kernels.bound import BoundKernel
+from ops_core.kernels.kernel import Kernel, scratch
 from ops_core.kernels.pool import thread_count
-from ops_core.kernels.runtime.loader import Code
-from ops_core.kernels.runtime.signature import signature_of
 from ops_core.kernels.tiles import Finish
 from ops_core.trace import Tensor, compute
 from ops_core.trace.epilogues import Epilogue, absorbing
@@ -52,18 +51,16 @@ def step(job: Job, operands: Sequence[Tensor], spec: Spec, finishes: bool = Fals
     kernel, items, cost, work, settings, room, forwards = job
     sizes = [(each.size, each.dtype) for each in room]
     absent = np.empty(0, spec.dtype)
-    code: Code | None = None  # compiled only once the plan has been admitted
+    loop = BoundKernel(kernel, items, cost, *settings, keeps_shapes=True, forwards=forwards)
 
     def run(*arrays: Array, epilogue: Epilogue = _PLAIN) -> None:
-        nonlocal code
-        args = (*settings, *[scratch(*size) for size in sizes], *arrays)
+        args = (*[scratch(*size) for size in sizes], *arrays)
         if finishes:
             bias, residual, low, high = epilogue
             bias = absent if bias is None else bias
             residual = absent if residual is None else residual.ravel()
             args += (Finish(bias, residual, low, high),)
-        code = code or kernel.code(signature_of(args))
-        launch(code, items, cost, args, forwards)
+        loop(*args)
 
     scratch_bytes = thread_count() * sum(each.nbytes for each in room)
     return compute(run, operands, spec, work=work, scratch_bytes=scratch_bytes, launches_only=True)

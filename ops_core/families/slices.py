@@ -1,16 +1,14 @@
 """Ops that take totals over each slice of a tensor, and then map the slice."""
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ops_core.dtypes import FLOAT32, Array, Spec, widened
+from ops_core.dtypes import Array, Spec, widened
 from ops_core.kernels import memory, pool
-from ops_core.kernels.kernel import Kernel, launch, scratch
-from ops_core.kernels.runtime.loader import Code
-from ops_core.kernels.runtime.signature import FLAT, Scratch, Signature, signature_of
+from ops_core.kernels.bound import BoundKernel
+from ops_core.kernels.kernel import scratch
 from ops_core.kernels.slices.loop import (
     ADD_UP,
     CACHE_LINE,
@@ -20,8 +18,8 @@ from ops_core.kernels.slices.loop import (
     slice_loop,
     spread_size,
 )
-from ops_core.kernels.slices.packed import Packing, packed_loop, packing_of
 from ops_core.kernels.slices.program import LAST_ATTEMPT, Program, SliceRule, program_of
+from ops_core.kernels.slices.short import Blocks, blocks_of, short_loop
 from ops_core.kernels.slices.tiling import Layout, layout_of
 from ops_core.kernels.target import LANES, PAST_THE_CACHES
 from ops_core.trace import Tensor, broadcast_shape, compute_many, differentiable, full, gradients
@@ -30,7 +28,9 @@ from ops_core.trace.loop_lowering import are_fresh_and_aligned
 from ops_core.trace.shapes import dense_strides, without
 
 _SHORTEST_STREAMED_RUN = 512
-_FEWEST_PACKED_FLOAT64 = 4096  # fewer do not repay a kernel of their own
+_FEWEST_FOR_SHORT_LOOP = 4096  # fewer elements do not repay a kernel of their own
+
+Arrays = tuple[Array, ...]
 
 
 def over_slices(
@@ -52,12 +52,13 @@ def over_slices(
     stored = [x, *map(_without_repeats, operands[1:])]
     strides = [_strides_within(operand, x) for operand in stored]
     work = x.size * (program.add.cost + program.finish.cost + len(operands))
-    call = _Call(program, stored, specs, numbers, work)
-    is_worth_packing = working == FLOAT32 or x.size >= _FEWEST_PACKED_FLOAT64
-    can_pack = call.full_count == len(operands) and x.ndim and is_worth_packing
-    packing = packing_of(x.shape, tuple(axes), strides[0]) if can_pack else None
-    if packing:
-        run, scratch_size, may_retry = _packed(call, packing), 0, False
+    full_count = [*(each.size == x.size for each in stored), False].index(False)
+    call = _Call(program, stored, tuple(map(float, numbers)), work, full_count)
+    are_alike = full_count == len(operands) and all(each.dtype == x.dtype for each in operands)
+    is_short = are_alike and x.size >= _FEWEST_FOR_SHORT_LOOP
+    if blocks := is_short and blocks_of(x.shape, tuple(axes), strides[0]):
+        program = program_of(rule, (working,) * len(operands), len(numbers), is_short=True)
+        run, scratch_size, may_retry = _short(call._replace(program=program), blocks), 0, False
     else:
         layout = layout_of(program, x.shape, axes, [*strides, strides[0]])
         run, scratch_size = _tiled(call, layout)
@@ -73,92 +74,73 @@ def over_slices(
     )
 
 
-class _Call:
-    """What both loops take: numbers, then operands, results and reports."""
+class _Call(NamedTuple):
+    program: Program
+    operands: list[Tensor]
+    numbers: tuple[float, ...]
+    work: int
+    full_count: int  # of the leading operands that are not broadcast
 
-    def __init__(
-        self,
-        program: Program,
-        operands: list[Tensor],
-        specs: list[Spec],
-        numbers: Sequence[float],
-        work: int,
-    ) -> None:
-        self.program, self.numbers, self.work = program, tuple(map(float, numbers)), work
-        self.working = widened(operands[0].dtype)
-        self.operand_count = len(operands)
-        self.is_large = sum(x.spec.nbytes for x in operands) > PAST_THE_CACHES
-        self.first_report = len(operands) + len(program.finish.results)
-        self.full_count = [*(x.size == operands[0].size for x in operands), False].index(False)
-        _, *groups = self.args((*(x.dtype for x in operands), *(spec.dtype for spec in specs)))
-        flat = [(tuple, *((dtype, FLAT) for dtype in group)) for group in groups]
-        self.signature = (*signature_of((self.numbers,)), *flat)
+    def grouping(self) -> Callable[[Arrays], tuple[Arrays, Arrays, Arrays]]:
+        """From a step's arrays to its operands, results and reports, all flat."""
+        first = len(self.operands)
+        second = first + len(self.program.finish.results)
 
-    def args(self, arrays: tuple[Any, ...]) -> tuple[Any, ...]:
-        first, second = self.operand_count, self.first_report
-        return self.numbers, arrays[:first], arrays[first:second], arrays[second:]
+        def grouped(arrays: Arrays) -> tuple[Arrays, Arrays, Arrays]:
+            flat = tuple([array.ravel() for array in arrays])
+            return flat[:first], flat[first:second], flat[second:]
+
+        return grouped
 
 
-def _on_first_use(kernel: Kernel, signature: Signature) -> Callable[[], Code]:
-    """Nothing is compiled until the plan has been admitted."""
-    return functools.cache(functools.partial(kernel.code, signature))
-
-
-def _packed(call: _Call, packing: Packing) -> Callable[..., None]:
-    kernel = packed_loop(call.program, call.operand_count)
-    code = _on_first_use(kernel, (*signature_of((packing,)), *call.signature))
-    count = -(-packing.size // packing.span)
-    cost = call.work // count + LANES * call.program.settle.cost
-    return lambda *arrays: launch(code(), count, cost, (packing, *call.args(arrays)))
+def _short(call: _Call, blocks: Blocks) -> Callable[..., None]:
+    kernel, grouped = short_loop(call.program, len(call.operands)), call.grouping()
+    cost = -(-call.work // blocks.items) + LANES * blocks.a_lane * call.program.settle.cost
+    loop = BoundKernel(kernel, blocks.items, cost, blocks, call.numbers, keeps_shapes=True)
+    return lambda *arrays: loop(*grouped(arrays))
 
 
 def _tiled(call: _Call, layout: Layout) -> tuple[Callable[..., None], int]:
     """What runs it, and the elements of scratch that it takes."""
-    program, tiling, tiles, working = call.program, layout.tiling, layout.tiles, call.working
-    fixed = (tiling, layout.slices_walk, layout.places_walk)
-    code = _on_first_use(
-        slice_loop(program, layout.in_rows, layout.steps[:-1], call.full_count),
-        (
-            *signature_of((0, 0, False, *fixed)),
-            *call.signature,
-            (Scratch, (working, 2)),
-            (working, 1),
-        ),
-    )
-    items = tiles * tiling.parts
+    program, tiling, tiles, grouped = call.program, layout.tiling, layout.tiles, call.grouping()
+    kernel = slice_loop(program, layout.in_rows, layout.steps[:-1], call.full_count)
+    known = (tiling, layout.slices_walk, layout.places_walk, call.numbers)
+    items, working = tiles * tiling.parts, widened(call.operands[0].dtype)
     cost = -(-call.work // items)
     own_size = spread_size(program) + layout.kept_size * len(program.keep.results) + CACHE_LINE
     is_long = layout.in_rows and layout.places_walk[0, 0] >= _SHORTEST_STREAMED_RUN
+    is_large = sum(x.spec.nbytes for x in call.operands) > PAST_THE_CACHES
     keeps = tiling.parts == 1 and bool(program.keep.results)
-    may_stream = bool(is_long and not keeps and program.finish.results and call.is_large)
+    may_stream = bool(is_long and not keeps and program.finish.results and is_large)
 
-    def arguments(arrays: tuple[Array, ...]) -> tuple[Any, ...]:
-        numbers, operands, results, reports = call.args(arrays)
+    def bound(phases: int, count: int, cost: int) -> BoundKernel:
+        return BoundKernel(kernel, count, cost, phases, *known, keeps_shapes=True)
+
+    def arguments(arrays: Arrays) -> tuple[Any, ...]:
+        operands, results, reports = grouped(arrays)
         streams = may_stream and are_fresh_and_aligned(results, operands)
-        return streams, *fixed, numbers, operands, results, reports, scratch(own_size, working)
+        return streams, operands, results, reports, scratch(own_size, working)
 
     if tiling.parts == 1:
         own_size += tiling.board_size
-        unused = np.empty(0, working)
-
-        def run_whole(*arrays: Array) -> None:
-            launch(code(), items, cost, (EVERY_PHASE, 0, *arguments(arrays), unused))
-
-        return run_whole, own_size * pool.thread_count()
+        whole, unused = bound(EVERY_PHASE, items, cost), np.empty(0, working)
+        return lambda *arrays: whole(0, *arguments(arrays), unused), own_size * pool.thread_count()
 
     shared_size = tiles * tiling.board_size + CACHE_LINE
+    add_up, write = bound(ADD_UP, items, cost // 2 + 1), bound(WRITE, items, cost // 2 + 1)
+    settle = bound(SETTLE, tiles, tiling.board_size)
 
     def run_in_parts(*arrays: Array) -> None:
         shared = memory.empty((shared_size,), working)
         args = (*arguments(arrays), shared)
         for attempt in range(LAST_ATTEMPT + 1):
             shared[-1] = 0
-            launch(code(), items, cost // 2 + 1, (ADD_UP, attempt, *args))
-            launch(code(), tiles, tiling.board_size, (SETTLE, attempt, *args))
+            add_up(attempt, *args)
+            settle(attempt, *args)
             if not shared[-1]:
                 break
         if program.finish.results:
-            launch(code(), items, cost // 2 + 1, (WRITE, 0, *args))
+            write(0, *args)
 
     return run_in_parts, own_size * pool.thread_count() + shared_size
 

@@ -38,8 +38,12 @@ class LogPowers(Powers):
     """Where one element has nearly all the probability, a sum with it would lose the others."""
 
     def __init__(self, part: Slice, x: Expr) -> None:
+        if part.is_short:
+            self.top = self.shift = part.peak(x)
+            self.each = exp(x - self.shift)
+            self.total = self._odds = self._add_up(part, x)
+            return
         super().__init__(part, x)
-        part.prefer_peak(self.shift, x)
         self._odds = self.total / exp(self.top - self.shift)
         part.revise(self.shift, (self._odds < _NEARLY_ALL) & (self.top != self.shift), self.top)
 

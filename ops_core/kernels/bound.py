@@ -16,6 +16,7 @@ class BoundKernel:
 
     `seen_as` gives arrays that are only moved another dtype, by their place in a call. Their
     lengths stay as they are. With `keeps_shapes`, it sees arrays and tuples as they are given.
+    `forwards` is that of `launch`.
     """
 
     def __init__(
@@ -26,13 +27,15 @@ class BoundKernel:
         *known: Any,
         seen_as: Mapping[int, DType] | None = None,
         keeps_shapes: bool = False,
+        forwards: bool = False,
     ) -> None:
-        self._kernel, self._count, self._cost = kernel, count, cost
+        self._kernel, self._count, self._cost, self._forwards = kernel, count, cost, forwards
         self._known, self._seen_as, self._keeps_shapes = known, seen_as or {}, keeps_shapes
         self._code: Code | None = None
 
     def __call__(self, *given: Any) -> None:
-        launch(self._code or self._compile(given), self._count, self._cost, self._known + given)
+        code = self._code or self._compile(given)
+        launch(code, self._count, self._cost, self._known + given, self._forwards)
 
     def _compile(self, given: tuple[Any, ...]) -> Code:
         entries = (self._entry(place, arg) for place, arg in enumerate(given))

@@ -8,7 +8,16 @@ from torch.nn import functional
 from ops_core.dtypes import FLOAT32
 from tests.checks import assert_close, assert_refused, run
 
-SLICINGS = [((70, 37), 1), ((33, 5), -1), ((40_001,), 0), ((2_500, 19), 0), ((3, 21, 40), 1)]
+SLICINGS = [
+    ((70, 37), 1),
+    ((33, 5), -1),
+    ((40_001,), 0),
+    ((2_500, 19), 0),
+    ((3, 21, 40), 1),
+    ((1003, 7), 1),
+    ((301, 6, 3), 1),
+    ((3, 9, 501), 1),
+]
 
 
 def drawn(*shapes, dtype=FLOAT32):
@@ -40,11 +49,11 @@ def test_softmax(name, shape, axis, offset):
     assert_both_ways(name, lambda x: getattr(torch, name)(x, axis), [x], dimension=axis)
 
 
-@pytest.mark.parametrize("length", [2, 40])
-def test_softmax_at_the_edges(length):
+@pytest.mark.parametrize(("length", "copies"), [(2, 1), (40, 1), (3, 500)])
+def test_softmax_at_the_edges(length, copies):
     x = np.full((5, length), -np.inf, FLOAT32)
     x[:4, -1] = [2, 3e38, np.nan, np.inf]
-    y, logarithm = run("softmax", x), run("log_softmax", x)
+    y, logarithm = (run(name, np.tile(x, (copies, 1)))[-5:] for name in ("softmax", "log_softmax"))
     assert y[:2].tolist() == [[0] * (length - 1) + [1]] * 2
     assert logarithm[:2].tolist() == [[-np.inf] * (length - 1) + [0]] * 2
     assert np.isnan(y[2:]).all()

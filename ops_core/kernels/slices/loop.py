@@ -1,7 +1,5 @@
 """The slice loop. A whole tile goes through every phase at once; tiles in parts, one a launch."""
 
-import functools
-import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,7 +7,6 @@ from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.basic import as_float64
-from ops_core.kernels.lanes.expr import Expr, shuffle
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
     address,
@@ -24,8 +21,9 @@ from ops_core.kernels.simd import (
     store_fields,
     subroutine,
 )
+from ops_core.kernels.slices.merging import larger, max_of_each, sum_of_each
 from ops_core.kernels.slices.passes import ROWS_PITCH, Pass, Tile, below, column_passes, row_passes
-from ops_core.kernels.slices.program import LAST_ATTEMPT, Program, larger
+from ops_core.kernels.slices.program import LAST_ATTEMPT, Program
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import advance, seek
 
@@ -56,20 +54,6 @@ def spread_size(program: Program) -> int:
     return len(program.add.results) * ROWS_PITCH
 
 
-def _each_across(combine: Callable[[Expr, Expr], Expr], vectors: tuple[Expr, ...]) -> Expr:
-    """Lane i holds all lanes of vector i, combined."""
-    distance = 1
-    while len(vectors) > 1:
-        low = [k + LANES - distance if k & distance else k for k in range(LANES)]
-        high = [k + distance for k in low]
-        pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        vectors = tuple(combine(shuffle(a, b, low), shuffle(a, b, high)) for a, b in pairs)
-        distance *= 2
-    return vectors[0]
-
-
-_sum_of_each = lanewise(functools.partial(_each_across, operator.add))
-_max_of_each = lanewise(functools.partial(_each_across, larger))
 _larger = lanewise(larger)
 
 
@@ -86,7 +70,7 @@ def _merge_lanes(
     """From a vector a slice to a lane a slice."""
     for first in range(0, slices, LANES):
         vectors = load_rows(own, source + first * LANES, LANES, slices - first)
-        store(board, target + first, _sum_of_each(vectors) if is_sum else _max_of_each(vectors))
+        store(board, target + first, sum_of_each(vectors) if is_sum else max_of_each(vectors))
 
 
 @subroutine
@@ -159,12 +143,12 @@ def slice_loop(
         start: int,
         stop: int,
         phases: int,
-        first_attempt: int,
-        streams: bool,
         tiling: Tiling,
         slices_walk: Array,
         places_walk: Array,
         numbers: tuple[float, ...],
+        first_attempt: int,
+        streams: bool,
         operands: tuple[Array, ...],
         results: tuple[Array, ...],
         reports: tuple[Array, ...],

@@ -28,7 +28,7 @@ Pass = Callable[..., int]
 MOST_ROWS = 4 * LANES  # in a tile
 ROWS_PITCH = MOST_ROWS * LANES
 # How far ahead memory is asked for, in elements. Some processors never prefetch masked accesses.
-NEAREST_AHEAD, _FARTHEST_AHEAD = 1024, 4096
+_NEAREST_AHEAD, _FARTHEST_AHEAD = 1024, 4096
 
 
 class Tile(NamedTuple):
@@ -52,7 +52,7 @@ def below(mask: Expr, count: Expr) -> Expr:
     return mask & (lane_numbers() < count)
 
 
-def reader(steps: tuple[int, ...]) -> Callable[..., Any]:
+def _reader(steps: tuple[int, ...]) -> Callable[..., Any]:
     operand_count = len(steps)
 
     @device
@@ -68,7 +68,7 @@ def reader(steps: tuple[int, ...]) -> Callable[..., Any]:
 
 def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
     start, add, merge = program.start, program.add, program.merge
-    keep, finish, read = program.keep, program.finish, reader(steps)
+    keep, finish, read = program.keep, program.finish, _reader(steps)
     guess_count, total_count, settled_count, kept_count = program.field_counts
     result, array_count = len(steps), len(steps) + 1
 
@@ -83,7 +83,7 @@ def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
     def add_up(tile: Tile, first: Array, length: int, slices: int, spot: int, fresh: bool) -> int:
         operands, own, origins = tile.operands, tile.own, stack(array_count, first)
         stride, whole = kept_count * LANES * tile.is_whole, length // LANES * LANES
-        ahead, is_written_next = tile.jump or NEAREST_AHEAD, tile.is_whole and not tile.streams
+        ahead, is_written_next = tile.jump or _NEAREST_AHEAD, tile.is_whole and not tile.streams
         for row in range(slices):
             for array in range(array_count):
                 origins[array] = first[array] + row * tile.strides[array]
@@ -127,7 +127,7 @@ def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
     def write(tile: Tile, first: Array, length: int, slices: int, spot: int, fresh: bool) -> int:
         origins = stack(array_count, first)
         # The next tile comes in while this one goes out.
-        ahead = min(length * slices, _FARTHEST_AHEAD) if tile.is_whole else NEAREST_AHEAD
+        ahead = min(length * slices, _FARTHEST_AHEAD) if tile.is_whole else _NEAREST_AHEAD
         ahead = tile.jump or ahead
         for row in range(slices):
             for array in range(array_count):
@@ -154,7 +154,7 @@ def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
 
 def column_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
     start, add, merge = program.start, program.add, program.merge
-    keep, finish, read = program.keep, program.finish, reader(steps)
+    keep, finish, read = program.keep, program.finish, _reader(steps)
     guess_count, total_count, settled_count, kept_count = program.field_counts
     result, array_count = len(steps), len(steps) + 1
 
@@ -162,7 +162,7 @@ def column_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]
     def add_up(tile: Tile, first: Array, rows: int, columns: int, spot: int, fresh: bool) -> int:
         operands, own, board, pitch = tile.operands, tile.own, tile.board, tile.pitch
         origins, stride = stack(array_count, first), kept_count * LANES * tile.is_whole
-        ahead = tile.jump or max(rows * tile.strides[0], NEAREST_AHEAD)
+        ahead = tile.jump or max(rows * tile.strides[0], _NEAREST_AHEAD)
         for column in range(0, columns, LANES):
             count = min(LANES, columns - column)
             guesses = load_fields(board, tile.guesses + column, pitch, guess_count)
@@ -184,7 +184,7 @@ def column_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]
     def write(tile: Tile, first: Array, rows: int, columns: int, spot: int, fresh: bool) -> int:
         operands, results, own, board = tile.operands, tile.results, tile.own, tile.board
         origins = stack(array_count, first)
-        ahead = tile.jump or max(rows * tile.strides[0], NEAREST_AHEAD)
+        ahead = tile.jump or max(rows * tile.strides[0], _NEAREST_AHEAD)
         for column in range(0, columns, LANES):
             count = min(LANES, columns - column)
             guesses = load_fields(board, tile.guesses + column, tile.pitch, guess_count)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ops_core.dtypes import BOOL, FLOAT64, INT64, DType, widened
 from ops_core.kernels.lanes.expr import Expr, cast, lane_numbers, select
 from ops_core.kernels.lanes.formula import Formula, parameter
+from ops_core.kernels.slices.merging import larger
 
 LAST_ATTEMPT = 7
 
@@ -18,8 +19,9 @@ class Slice:
     starts from a `guess`, and asks to `revise` it only for a slice whose totals show the need.
     """
 
-    def __init__(self, dtype: DType) -> None:
+    def __init__(self, dtype: DType, is_short: bool) -> None:
         self.dtype = dtype
+        self.is_short = is_short  # then another pass costs little
         self.first_guesses: list[float] = []
         self.guesses: list[Expr] = []
         self.revisions: dict[int, Expr] = {}
@@ -43,9 +45,11 @@ class Slice:
         so_far = self.revisions.get(guess.serial, guess)
         self.revisions[guess.serial] = select(condition, better, so_far)
 
-    def prefer_peak(self, guess: Expr, term: Expr) -> None:
-        """Where the greatest of a term costs little to find first, let the guess start from it."""
+    def peak(self, term: Expr) -> Expr:
+        """The greatest of a term, from a pass before the totals. Only for a short slice."""
+        guess = self.guess(0)
         self.peaks[guess.serial] = term
+        return guess
 
     def sum(self, term: Expr) -> Expr:
         return self._stand_in(self.sums, term)
@@ -78,7 +82,7 @@ SliceRule = Callable[..., Expr | None]
 class Program(NamedTuple):
     first_guesses: tuple[float, ...]
     sum_count: int  # the sums come before the maxima
-    peaks: Formula  # (guesses, elements) -> the terms whose maxima are better first guesses
+    peaks: Formula  # (guesses, elements) -> the terms whose maxima are the first guesses
     start: Formula  # (any vector) -> the totals of no elements
     add: Formula  # (totals, guesses, elements, count of lanes) -> totals
     merge: Formula  # (totals, totals) -> totals
@@ -97,14 +101,12 @@ class Program(NamedTuple):
         )
 
 
-def larger(a: Expr, b: Expr) -> Expr:
-    return select(a > b, a, b)
-
-
 @functools.cache
-def program_of(rule: SliceRule, dtypes: tuple[DType, ...], number_count: int) -> Program:
+def program_of(
+    rule: SliceRule, dtypes: tuple[DType, ...], number_count: int, is_short: bool = False
+) -> Program:
     """The result has the first operand's dtype, and arithmetic is done in that, widened."""
-    traced = Slice(widened(dtypes[0]))
+    traced = Slice(widened(dtypes[0]), is_short)
     elements = [parameter(dtype) for dtype in dtypes]
     numbers = [parameter(FLOAT64) for _ in range(number_count)]
     result = rule(traced, *(cast(x, traced.dtype) for x in elements), *numbers)
@@ -134,7 +136,7 @@ def program_of(rule: SliceRule, dtypes: tuple[DType, ...], number_count: int) ->
         merge=Formula.of([*totals, *others], merged(others)),
         keep=Formula.of([*guesses, *elements], kept_values),
         doubt=Formula.of(known, [traced.doubt]),
-        revise=Formula.of(known, [traced.revisions[guess.serial] for guess in guesses]),
+        revise=Formula.of(known, [traced.revisions.get(g.serial, g) for g in guesses]),
         settle=Formula.of(known, held_values),
         report_count=len(traced.reported),
         finish=Formula.of(
