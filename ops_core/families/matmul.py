@@ -15,17 +15,28 @@ from ops_core.dtypes import (
     widened,
 )
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.jobs import Job, memory_of, step
-from ops_core.families.products import contract, rounded_up
+from ops_core.families.jobs import Job, finishing_step, memory_of, step
+from ops_core.families.products import Tile, contract, rounded_up
 from ops_core.kernels import thin_products
-from ops_core.kernels.target import LANES
-from ops_core.kernels.thin_products import Shallow, Thin
+from ops_core.kernels.kernel import Kernel
+from ops_core.kernels.shallow_products import (
+    LARGEST_TINY,
+    TINY_AN_ITEM,
+    Shallow,
+    shallow_rows,
+    tiny_products,
+)
+from ops_core.kernels.target import LANES, VECTOR_REGISTERS
+from ops_core.kernels.thin_products import Thin
 from ops_core.kernels.walk import coalesced, walk_of
 from ops_core.trace import Tensor, broadcast_shape, detached, differentiable, full
 from ops_core.trace.nodes import Loop
 
-_SHALLOW_DEPTH = 4
-_TINY_MATRIX = 36
+# Products up to these depths need no blocks; the second is for results one vector wide.
+_SHALLOW_DEPTH, _NARROW_DEPTH = 64, 512
+_SHALLOW_BLOCK, _FEW_ITEMS = 2**16, 16  # a block of b stays in the second cache
+_LEAST_DEPTH, _DEPTH_A_VECTOR = 4, 20  # for vectors to run along the depth
+_SHALLOW_TILES = (Tile(1, 1), Tile(4, 1), Tile(8, 1), Tile(6, 2))
 _FEW_VECTORS = 2
 # Terms that one running sum takes; longer sums are cut up, so that they do not drift.
 _DOT_PART, _SWEEP_PART = 8192, 256
@@ -91,6 +102,10 @@ def _unrepeated(x: Tensor) -> Tensor:
     return x[tuple(slice(None if stride else 1) for stride in x.view.strides[:-2])]
 
 
+def _is_one_matrix(x: Tensor) -> bool:
+    return math.prod(_unrepeated(x).shape[:-2]) == 1
+
+
 def _has_dense_rows(x: Tensor) -> bool:
     return x.shape[-1] == 1 or x.view.strides[-1] == 1
 
@@ -103,13 +118,15 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
     """Of operands that have the same batch axes and are not empty."""
     (rows, depth), columns = a.shape[-2:], b.shape[-1]
     rows_a_matrix = rows * b.size // _unrepeated(b).size
-    is_tiny = rows_a_matrix * depth <= _TINY_MATRIX and depth < LANES and columns <= LANES
-    if depth <= _SHALLOW_DEPTH or is_tiny:
+    if _are_tiny(a, b):
+        return _tiny(a, b)
+    most = thin_products.MOST_VECTORS if _has_dense_rows(a) else _FEW_VECTORS
+    if depth > _LEAST_DEPTH and columns <= min(rows, 1 + depth // _DEPTH_A_VECTOR, most):
+        return _times_vectors(a, transposed(b))
+    if depth > _LEAST_DEPTH and rows_a_matrix <= _FEW_VECTORS and max(depth, columns) > LANES:
+        return transposed(_times_vectors(transposed(b), a))
+    if depth <= (_SHALLOW_DEPTH if columns > LANES else _NARROW_DEPTH):
         return _shallow(a, _with_dense_rows(b))
-    if columns <= min(_FEW_VECTORS, rows):
-        return transposed(_times_vectors(a, transposed(b)))
-    if rows_a_matrix <= _FEW_VECTORS:
-        return _times_vectors(transposed(b), a)
     is_b_far_larger = columns > 8 * rows_a_matrix and depth > 8 * rows_a_matrix
     if is_b_far_larger and not (_has_dense_rows(b) or b.is_constant):
         return transposed(_tiled(transposed(b), transposed(a)))
@@ -123,23 +140,66 @@ def _tiled(a: Tensor, b: Tensor) -> Tensor:
     order = [*own, *(axis for axis in range(a.ndim) if axis not in own)]
     b = b.reshape((*(b.shape[axis] for axis in own), *b.shape[-2:]))
     rows = math.prod(a.shape[axis] for axis in order[len(own) : -1])
-    pack = b.is_constant or (rows > _ROWS_WORTH_PACKING and b.view.strides[-2] > 8 * LANES)
+    is_awkward = b.view.strides[-2] > 8 * LANES or b.shape[-1] < LANES
+    pack = b.is_constant or (rows > _ROWS_WORTH_PACKING and is_awkward)
     back = [order.index(axis) for axis in range(a.ndim - 1)]
     return contract(a.transpose(order), b, len(own), pack=pack, order=back, in_parts=True)
+
+
+def _shallow_tile(rows: int, columns: int, dtype: DType) -> Tile:
+    def time(tile: Tile) -> int:
+        step_time = max(tile.rows * tile.vectors, tile.rows + tile.vectors + 2)
+        return -(-rows // tile.rows) * -(-columns // tile.width) * step_time
+
+    def fits(tile: Tile) -> bool:
+        registers = (tile.rows + 1) * tile.vectors * dtype.itemsize // 4
+        return tile.rows <= rows and registers < VECTOR_REGISTERS
+
+    return min(filter(fits, _SHALLOW_TILES), key=time)
 
 
 def _shallow(a: Tensor, b: Tensor) -> Tensor:
     *outer, depth = a.shape
     columns, rows = b.shape[-1], math.prod(outer)
     axes = coalesced(tuple(outer), [a.view.strides[:-1], (*b.view.strides[:-2], 0)])
+    if axes[-1][2]:  # no two rows share a b
+        axes.append([1, 0, 0])
+    sharing, a_pitch, _ = axes[-1]
+    tile = _shallow_tile(sharing, columns, a.dtype)
+    tiles = rows // sharing * -(-sharing // tile.rows)
+    blocks = max(-(-depth * columns // _SHALLOW_BLOCK), min(_FEW_ITEMS // tiles, columns // 256))
+    block = rounded_up(-(-columns // blocks), tile.width)
     settings = (
-        Shallow(depth, columns, a.view.strides[-1], b.view.strides[-2]),
-        walk_of(axes, [a.view.offset, b.view.offset]),
+        Shallow(block, tiles, depth, columns, a.view.strides[-1], a_pitch, b.view.strides[-2]),
+        walk_of([[1, 0, 0]] * (len(axes) == 1) + axes, [a.view.offset, b.view.offset]),
     )
-    cost = (columns + 2 * LANES) * (depth + 2) // 2
-    job = Job(thin_products.shallow_rows, rows, cost, a.size * columns, settings)
-    flat = step(job, [memory_of(a), memory_of(b)], Spec(a.dtype, (rows * columns,)))
+    cost = tile.rows * block * (depth + 8) // 6
+    items = tiles * -(-columns // block)
+    job = Job(shallow_rows(*tile), items, cost, a.size * columns, settings)
+    spec = Spec(a.dtype, (rows * columns,))
+    flat = finishing_step(job, [memory_of(a), memory_of(b)], spec, columns)
     return flat.reshape((*outer, columns))
+
+
+def _tiny_rows(a: Tensor, b: Tensor) -> int:
+    """Where b is one for all, each row of a counts as a matrix."""
+    return 1 if _is_one_matrix(b) else a.shape[-2]
+
+
+def _are_tiny(a: Tensor, b: Tensor) -> bool:
+    rows, (depth, columns) = _tiny_rows(a, b), b.shape[-2:]
+    areas = rows * depth, depth * columns, rows * columns
+    return max(areas) <= LARGEST_TINY and a.size >= TINY_AN_ITEM * rows * depth
+
+
+def _tiny(a: Tensor, b: Tensor) -> Tensor:
+    rows, (depth, columns) = _tiny_rows(a, b), b.shape[-2:]
+    shape = (*a.shape[:-1], columns)
+    items = -(-a.size // (rows * depth * TINY_AN_ITEM))
+    cost = TINY_AN_ITEM * rows * (depth + columns) * 3
+    job = Job(tiny_products, items, cost, a.size * columns, (rows, depth, columns))
+    operands = [x.reshape([x.size]) for x in (a, _unrepeated(b) if _is_one_matrix(b) else b)]
+    return step(job, operands, Spec(a.dtype, (math.prod(shape),))).reshape(shape)
 
 
 def _unwidened(x: Tensor) -> Tensor:
@@ -153,34 +213,48 @@ def _unwidened(x: Tensor) -> Tensor:
 
 
 def _times_vectors(matrix: Tensor, vectors: Tensor) -> Tensor:
-    """[*batch, length, depth] times each row of [*batch, count, depth]: [*batch, count, length]."""
-    if not _has_dense_rows(transposed(matrix)) or matrix.shape[-2] == 1:
-        matrix = _with_dense_rows(matrix)
-    vectors = _with_dense_rows(vectors)
+    """[*batch, length, depth] times each row of [*batch, count, depth]: [*batch, length, count]."""
+    if _has_dense_rows(matrix) or not _has_dense_rows(transposed(matrix)) or matrix.shape[-2] == 1:
+        return _by_dots(_with_dense_rows(matrix), _with_dense_rows(vectors))
+    return transposed(_by_weighing(matrix, _with_dense_rows(vectors)))
+
+
+def _by_dots(matrix: Tensor, vectors: Tensor) -> Tensor:
+    *batch, length, depth = matrix.shape
+    count = vectors.shape[-2]
+    part = rounded_up(-(-depth // -(-depth // _DOT_PART)), LANES)
+    thin = Thin(length, depth, part, matrix.view.strides[-2], count, vectors.view.strides[-2])
+    return _in_parts(thin_products.dot_rows, LANES, thin, matrix, vectors, (*batch, length, count))
+
+
+def _by_weighing(matrix: Tensor, vectors: Tensor) -> Tensor:
+    """Each vector is a batch of its own, so this gives [*batch, count, length]."""
     outer, (length, depth) = vectors.shape[:-1], matrix.shape[-2:]
-    *steps, down, across = matrix.view.strides
-    if across == 1:
-        body, group, pitch = thin_products.dot_rows, thin_products.DOT_ROWS, down
-        parts = -(-depth // _DOT_PART)
-    else:
-        body, group, pitch = thin_products.weigh_rows, thin_products.SWEEP_COLUMNS, across
-        parts = rounded_up(-(-depth // _SWEEP_PART), _EVEN_PARTS) if depth > _SWEEP_PART else 1
-    part = rounded_up(-(-depth // parts), LANES if across == 1 else thin_products.SWEEP_ROWS)
-    parts = -(-depth // part)
-    axes = coalesced(outer, [(*steps, 0), vectors.view.strides[:-1]])
+    parts = rounded_up(-(-depth // _SWEEP_PART), _EVEN_PARTS) if depth > _SWEEP_PART else 1
+    part = rounded_up(-(-depth // parts), thin_products.SWEEP_ROWS)
+    thin = Thin(length, depth, part, matrix.view.strides[-1], 1, 0)
+    operands = spread(matrix[..., None, :, :], outer), vectors[..., None, :]
+    body, group = thin_products.weigh_rows, thin_products.SWEEP_COLUMNS
+    return _in_parts(body, group, thin, *operands, (*outer, length))
+
+
+def _in_parts(
+    body: Kernel, group: int, thin: Thin, matrix: Tensor, vectors: Tensor, shape: Shape
+) -> Tensor:
+    """Run a thin kernel whose item is a `group` of rows, and add up its parts."""
+    batch, parts = matrix.shape[:-2], -(-thin.depth // thin.part)
+    axes = coalesced(batch, [matrix.view.strides[:-2], vectors.view.strides[:-2]])
     walk = walk_of([*axes, [1, 0, 0]], [matrix.view.offset, vectors.view.offset])
-    results = math.prod(outer) * parts
+    results, size = math.prod(batch) * parts, thin.length * thin.count
     job = Job(
         body,
-        items=results * -(-length // group),
-        cost=200 + 2 * min(group, length + LANES) * part,
-        work=vectors.size * length,
-        settings=(Thin(length, depth, part, pitch), walk),
+        items=results * -(-thin.length // group),
+        cost=200 + 2 * min(group, thin.length + LANES) * thin.count * thin.part,
+        work=matrix.size * thin.count,
+        settings=(thin, walk),
     )
-    flat = step(
-        job,
-        [memory_of(_unwidened(matrix)), memory_of(vectors)],
-        Spec(matrix.dtype, (results * length,)),
-    )
-    sums = flat.reshape((*outer, parts, length))
-    return sums[..., 0, :] if parts == 1 else sums.sum(-2, dtype=matrix.dtype)
+    operands = [memory_of(_unwidened(matrix)), memory_of(vectors)]
+    sums = step(job, operands, Spec(matrix.dtype, (results * size,)))
+    if parts > 1:
+        sums = sums.reshape((results // parts, parts, size)).sum(1, dtype=matrix.dtype)
+    return sums.reshape(shape)

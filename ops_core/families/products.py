@@ -21,12 +21,13 @@ _TILES = {
     16: ((6, 2), (8, 1), (1, 6)),
     8: ((6, 1), (1, 4)),
 }
-_NARROW_PANEL_PENALTY = 1.15
 _BLOCK_ROWS = 200
 _ITEMS_A_THREAD = 6
 # A long sum with a small result is cut into parts, which also keeps it from drifting.
 _PART_DEPTH = 2048
 _PARTS_SIZE = 2**18
+# Threads that share a packed b pass it between their caches, so each packs a small one itself.
+_ROWS_WORTH_STAGING, _MOST_STAGED_BYTES = 48, 2**22
 PRODUCTS_A_COST = 6
 
 
@@ -46,11 +47,11 @@ def rounded_up(count: int, step: int) -> int:
 def best_tile(rows: int, columns: int, dtype: DType) -> Tile:
     def step_time(tile_rows: int, vectors: int) -> float:
         loads = tile_rows + vectors
-        return max(tile_rows * vectors, loads + 4) + loads / 6 if vectors else 0
+        return max(tile_rows * vectors, loads + 4) + loads / 6
 
     def time(tile: Tile) -> float:
         panels, left = divmod(-(-columns // LANES), tile.vectors)
-        last = _NARROW_PANEL_PENALTY * step_time(tile.rows, left)
+        last = left * step_time(tile.rows, 1)
         return -(-rows // tile.rows) * (panels * step_time(*tile) + last)
 
     return min(map(Tile._make, _TILES[VECTOR_REGISTERS * 4 // dtype.itemsize]), key=time)
@@ -100,7 +101,11 @@ def contract(
     row_axes = slice(batch_rank, a.ndim - len(depths))
     rows, depth = math.prod(a.shape[row_axes]), math.prod(depths)
     tile = best_tile(rows, columns, a.dtype)
-    pack = pack or b.view.strides[-1] != 1
+    is_in_rows = b.view.strides[-1] == 1
+    is_crooked = any(step % LANES for step in b.view.strides[batch_rank:-1])
+    is_own = is_in_rows and not b.is_constant and b.view.buffer.spec.nbytes <= _MOST_STAGED_BYTES
+    staged = (pack or is_crooked) and is_own and rows >= _ROWS_WORTH_STAGING
+    pack = (pack or not is_in_rows) and not staged
     if pack:
         b = packed(b, batch_rank, tile.width)
         panel_step = b.view.strides[batch_rank]
@@ -126,16 +131,21 @@ def contract(
     items_a_block = math.prod(batch) * parts * -(-columns // tile.width)
     block = even_block(rows, tile, _BLOCK_ROWS, items_a_block)
     chunk = -(-part // -(-part // MOST_DEPTH))
-    if pack or (in_parts and chunk < part):
+    if staged:
+        ahead = 0
+    elif pack or (in_parts and chunk < part):
         ahead = chunk * (tile.width if pack else b_steps[-2])
     else:
         ahead = panel_step if columns > tile.width else batch_axes[-1][2]
     blocking = Blocking(
-        rows, depth, columns, block, chunk, part, size, panel_step, pack, ahead, bias_by_row
+        rows, depth, columns, block, chunk, part, size, panel_step, pack, staged, ahead, bias_by_row
     )
     items = items_a_block * -(-rows // block)
     cost = block * tile.width * (part // PRODUCTS_A_COST + 2)
-    job = Job(contraction(*tile), items, cost, size * depth, (blocking, *walks), forwards=True)
+    room = [Spec(a.dtype, (chunk * tile.width * staged,))]
+    job = Job(
+        contraction(*tile), items, cost, size * depth, (blocking, *walks), room, forwards=True
+    )
     spec = Spec(a.dtype, (parts * size,))
     takes_bias = bias_by_row or not batch or order[-1] == batch_rank - 1
     channels = math.prod(batch[-1:]) * bias_length if takes_bias else None

@@ -13,6 +13,7 @@ from ops_core.kernels.simd import device, get, load, prefetch, put, splat, stack
 from ops_core.kernels.target import LANES
 from ops_core.kernels.tiles import (
     Finish,
+    Operands,
     bias_at,
     clamped,
     prefetch_result,
@@ -23,7 +24,7 @@ from ops_core.kernels.walk import advance, seek
 
 MOST_ROWS = 256  # in a block, once it is rounded up to whole tiles
 MOST_DEPTH = 512  # in a chunk
-_FETCHED_DEPTH = 4 * LANES
+_FETCHED_DEPTH, _ROWS_AHEAD = 4 * LANES, 8
 
 
 class Blocking(NamedTuple):
@@ -38,6 +39,7 @@ class Blocking(NamedTuple):
     part_step: int
     panel_step: int  # in b
     packed: bool  # whether b's last panel is filled with zeros
+    staged: bool  # whether each thread packs the chunks of b for itself
     ahead: int  # from a chunk of b to the one that is read next
     bias_by_row: bool
 
@@ -60,6 +62,17 @@ def _list_places(
         advance(walk, counters, origins)
 
 
+@device
+def _stage(
+    b: Array, base: int, places: Array, depth: int, width: int, stage: Array, pitch: int
+) -> None:
+    for k in range(depth):
+        at, later = base + get(places, k), base + get(places, min(k + _ROWS_AHEAD, depth - 1))
+        for lane in range(0, pitch, LANES):
+            prefetch(b, later + lane)
+            store(stage, k * pitch + lane, load(b, at + lane, width - lane))
+
+
 @kernel_family
 def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
     """The walks step through (a, b, out, bias) for batches, (a, out) for rows, (a, b) for depth."""
@@ -74,6 +87,7 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
         batch_walk: Array,
         row_walk: Array,
         depth_walk: Array,
+        stage: Array,
         a: Array,
         b: Array,
         out: Array,
@@ -86,10 +100,13 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
         panels = -(-blocking.columns // panel_width)
         blocks = -(-blocking.rows // blocking.block)
         parts = -(-blocking.depth // blocking.part)
-        whole_from = panel_width - (LANES if blocking.packed else 1)
         by_row = blocking.bias_by_row and finish.bias.size > 0
-        is_simple = not (by_row or finish.residual.size)
-        listed_depth = -1
+        is_simple = not finish.residual.size
+        listed_depth, held = -1, (-1, -1, -1)
+        stage_depths = stack(MOST_DEPTH, row_walk)
+        for k in range(blocking.chunk if blocking.staged else 0):
+            put(stage_depths, k, k * panel_width)
+        source, depths = (stage, stage_depths) if blocking.staged else (b, b_depths)
         for item in range(start, stop):
             rest, panel = divmod(item, panels)
             rest, block = divmod(rest, blocks)
@@ -102,7 +119,8 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                 _list_places(row_walk, first_row, rows, bases[0], a_rows, out_rows)
                 for spare in range(rows, rows + tile_rows - 1):
                     put(a_rows, spare, get(a_rows, 0))
-            pace = min(LANES, -(-panel_width * tile_rows // rows))
+            read_width = -(-width // LANES) * LANES if blocking.packed or blocking.staged else width
+            pace = 0 if blocking.staged else min(LANES, -(-panel_width * tile_rows // rows))
             b_base = bases[1] + panel * blocking.panel_step
             out_base = bases[2] + part * blocking.part_step + column
             first_depth = part * blocking.part
@@ -112,11 +130,14 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                 if done != listed_depth:
                     listed_depth = done
                     _list_places(depth_walk, done, depth, 0, a_depths, b_depths)
+                if blocking.staged and held != (b_base, done, width):
+                    held = b_base, done, width
+                    _stage(b, b_base, b_depths, depth, width, stage, panel_width)
                 # Between them, the tiles fetch the next chunk of a packed b, as slowly as they can.
-                next_chunk = b_base + get(b_depths, 0) + blocking.ahead
+                origin = 0 if blocking.staged else b_base
+                next_chunk = origin + get(depths, 0) + blocking.ahead
                 for top in range(0, rows, tile_rows):
                     ahead = next_chunk + top // tile_rows * depth * pace
-                    operands = (tile, 0, a, a_rows, top, a_depths, b, b_base, b_depths)
                     is_last = top + tile_rows >= rows
                     following = 0 if is_last else top + tile_rows
                     for row in range(following, min(following + tile_rows, rows)):
@@ -126,10 +147,8 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                         if panel == 0:
                             for k in range(0, _FETCHED_DEPTH, LANES):
                                 prefetch(a, get(a_rows, row) + get(a_depths, 0) + k)
-                    if width > whole_from:
-                        multiply(*operands, depth, panel_width, ahead, pace)
-                    else:
-                        multiply(*operands, depth, width, ahead, pace)
+                    operands = Operands(a, a_rows, top, a_depths, source, origin, depths, depth)
+                    multiply(tile, 0, operands, read_width, ahead, pace)
                     live = min(tile_rows, rows - top)
                     # Whole tiles that need only a bias and the clamp unroll.
                     is_plain = live == tile_rows and is_simple and depth == end_depth - first_depth
@@ -137,6 +156,8 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                         count, base = width - lane, out_base + lane
                         bias = bias_at(finish, bases[3] + column + lane, 0 if by_row else count)
                         for row in range(tile_rows if is_plain else 0):
+                            if by_row:
+                                bias = splat(get(finish.bias, bases[3] + first_row + top + row))
                             sums = load(tile, row * panel_width + lane) + bias
                             store(
                                 out,

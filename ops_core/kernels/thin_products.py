@@ -8,57 +8,80 @@ from typing import NamedTuple
 from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel
-from ops_core.kernels.lanes.basic import fma, sum_across
+from ops_core.kernels.lanes.basic import fma
 from ops_core.kernels.lanes.expr import Expr, shuffle
 from ops_core.kernels.lanes.function import lanewise
-from ops_core.kernels.simd import get, lane, load, prefetch, put, scalar_like, splat, stack, store
+from ops_core.kernels.simd import (
+    Vector,
+    device,
+    get,
+    load,
+    load_rows,
+    prefetch,
+    put,
+    scalar_like,
+    splat,
+    stack,
+    store,
+)
+from ops_core.kernels.slices.merging import sum_of_each
 from ops_core.kernels.target import LANES
-from ops_core.kernels.walk import advance, seek
+from ops_core.kernels.walk import seek
 
-DOT_ROWS = 4
-SWEEP_COLUMNS = 2048
-_DOT_SIZE = DOT_ROWS * LANES
-SWEEP_ROWS = 8
+MOST_VECTORS = min(5, LANES // 2)
+SWEEP_ROWS, SWEEP_COLUMNS = 8, 2048
+_DOT_ROWS = 4
+_DOT_SIZE, _SPREAD_SIZE = _DOT_ROWS * LANES, MOST_VECTORS * LANES * LANES
 _AHEAD = 512  # elements along a long row, from those read to those asked for
 _WALK_RANK = MAX_RANK + 2
 
 
 class Thin(NamedTuple):
-    """A matrix times a dense vector. Each `part` of the depth gives a result of its own."""
+    """A matrix times dense vectors. Each `part` of the depth gives a result of its own."""
 
     length: int  # of the result
     depth: int
     part: int
     pitch: int  # the matrix's one stride that is not 1
+    count: int  # of vectors; only `dot_rows` takes several
+    vector_pitch: int
 
 
 @kernel
 def dot_rows(
-    start: int, stop: int, thin: Thin, walk: Array, matrix: Array, vector: Array, out: Array
+    start: int, stop: int, thin: Thin, walk: Array, matrix: Array, vectors: Array, out: Array
 ) -> None:
-    """For a matrix that is dense along the depth. An item is `DOT_ROWS` results."""
-    counters, bases, sums = stack(_WALK_RANK, walk), stack(2, walk), stack(_DOT_SIZE, out)
-    groups, parts = -(-thin.length // DOT_ROWS), -(-thin.depth // thin.part)
-    ahead = _AHEAD if thin.part > 2 * _AHEAD else DOT_ROWS * thin.pitch
+    """For a matrix that is dense along the depth. An item is `LANES` rows, with every vector."""
+    counters, bases = stack(_WALK_RANK, walk), stack(2, walk)
+    sums, origins, spread = stack(_DOT_SIZE, out), stack(_DOT_ROWS, walk), stack(_SPREAD_SIZE, out)
+    length, depth, part, pitch, count, vector_pitch = thin
+    groups, parts = -(-length // LANES), -(-depth // part)
+    ahead = _AHEAD if part > 2 * _AHEAD else max(_DOT_ROWS * pitch, _AHEAD)
+    result, top, first = start // groups, start % groups * LANES, 0
     for item in range(start, stop):
-        result, group = divmod(item, groups)
-        batch, part = divmod(result, parts)
-        seek(walk, batch, counters, bases)
-        top, first = group * DOT_ROWS, part * thin.part
-        end = min(first + thin.part, thin.depth)
-        for row in range(DOT_ROWS):
-            store(sums, row * LANES, splat(scalar_like(out, 0)))
-        for k in range(first, end, LANES):
-            factors = load(vector, bases[1] + k, end - k)
-            for row in range(DOT_ROWS):
-                at = bases[0] + min(top + row, thin.length - 1) * thin.pitch + k
-                prefetch(matrix, at + ahead)
-                total = fma(load(matrix, at, end - k), factors, load(sums, row * LANES))
-                store(sums, row * LANES, total)
-        for row in range(DOT_ROWS):
-            if top + row < thin.length:
-                total = sum_across(load(sums, row * LANES))
-                put(out, result * thin.length + top + row, lane(total, 0))
+        if item == start or top == 0:
+            seek(walk, result // parts, counters, bases)
+            first = result % parts * part
+        end, rows = min(first + part, depth), min(LANES, length - top)
+        for done in range(0, rows, _DOT_ROWS):
+            for row in range(_DOT_ROWS):
+                put(origins, row, bases[0] + (top + min(done + row, rows - 1)) * pitch)
+            for vector in range(count):
+                for row in range(_DOT_ROWS):
+                    store(sums, row * LANES, splat(scalar_like(out, 0)))
+                for k in range(first, end, LANES):
+                    factors = load(vectors, bases[1] + vector * vector_pitch + k, end - k)
+                    for row in range(_DOT_ROWS):
+                        at = get(origins, row) + k
+                        prefetch(matrix, at + ahead)
+                        total = fma(load(matrix, at, end - k), factors, load(sums, row * LANES))
+                        store(sums, row * LANES, total)
+                for row in range(_DOT_ROWS):
+                    store(spread, ((done + row) * count + vector) * LANES, load(sums, row * LANES))
+        for done in range(0, rows * count, LANES):
+            totals = sum_of_each(load_rows(spread, done * LANES, LANES))
+            store(out, (result * length + top) * count + done, totals, rows * count - done)
+        result, top = (result, top + LANES) if top + LANES < length else (result + 1, 0)
 
 
 @kernel
@@ -74,11 +97,11 @@ def weigh_rows(
         seek(walk, batch, counters, bases)
         left, first = group * SWEEP_COLUMNS, part * thin.part
         right, end = min(left + SWEEP_COLUMNS, thin.length), min(first + thin.part, thin.depth)
-        for top in range(first, end, SWEEP_ROWS):
-            # Whole groups of rows and whole vectors need no masks, and unroll.
-            whole = right - (right - left) % LANES if top + SWEEP_ROWS <= end else left
+        # Whole groups of rows and whole vectors need no masks, and unroll.
+        whole, bottom = right - (right - left) % LANES, end - (end - first) % SWEEP_ROWS
+        for top in range(first, bottom if whole > left else first, SWEEP_ROWS):
             for k in range(SWEEP_ROWS):
-                put(factors, k, get(vector, bases[1] + min(top + k, end - 1)))
+                put(factors, k, get(vector, bases[1] + top + k))
             for column in range(left, whole, LANES):
                 at = result * thin.length + column
                 total = load(out, at) if top > first else splat(scalar_like(out, 0))
@@ -87,45 +110,34 @@ def weigh_rows(
                     prefetch(matrix, place + SWEEP_ROWS * thin.pitch)
                     total = fma(get(factors, k), load(matrix, place), total)
                 store(out, at, total)
-            for column in range(whole, right, LANES):
-                at, count = result * thin.length + column, right - column
-                total = load(out, at, count if top > first else 0)
-                for k in range(top, min(top + SWEEP_ROWS, end)):
-                    row = load(matrix, bases[0] + k * thin.pitch + column, count)
-                    total = fma(get(vector, bases[1] + k), row, total)
-                store(out, at, total, count)
+        for column in range(left if bottom < end else whole, right, LANES):
+            at, count = result * thin.length + column, right - column
+            top = bottom if column < whole else first
+            origin = bases[0] + top * thin.pitch + column
+            total = _weighed(matrix, origin, thin.pitch, vector, bases[1] + top, end - top, count)
+            store(out, at, total + load(out, at, count if top > first else 0), count)
 
 
-class Shallow(NamedTuple):
-    depth: int
-    columns: int
-    a_step: int  # along the depth
-    b_pitch: int
-
-
-@kernel
-def shallow_rows(
-    start: int, stop: int, shallow: Shallow, walk: Array, a: Array, b: Array, out: Array
-) -> None:
-    """For a short depth, and a b whose rows are dense. The walk runs over rows as well."""
-    counters, bases = stack(_WALK_RANK, walk), stack(2, walk)
-    depth, columns, a_step, b_pitch = shallow
-    length, a_pitch, b_step = walk[0, 0], walk[0, 1], walk[0, 2]
-    seek(walk, start // length, counters, bases)
-    place = start % length
-    for row in range(start, stop):
-        a_at, b_at = bases[0] + place * a_pitch, bases[1] + place * b_step
-        for column in range(0, columns, LANES):
-            count = columns - column
-            total = splat(scalar_like(out, 0))
-            for k in range(depth):
-                factors = load(b, b_at + k * b_pitch + column, count)
-                total = fma(get(a, a_at + k * a_step), factors, total)
-            store(out, row * columns + column, total, count)
-        place += 1
-        if place == length:
-            place = 0
-            advance(walk, counters, bases)
+@device
+def _weighed(
+    matrix: Array, origin: int, pitch: int, vector: Array, first: int, depth: int, count: int
+) -> Vector:
+    """Down `count` columns, in several sums so that none waits for the one before."""
+    sums, total = stack(_DOT_SIZE, vector), splat(scalar_like(vector, 0))
+    for row in range(_DOT_ROWS):
+        store(sums, row * LANES, total)
+    whole = depth - depth % _DOT_ROWS
+    for k in range(0, whole, _DOT_ROWS):
+        prefetch(matrix, origin + k * pitch + _AHEAD)
+        for row in range(_DOT_ROWS):
+            values = load(matrix, origin + (k + row) * pitch, count)
+            so_far = load(sums, row * LANES)
+            store(sums, row * LANES, fma(get(vector, first + k + row), values, so_far))
+    for k in range(whole, depth):
+        total = fma(get(vector, first + k), load(matrix, origin + k * pitch, count), total)
+    for row in range(_DOT_ROWS):
+        total += load(sums, row * LANES)
+    return total
 
 
 @lanewise

@@ -63,47 +63,70 @@ def prefetch_result(out: Array, at: int, finish: Finish) -> None:
         prefetch(finish.residual, at)
 
 
-def tile_product(rows: int, vectors: int) -> Callable[..., None]:
-    """A helper that sets `tile[i, j]` to the sum over k of `a[i + k] * b[k + j]`.
+class Operands(NamedTuple):
+    """Rows and depths are places that tables give; columns count on from there."""
 
-    Rows and depths are places that tables give; j counts on from there. The loops of constant
-    length are unrolled, so the sums stay in registers. Meanwhile it fetches b from `ahead` on,
-    `pace` elements for each k.
-    """
+    a: Array
+    a_rows: Array
+    first_row: int
+    a_depths: Array
+    b: Array
+    b_base: int
+    b_depths: Array
+    depth: int
+
+
+def _sums(rows: int, vectors: int, pitch: int) -> Callable[..., None]:
+    """The loops of constant length are unrolled, so the sums stay in registers."""
     size = rows * vectors * LANES
 
     @device
-    def multiply(
-        tile: Array,
-        tile_at: int,
-        a: Array,
-        a_rows: Array,
-        first_row: int,
-        a_depths: Array,
-        b: Array,
-        b_base: int,
-        b_depths: Array,
-        depth: int,
-        width: int,
-        ahead: int,
-        pace: int,
+    def add_up(
+        tile: Array, tile_at: int, operands: Operands, left: int, count: int, ahead: int, pace: int
     ) -> None:
+        a, a_rows, first_row, a_depths, b, b_base, b_depths, depth = operands
         sums, origins = stack(size, tile), stack(rows, a_rows)
         for row in range(rows):
             put(origins, row, get(a_rows, first_row + row))
             for vector in range(vectors):
                 store(sums, (row * vectors + vector) * LANES, splat(scalar_like(tile, 0)))
         for k in range(depth):
-            a_at, b_at = get(a_depths, k), b_base + get(b_depths, k)
-            prefetch(b, ahead + k * pace)
+            a_at, b_at = get(a_depths, k), b_base + left + get(b_depths, k)
+            if vectors > 1:  # one vector leaves no time for it
+                prefetch(b, ahead + k * pace)
             for vector in range(vectors):
-                if vector and vector * LANES >= width:
-                    break
-                factors = load(b, b_at + vector * LANES, width - vector * LANES)
+                factors = load(b, b_at + vector * LANES, count)
                 for row in range(rows):
                     at = (row * vectors + vector) * LANES
                     store(sums, at, fma(get(a, get(origins, row) + a_at), factors, load(sums, at)))
-        for at in range(0, size, LANES):
-            store(tile, tile_at + at, load(sums, at))
+        for row in range(rows):
+            for vector in range(vectors):
+                total = load(sums, (row * vectors + vector) * LANES)
+                store(tile, tile_at + row * pitch + left + vector * LANES, total)
+
+    return add_up
+
+
+def tile_product(rows: int, vectors: int) -> Callable[..., None]:
+    """A helper that sets `tile[i, j]` to the sum over k of `a[i + k] * b[k + j]`, for j < `width`.
+
+    Meanwhile it fetches b from `ahead` on, `pace` elements for each k.
+    """
+    whole_width = vectors * LANES
+    whole, single = _sums(rows, vectors, whole_width), _sums(rows, 1, whole_width)
+
+    @device
+    def multiply(
+        tile: Array, tile_at: int, operands: Operands, width: int, ahead: int, pace: int
+    ) -> None:
+        if width == whole_width:
+            whole(tile, tile_at, operands, 0, LANES, ahead, pace)
+            return
+        left = 0
+        while vectors > 1 and left + LANES <= width:
+            single(tile, tile_at, operands, left, LANES, ahead, pace)
+            left += LANES
+        if left < width:
+            single(tile, tile_at, operands, left, width - left, ahead, pace)
 
     return multiply

@@ -25,7 +25,14 @@ from ops_core.kernels.simd import (
     subroutine,
 )
 from ops_core.kernels.target import LANES
-from ops_core.kernels.tiles import Finish, bias_at, prefetch_result, store_finished, tile_product
+from ops_core.kernels.tiles import (
+    Finish,
+    Operands,
+    bias_at,
+    prefetch_result,
+    store_finished,
+    tile_product,
+)
 
 POINTS = 16
 Grid = tuple[tuple[Expr, ...], ...]
@@ -211,6 +218,7 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
         for item in range(start, stop):
             first, panel = item // panels * block, item % panels
             count, left_over = min(block, patches - first), outputs - panel * panel_width
+            read_width = min(panel_width, -(-left_over // LANES) * LANES)
             pace = min(LANES, -(-panel_width * tile_rows // count))
             if item == start or panel == 0:
                 for patch in range(-(-count // tile_rows) * tile_rows):
@@ -225,12 +233,11 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
                 for patch in range(0, count, tile_rows):
                     ahead = b_base + (panel_width + patch // tile_rows * pace) * channels
                     at = point * product_step + patch * panel_width
-                    rows = (products, at, inputs, places.patches, point * block + patch)
-                    depths = (places.channels, points, b_base, places.weights, channels)
-                    if left_over > panel_width - LANES:
-                        multiply(*rows + depths, panel_width, ahead, pace)
-                    else:
-                        multiply(*rows + depths, left_over, ahead, pace)
+                    operands = Operands(
+                        inputs, places.patches, point * block + patch, places.channels,
+                        points, b_base, places.weights, channels,
+                    )  # fmt: skip
+                    multiply(products, at, operands, read_width, ahead, pace)
             for patch in range(count):
                 image, row, column = _corner(out, first + patch)
                 for lane in range(0, min(panel_width, left_over), LANES):

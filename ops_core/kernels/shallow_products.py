@@ -1,0 +1,128 @@
+"""Products of little depth, where the tables of `contraction` would cost more than the sums."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ops_core.control import MAX_RANK
+from ops_core.dtypes import Array
+from ops_core.kernels.kernel import kernel, kernel_family
+from ops_core.kernels.lanes.basic import fma
+from ops_core.kernels.simd import get, load, prefetch, scalar_like, splat, stack, store
+from ops_core.kernels.spreading import collect_from_lanes, spread_over_lanes
+from ops_core.kernels.target import LANES
+from ops_core.kernels.tiles import Finish, bias_at, store_finished
+from ops_core.kernels.walk import advance, seek
+
+LARGEST_TINY = 16  # elements in a matrix
+_A_LANE = 8
+TINY_AN_ITEM = _A_LANE * LANES
+_TINY_STAGE = LARGEST_TINY * TINY_AN_ITEM
+_AHEAD = 1024
+_WALK_RANK = MAX_RANK + 2
+
+
+class Shallow(NamedTuple):
+    block: int  # columns in one
+    tiles: int  # in a block
+    depth: int
+    columns: int
+    a_step: int  # along the depth
+    a_pitch: int
+    b_pitch: int
+
+
+@kernel_family
+def shallow_rows(tile_rows: int, vectors: int) -> Callable[..., None]:
+    """An item is a tile of rows that share a b, whose own rows are dense, in a block of columns.
+
+    The walk steps through a and b, over those rows and then the batches. A matrix has at least one
+    whole tile, and its last tile overlaps the one before.
+    """
+    width, size = vectors * LANES, tile_rows * vectors * LANES
+
+    def body(
+        start: int,
+        stop: int,
+        shallow: Shallow,
+        walk: Array,
+        a: Array,
+        b: Array,
+        out: Array,
+        finish: Finish,
+    ) -> None:
+        counters, bases, sums = stack(_WALK_RANK, walk), stack(2, walk), stack(size, out)
+        block, tiles, depth, columns, a_step, a_pitch, b_pitch = shallow
+        rows, item = walk[0, 0], start
+        tiles_a_matrix = -(-rows // tile_rows)
+        ahead = max(tile_rows * columns, _AHEAD) if columns <= _AHEAD else _AHEAD // 4
+        # Between them, a matrix's tiles fetch the next b.
+        share = depth * columns // tiles_a_matrix if walk[1, 2] else 0
+        matrix = tile = left = 0
+        while item < stop:
+            if item == start or matrix * tiles_a_matrix == tiles:
+                matrix, tile = divmod(item % tiles, tiles_a_matrix)
+                left = item // tiles * block
+                seek(walk, matrix, counters, bases)
+            top, right = min(tile * tile_rows, rows - tile_rows), min(left + block, columns)
+            a_at, column = bases[0] + top * a_pitch, left
+            for at in range(0, tile_rows * depth if a_step == 1 else 0, LANES):
+                prefetch(a, a_at + max(tile_rows * a_pitch, _AHEAD) + at)
+            for at in range(tile * share, (tile + 1) * share, LANES):
+                prefetch(b, bases[1] + walk[1, 2] + at)
+            while column < right:
+                for at in range(0, size, LANES):
+                    store(sums, at, splat(scalar_like(out, 0)))
+                for k in range(depth):
+                    for vector in range(vectors):
+                        lane = column + vector * LANES
+                        factors = load(b, bases[1] + k * b_pitch + lane, columns - lane)
+                        for row in range(tile_rows):
+                            entry = get(a, a_at + k * a_step + row * a_pitch)
+                            at = row * width + vector * LANES
+                            store(sums, at, fma(entry, factors, load(sums, at)))
+                for vector in range(vectors):
+                    at, count = (matrix * rows + top) * columns + column, columns - column
+                    bias = bias_at(finish, column, count)
+                    for row in range(tile_rows):
+                        total = load(sums, row * width + vector * LANES) + bias
+                        prefetch(out, at + ahead)
+                        store_finished(out, at, total, count, finish)
+                        at += columns
+                    column += LANES
+            item, tile = item + 1, tile + 1
+            if tile == tiles_a_matrix:
+                matrix, tile = matrix + 1, 0
+                advance(walk, counters, bases)
+
+    return body
+
+
+@kernel
+def tiny_products(
+    start: int, stop: int, rows: int, depth: int, columns: int, a: Array, b: Array, out: Array
+) -> None:
+    """Of dense matrices, a few to a lane; b may be one for all. The last item overlaps."""
+    left, right = stack(_TINY_STAGE, out), stack(_TINY_STAGE, out)
+    results, sums = stack(_TINY_STAGE, out), stack(TINY_AN_ITEM, out)
+    a_area, b_area, area = rows * depth, depth * columns, rows * columns
+    b_step = 0 if len(b) == b_area else b_area
+    if not b_step:
+        for k in range(b_area):
+            store(right, k * LANES, splat(get(b, k)))
+    for item in range(start, stop):
+        first = min(item * TINY_AN_ITEM, len(out) // area - TINY_AN_ITEM)
+        spread_over_lanes(a, first * a_area, _A_LANE * a_area, _A_LANE * a_area, LANES, left, True)
+        spread_over_lanes(b, first * b_step, _A_LANE * b_step, _A_LANE * b_step, LANES, right, True)
+        for row in range(rows):
+            for column in range(columns):
+                for each in range(_A_LANE):
+                    store(sums, each * LANES, splat(scalar_like(out, 0)))
+                for k in range(depth):
+                    for each in range(_A_LANE):
+                        entry = load(left, (each * a_area + row * depth + k) * LANES)
+                        factor = load(right, (each * b_step + k * columns + column) * LANES)
+                        store(sums, each * LANES, fma(entry, factor, load(sums, each * LANES)))
+                for each in range(_A_LANE):
+                    at = (each * area + row * columns + column) * LANES
+                    store(results, at, load(sums, each * LANES))
+        collect_from_lanes(out, first * area, _A_LANE * area, _A_LANE * area, LANES, results, True)
