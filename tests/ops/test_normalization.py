@@ -5,6 +5,8 @@ import pytest
 import torch
 from torch.nn import functional
 
+from ops_core.calls import bind
+from ops_core.catalogue import find
 from ops_core.dtypes import FLOAT32
 from tests.checks import assert_close, assert_refused, run
 
@@ -133,15 +135,33 @@ def test_batchnorm_flags_name_the_fourth_input():
     assert_refused("beta is missing", "batchnorm", *inputs, apply_scale=1, apply_offset=1)
 
 
-@pytest.mark.parametrize(("window", "beta", "axis"), [(5, 0.75, -1), (4, 0.6, 1), (27, 0.5, -1)])
-def test_lrn(window, beta, axis):
+@pytest.mark.parametrize(
+    ("shape", "window", "beta", "axis"),
+    [
+        ((2, 6, 30, 31), 5, 0.75, -1),
+        ((2, 6, 3, 31), 4, 0.6, 1),
+        ((2, 60, 3, 31), 4, 0.75, 1),
+        ((2, 6, 3, 31), 27, 0.5, -1),
+        ((2, 400), 301, 0.5, -1),
+    ],
+)
+def test_lrn(shape, window, beta, axis):
     def oracle(x):
         padded = functional.pad((x * x).movedim(axis, -1), ((window - 1) // 2, window // 2))
         sums = padded.unfold(-1, window, 1).sum(-1).movedim(-1, axis)
         return x / (2 + 0.3 * sums) ** beta
 
     args = {"window": window, "beta": beta, "dimension": axis, "bias": 2, "alpha": 0.3}
-    assert_both_ways("lrn", oracle, drawn((2, 6, 3, 31)), **args)
+    assert_both_ways("lrn", oracle, drawn(shape), **args)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, FLOAT32])
+@pytest.mark.parametrize(("name", "count"), [("lrn", 1), ("lrn_bp", 2)])
+@pytest.mark.parametrize("args", [{"depth": 20}, {"depth": 2, "dimension": 1}])
+def test_lrn_takes_little_memory_beyond_its_result(name, count, args, dtype):
+    call = bind(find(name), [np.ones((80, 3, 200, 64), dtype)] * count, args)
+    [result] = call.run()
+    assert call.last_plan.working_bytes < 1.25 * result.nbytes
 
 
 def test_refusals():
