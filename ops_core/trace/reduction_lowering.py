@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ops_core.dtypes import Array
+from ops_core.dtypes import INT64, Array
 from ops_core.kernels import memory
 from ops_core.kernels.kernel import Variant, launch
-from ops_core.kernels.reduce.axes import WIDEST_TILE, Sizes, carrier_of, reduce_loop
+from ops_core.kernels.reduce.axes import MOST_SLOTS, Sizes, carrier_of, reduce_loop
 from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import FLAT, signature_of
 from ops_core.kernels.target import LANES, PAST_THE_CACHES
@@ -19,6 +19,7 @@ from ops_core.trace.nodes import Reduction
 _ENOUGH_ITEMS = 16
 _SMALLEST_ITEM, _LARGEST_ITEM = 2**14, 2**22  # in elements
 _SHORTEST_CHUNK = 64
+_BUSY_TILE, _FEW_SLOTS = 8192, 64  # in elements; and as many slots as stay in the nearest cache
 _NEAR_BYTES = 4 * 1024 * 1024  # stays in the cores' own caches, or nearly
 _AHEAD = 1024  # elements
 _GATHER_COST = 12  # against a load of neighbouring elements
@@ -28,6 +29,7 @@ class _Layout(NamedTuple):
     sizes: Sizes
     items: Array
     inner: Array
+    row_pitches: Array
 
 
 def lower_reduction(
@@ -35,9 +37,9 @@ def lower_reduction(
 ) -> tuple[Callable[[tuple[Array, ...], tuple[Array, ...]], None], int, int, Variant]:
     """What runs it, its work, its scratch bytes, and its kernel."""
     streamed = _streamed(node)
-    sizes, items, inner = _layout(node, streamed[0])
+    layout = _layout(node, streamed[0])
     kernel = reduce_loop(node.formula, len(node.operands), node.reducer)
-    fixed, carrier = (sizes, items, inner, node.uniforms), carrier_of(node.reducer)
+    sizes, fixed, carrier = layout.sizes, (*layout, node.uniforms), carrier_of(node.reducer)
     signature = (
         *signature_of((False, *fixed)),
         (tuple, *((view.dtype, FLAT) for view in node.operands)),
@@ -47,8 +49,13 @@ def lower_reduction(
     )
     work = node.results[0].spec.size * max(sizes.slice, 1)
     work *= node.formula.cost + node.reducer.step.cost - 1
-    item_count, tile_size = sizes.tiles * sizes.chunks, sizes.tile * len(node.reducer.start.results)
-    cost = work // item_count + 20 * LANES
+    item_count, tile_size = (
+        sizes.tiles * sizes.chunks,
+        sizes.width * len(node.reducer.start.results),
+    )
+    lane_steps = (layout.inner if sizes.along else layout.items)[0, 1 : 1 + len(node.operands)]
+    gathers = bool(((lane_steps < 0) | (lane_steps > 1)).any())
+    cost = work * (_GATHER_COST if gathers else 1) // item_count + 20 * LANES
     partial_count = item_count * tile_size if sizes.chunks > 1 else 0
     no_partials = np.empty(0, carrier)
     code: Code | None = None  # compiled only once the plan has been admitted
@@ -87,30 +94,56 @@ def _layout(node: Reduction, leader: int) -> _Layout:
     along = _lane_cost(reduced[-1]) + 2 * LANES / max(length, 1) < _lane_cost(kept[-1])
 
     outputs, (row, *steps) = math.prod(axis[0] for axis in kept), kept[-1]
-    tile = LANES if along else _even_part(row, -(-row // WIDEST_TILE))
-    tiles = outputs // row * -(-row // tile)
-    wanted = _chunk_count(length, tiles, min(tile, row))
+    rows, *pitches = kept[-2] if len(kept) > 1 else [1, *steps]
+    width, height = _tile(along, row, rows, reduced[-1][0], length)
+    tiles = outputs // (row * rows) * -(-row // width) * -(-rows // height)
+    wanted = 1 if height > 1 else _chunk_count(length, tiles, min(width, row))
     chunk = _even_part(max(length, 1), wanted) if along else max(1, -(-length // wanted))
     chunks = max(1, -(-length // chunk))
     nbytes = outputs * length * node.operands[leader].dtype.itemsize
-    longest_run, ahead = _pace_across(reduced[-1][1 + leader], tile, nbytes)
+    turn, pitch = reduced[-1][1 + leader], steps[leader]
     if along:
         jumps = len(reduced) > 1 and reduced[-1][0] < _AHEAD
-        longest_run, ahead = chunk, reduced[-2][1 + leader] if jumps else _AHEAD
+        run, turn, ahead = chunk, turn * LANES, reduced[-2][1 + leader] if jumps else _AHEAD
+        ahead = ahead if jumps else max(ahead, width * pitch * (length < _AHEAD))
+    else:
+        run, ahead = _pace_across(turn, width * height, nbytes)
+        pitch = pitch * LANES if height == 1 else pitches[leader]
+        if length <= run and ahead:
+            ahead = max(_AHEAD, height * pitch)
 
-    # Each axis: its extent, the operands' strides, then the column's, the output's and the chunk's.
-    axes = [[row, *steps, 1, 1, 0], [-(-row // tile), *(s * tile for s in steps), tile, tile, 0]]
-    output_stride = row
-    for extent, *strides in reversed(kept[:-1]):
-        axes.append([extent, *strides, 0, output_stride, 0])
+    # Each axis: its extent, the operands' strides, then those of the column, output, chunk and row.
+    axes = [
+        [row, *steps, 1, 1, 0, 0],
+        [-(-row // width), *(step * width for step in steps), width, width, 0, 0],
+        [-(-rows // height), *(step * height for step in pitches), 0, row * height, 0, height],
+    ]
+    output_stride = row * rows
+    for extent, *strides in reversed(kept[:-2]):
+        axes.append([extent, *strides, 0, output_stride, 0, 0])
         output_stride *= extent
-    axes.append([chunks, *[0] * len(steps), 0, 0, 1])
+    axes.append([chunks, *[0] * len(steps), 0, 0, 1, 0])
     moving = [axes[0], *(axis for axis in axes[1:] if axis[0] > 1)]
     return _Layout(
-        Sizes(along, length, tile, tiles, chunk, chunks, longest_run, leader, ahead),
-        walk_of(moving[::-1], [*(view.offset for view in node.operands), 0, 0, 0]),
+        Sizes(
+            *(along, LANES if along else 1, length, width, height, rows, tiles, chunk, chunks),
+            *(run, leader, turn, pitch, ahead),
+        ),
+        walk_of(moving[::-1], [*(view.offset for view in node.operands), 0, 0, 0, 0]),
         walk_of(reduced, [0] * len(steps)),
+        np.array(pitches, INT64),
     )
+
+
+def _tile(along: bool, row: int, rows: int, run: int, length: int) -> tuple[int, int]:
+    """Its width and height. Where a slot has little to do, a tile takes many."""
+    if along:
+        slots = min(_BUSY_TILE // max(run, 1), _FEW_SLOTS)
+        return _even_part(row, -(-row // max(slots // LANES * LANES, LANES))), 1
+    width = _even_part(row, -(-row // (MOST_SLOTS * LANES)))
+    slots = min(_BUSY_TILE // LANES // max(length, 1), _FEW_SLOTS)
+    height = min(rows, slots * LANES // width)
+    return width, height if height > width // LANES else 1
 
 
 def _pace_across(pitch: int, tile: int, nbytes: int) -> tuple[int, int]:

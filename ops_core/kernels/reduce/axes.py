@@ -1,7 +1,7 @@
 """The one loop behind every reduction over axes, and the elementwise steps fused into it.
 
 An item is a tile of neighbouring outputs and a chunk of their slices. It holds its states in slots
-of one vector each. Lanes run either along a slice, with a slot for each of `LANES` outputs, or
+of one vector each. Lanes run either along a slice, with a slot for each output, or
 across the outputs.
 """
 
@@ -16,6 +16,7 @@ from ops_core.kernels.lanes.formula import Formula
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.reduce.reducers import Reducer, State
 from ops_core.kernels.simd import (
+    device,
     get,
     load_each,
     load_fields,
@@ -29,20 +30,26 @@ from ops_core.kernels.simd import (
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import advance, seek
 
-WIDEST_TILE = 2048
+MOST_SLOTS = 2048 // LANES
+_FEWEST_STEPS = 4
 _ITEM_RANK = MAX_RANK + 3
 
 
 class Sizes(NamedTuple):
     along: bool
+    stride: int  # values in a step. Were it a constant, short runs would pay for unrolling.
     slice: int  # values in one output
-    tile: int
+    width: int  # of a tile, in outputs
+    height: int  # rows of outputs in a tile, if they are short
+    rows: int  # the extent of the axis that those rows lie along
     tiles: int
     chunk: int
     chunks: int  # if more than one, each item leaves its tile of states in `partials`
-    longest_run: int  # values that one slot takes before the next has its turn
+    run: int  # the most values that one slot takes before the next has its turn
     leader: int  # the place of an operand that is streamed
-    ahead: int  # from the values being read to those to ask for
+    turn: int  # how that moves from step to step,
+    pitch: int  # from slot to slot,
+    ahead: int  # and from the values being read to those to ask for
 
 
 def carrier_of(reducer: Reducer) -> DType:
@@ -53,12 +60,13 @@ def carrier_of(reducer: Reducer) -> DType:
 @kernel_family
 def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Callable[..., None]:
     """`items` walks the tiles. After the operands' strides it has those of the item's first
-    column, first output and chunk. `inner` walks one slice. With `merging`, an item is instead a
-    whole tile, to be finished from `partials`. `streamed` are the operands to prefetch.
+    column, first output, chunk and first row. `inner` walks one slice. With `merging`, an item is
+    instead a whole tile, to be finished from `partials`. `streamed` are the operands to prefetch.
     """
     dtypes, carrier = reducer.start.result_dtypes, carrier_of(reducer)
-    parts, tracked = len(dtypes), operand_count + 3
-    held_size, slot_size = parts * WIDEST_TILE, parts * LANES
+    parts, tracked = len(dtypes), operand_count + 4
+    slot_size = parts * LANES
+    held_size, tournament_size = (1 + MOST_SLOTS) * slot_size, LANES * slot_size
 
     @lanewise
     def packed(state: State) -> State:
@@ -77,12 +85,27 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
     finish = lanewise(lambda words, count: reducer.finish(unpacked(words), cast(count, FLOAT64)))
 
     @lanewise
-    def step(state: State, values: State, uniforms: State, position: Expr) -> Any:
-        return reducer.step(state, formula(values, uniforms), position)
+    def step(state: State, values: State, uniforms: State, position: Expr, along: Expr) -> Any:
+        positions = position + select(along, cast(lane_numbers(), INT64), 0)
+        return reducer.step(state, formula(values, uniforms), positions)
 
-    @lanewise
-    def step_along(state: State, values: State, uniforms: State, position: Expr) -> Any:
-        return step(state, values, uniforms, position + cast(lane_numbers(), INT64))
+    @device
+    def gather_winners(held: Array, slots: int) -> None:
+        """A tournament of `LANES` slots leaves, in one slot, the state of the i-th in lane i."""
+        rounds = stack(tournament_size, held)
+        for group in range((slots + LANES - 1) // LANES):
+            for pair in range(LANES // 2):
+                slot = (1 + group * LANES + 2 * pair) * slot_size
+                left = load_fields(held, slot, LANES, parts)
+                right = load_fields(held, slot + slot_size, LANES, parts)
+                store_fields(rounds, pair * slot_size, LANES, merge_neighbours(left, right))
+            for pair in range(LANES // 2 - 1):
+                left = load_fields(rounds, 2 * pair * slot_size, LANES, parts)
+                right = load_fields(rounds, (2 * pair + 1) * slot_size, LANES, parts)
+                winner = merge_neighbours(left, right)
+                store_fields(rounds, (LANES // 2 + pair) * slot_size, LANES, winner)
+            winner = load_fields(rounds, (LANES - 2) * slot_size, LANES, parts)
+            store_fields(held, (1 + group) * slot_size, LANES, winner)
 
     def body(
         start: int,
@@ -91,96 +114,128 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
         sizes: Sizes,
         items: Array,
         inner: Array,
+        row_pitches: Array,
         uniforms: tuple[Any, ...],
         operands: tuple[Array, ...],
         streamed: tuple[Array, ...],
         partials: Array,
         results: tuple[Array, ...],
     ) -> None:
-        along, length, tile, tiles, chunk, chunks, longest_run, leader, ahead = sizes
-        fresh, held = begin(splat(0)), stack(held_size, partials)
+        along, length, chunk, leader = sizes.along, sizes.slice, sizes.chunk, sizes.leader
+        held = stack(held_size, partials)
+        store_fields(held, 0, LANES, begin(splat(0)))
         item_counters, item = stack(_ITEM_RANK, items), stack(tracked, items)
         row_counters, row = stack(MAX_RANK, items), stack(operand_count, items)
-        cursors = stack(operand_count, items)
-        output_steps, value_steps = stack(operand_count, items), stack(operand_count, items)
+        origins, cursors = stack(operand_count, items), stack(operand_count, items)
+        # How each operand moves from lane to lane, from step to step, and from slot to slot.
+        lane_steps, turns = stack(operand_count, items), stack(operand_count, items)
+        pitches, is_flat = stack(operand_count, items), sizes.height == 1
         for k in range(operand_count):
-            put(output_steps, k, get(items, 1 + k))
-            put(value_steps, k, get(inner, 1 + k))
-        row_length, pitch = get(inner, 0), get(inner, 1 + leader)
-        slot_width = 1 if along else LANES
+            across, down = get(items, 1 + k), get(inner, 1 + k)
+            put(lane_steps, k, down if along else across)
+            put(turns, k, down * LANES if along else down)
+            pitch = across if along else across * LANES
+            put(pitches, k, pitch if is_flat else row_pitches[k])
+        row_length, stride = get(inner, 0), sizes.stride
         seek(items, start, item_counters, item)
         while start < stop:
-            width = min(tile, get(items, 0) - get(item, operand_count))
-            slot = 0
-            while slot < (LANES * LANES if along else width):
-                store_fields(held, slot * parts, LANES, fresh)
-                slot += LANES
-
+            width = min(sizes.width, get(items, 0) - get(item, operand_count))
+            height = min(sizes.height, sizes.rows - get(item, operand_count + 3))
             position = get(item, operand_count + 2) * chunk
             end = 0 if merging else min(position + chunk, length)
             row_number = position // row_length if position else 0
             column = position - row_number * row_length
             seek(inner, row_number, row_counters, row)
+            written = 0  # a mask: until the slots have been written, the first stands for all
             while position < end:
-                run, first, slot = min(row_length - column, end - position, longest_run), 0, 0
+                run, first, slot = min(row_length - column, end - position, sizes.run), 0, slot_size
+                long_run = run & -stride if run >= _FEWEST_STEPS * stride else 0
                 while first < width:
+                    slots, outputs = _group(along, is_flat, width - first, height)
+                    count, last = LANES if along else width - first, slot + slots * slot_size
                     for k in range(operand_count):
-                        moved = column * get(value_steps, k) + first * get(output_steps, k)
-                        put(cursors, k, get(item, k) + get(row, k) + moved)
-                    state, at = unpacked(load_fields(held, slot, LANES, parts)), 0
-                    asked = get(item, leader) + get(row, leader) + column * pitch + ahead
-                    asked += first * get(items, 1 + leader)
-                    if along:
-                        while at + LANES <= run:
-                            values = load_each(operands, cursors, value_steps, at, LANES)
-                            state = step_along(state, values, uniforms, position + at)
-                            prefetch_each(streamed, asked + at * pitch)
-                            at += LANES
-                        if at < run:
-                            values = load_each(operands, cursors, value_steps, at, run - at)
-                            stepped = step_along(state, values, uniforms, position + at)
-                            state = _in_first_lanes(run - at, stepped, state)
-                            prefetch_each(streamed, asked + at * pitch)
-                    else:
-                        while at < run:
-                            values = load_each(operands, cursors, output_steps, 0, width - first)
-                            state = step(state, values, uniforms, position + at)
-                            prefetch_each(streamed, asked + at * pitch)
-                            for k in range(operand_count):
-                                put(cursors, k, get(cursors, k) + get(value_steps, k))
-                            at += 1
-                    store_fields(held, slot, LANES, packed(state))
-                    first, slot = first + slot_width, slot + slot_size
-                position, column = position + run, column + run
+                        moved = column * get(inner, 1 + k) + first * get(items, 1 + k)
+                        put(origins, k, get(item, k) + get(row, k) + moved)
+                    asked = get(item, leader) + get(row, leader) + column * get(inner, 1 + leader)
+                    asked += first * get(items, 1 + leader) + sizes.ahead
+
+                    # Slot by slot, with the state in registers.
+                    here, done, filled, number = slot, 0, written, 0
+                    while long_run and here < last:
+                        for k in range(operand_count):
+                            put(cursors, k, get(origins, k) + number * get(pitches, k))
+                        state = unpacked(load_fields(held, here & written, LANES, parts))
+                        wanted, done = asked + number * sizes.pitch, 0
+                        while done < long_run:
+                            values = load_each(operands, cursors, lane_steps, 0, count)
+                            state = step(state, values, uniforms, position + done, along)
+                            prefetch_each(streamed, wanted)
+                            _move(cursors, turns)
+                            wanted, done = wanted + sizes.turn, done + stride
+                        store_fields(held, here, LANES, packed(state))
+                        here, filled, number = here + slot_size, -1, number + 1
+
+                    # What is too short for that goes step by step, through all slots.
+                    while done < run:
+                        for k in range(operand_count):
+                            put(cursors, k, get(origins, k) + done * get(inner, 1 + k))
+                        here, wanted = slot, asked + done * get(inner, 1 + leader)
+                        count = run - done if along else count
+                        while here < last:
+                            values = load_each(operands, cursors, lane_steps, 0, count)
+                            state = unpacked(load_fields(held, here & filled, LANES, parts))
+                            stepped = step(state, values, uniforms, position + done, along)
+                            state = _in_first_lanes(count, stepped, state)
+                            store_fields(held, here, LANES, packed(state))
+                            prefetch_each(streamed, wanted)
+                            _move(cursors, pitches)
+                            here, wanted = here + slot_size, wanted + sizes.pitch
+                        done, filled = done + stride, -1
+                    first, slot = first + outputs, last
+                position, column, written = position + run, column + run, -1
                 if column == row_length:
                     column = 0
                     advance(inner, row_counters, row)
 
-            # Along, a tournament's last round leaves the state of output i in lane i.
-            slot = 0
-            while along and slot < (2 * LANES - 2) * slot_size:
-                left = load_fields(held, slot, LANES, parts)
-                right = load_fields(held, slot + slot_size, LANES, parts)
-                winner = merge_neighbours(left, right)
-                store_fields(held, LANES * slot_size + (slot >> 1), LANES, winner)
-                slot += 2 * slot_size
-            first = 0
+            if along and written:
+                gather_winners(held, width)
+            first, slot = 0, slot_size
             while first < width:
-                words = load_fields(held, slot + first * parts, LANES, parts)
-                at = (start * tile + first) * parts
-                while merging and at < len(partials):
-                    words = merge(words, load_fields(partials, at, LANES, parts))
-                    at += tiles * tile * parts
-                if merging or chunks == 1:
-                    output = get(item, operand_count + 1) + first
-                    store_each(results, output, finish(words, length), width - first, False)
-                else:
-                    store_fields(partials, at, LANES, words)
-                first += LANES
+                slots, outputs = _group(False, is_flat, width - first, height)
+                output, count = get(item, operand_count + 1) + first, width - first
+                for _ in range(slots):
+                    words = load_fields(held, slot & written, LANES, parts)
+                    if sizes.chunks > 1:
+                        at = start * sizes.width * parts + slot - slot_size
+                        if not merging:
+                            store_fields(partials, at, LANES, words)
+                        while merging and at < len(partials):
+                            words = merge(words, load_fields(partials, at, LANES, parts))
+                            at += sizes.tiles * sizes.width * parts
+                    if merging or sizes.chunks == 1:
+                        store_each(results, output, finish(words, length), count, False)
+                    output += LANES if is_flat else get(items, 0)
+                    slot += slot_size
+                first += outputs
             advance(items, item_counters, item)
             start += 1
 
     return body
+
+
+@device
+def _group(along: bool, is_flat: bool, width: int, height: int) -> tuple[int, int]:
+    """The next slots that have one count of lanes and one pitch, and the columns that they take."""
+    if along:
+        return width, width
+    slots = max(width // LANES, 1) if is_flat else height
+    return slots, slots * LANES if is_flat else LANES
+
+
+@device
+def _move(cursors: Array, steps: Array) -> None:
+    for k in range(len(cursors)):
+        put(cursors, k, get(cursors, k) + get(steps, k))
 
 
 def _every_other(a: State, b: State, first: int) -> list[Expr]:

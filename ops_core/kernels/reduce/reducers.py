@@ -170,19 +170,11 @@ def _extreme(
     beats: Callable[[Expr, Expr], Expr], dtype: DType, worst: float, result: DType
 ) -> Reducer:
     def better(best: Expr, x: Expr) -> Expr:
-        return select(beats(x, best), x, best)
+        chosen = select(beats(x, best), x, best)  # nothing beats a NaN
+        return select(x == x, chosen, x) if is_float(dtype) else chosen
 
     start = constant(worst, widened(dtype))
-    if not is_float(dtype):
-        return _folding(better, dtype, start, lambda best, _: cast(best, result))
-    # A NaN waits in a second part, so that neither part's chain of steps is long.
-    return traced(
-        dtype,
-        [start, start],
-        lambda state, x, _: [better(state[0], x), select(x != x, x, state[1])],
-        lambda a, b: [better(a[0], b[0]), select(b[1] != b[1], b[1], a[1])],
-        lambda state, _: [cast(select(state[1] != state[1], state[1], state[0]), result)],
-    )
+    return _folding(better, dtype, start, lambda best, _: cast(best, result))
 
 
 @functools.cache
