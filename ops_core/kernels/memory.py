@@ -8,6 +8,7 @@ import threading
 import time
 import weakref
 from collections import deque
+from collections.abc import Callable
 from contextvars import ContextVar
 
 import numpy as np
@@ -127,6 +128,11 @@ def empty(shape: Shape, dtype: DType) -> Array:
     # Eight sizes to a doubling, so that near sizes share blocks.
     step = 1 << (nbytes.bit_length() - 4)
     return _blocks.lease(-(-nbytes // step) * step, shape, dtype)
+
+
+def allocator(nbytes: int) -> Callable[[Shape, DType], Array]:
+    """What `empty` comes to for that size, outside any recording."""
+    return np.empty if nbytes < POOLED_BYTES else empty
 
 
 def trim() -> None:

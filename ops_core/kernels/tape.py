@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ops_core.control import current
-from ops_core.dtypes import INT64, Array
+from ops_core.dtypes import INT64, UINT8, Array
 from ops_core.kernels import kernel, memory, pool
 from ops_core.kernels.kernel import Launch, postponed, sharing_job
 from ops_core.kernels.runtime import sharing
@@ -85,7 +85,11 @@ def relocated(launch: Launch, homes: Sequence[tuple[Array, Place]]) -> Launch:
 
 
 class Tape:
-    def __init__(self, launches: Sequence[Launch]) -> None:
+    """Its places count an arena of temporary bytes, then the operands, then the results."""
+
+    def __init__(self, launches: Sequence[Launch], arena_bytes: int) -> None:
+        self._arena = arena_bytes and (arena_bytes,)
+        self._allocate = memory.allocator(arena_bytes)
         self._launches = launches  # the table holds only addresses, so this keeps them alive
         self._calls = list(map(_as_native_call, launches))
         rows = [(code.address, id(args), items) for code, args, items in self._calls]
@@ -97,13 +101,14 @@ class Tape:
         is_brief = sum(costs) < kernel.WORTH_SHARING
         self._call = self._player.call_holding_gil if is_brief else self._player.call
 
-    def play(self, arrays: tuple[Array, ...]) -> None:
+    def play(self, operands: tuple[Array, ...], results: tuple[Array, ...]) -> None:
         control, table = current.get(), self._table
-        board: Array = table
+        board: Array = table  # stands in for what is not needed
+        arena = self._allocate(self._arena, UINT8) if self._arena else table
         if self._threads:
             team = pool.team_for(control, self._threads)
             board, _ = team.board, team.lead  # the second starts the helpers
-        bases = (control.stop_flag, board, *arrays)
+        bases = (control.stop_flag, board, arena, *operands, *results)
         status = self._call((table, bases, len(bases)), 0, len(table))
         if status:
             raise self._player.failure(status)

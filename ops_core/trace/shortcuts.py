@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
 
-import numpy as np
-
 from ops_core.dtypes import Array, DType, Shape, Spec
 from ops_core.kernels import memory
 from ops_core.trace import spares
@@ -23,18 +21,19 @@ def shortcut_of(
     from_the_end = iter(range(-len(constants), 0))
     pick = _picker([slot if known[slot] is None else next(from_the_end) for slot in slots])
     made = [allocation.slot for allocation in allocations]
-    if [outlet and outlet[:2] for outlet in outlets] == [allocations[0][:2]] and len(made) == 1:
+    if len(made) == len(outlets) == 1 and outlets[0]:
         _, shape, dtype, *_ = allocations[0]
-        allocate = _allocator(Spec(dtype, shape), spares.empty)
+        given_shape, is_as_given = outlets[0].shape, outlets[0].shape == shape
+        allocate = _allocator(Spec(dtype, shape))
 
         def run_for_one(inputs: list[Any]) -> list[Any]:
             result = allocate(shape, dtype)
             run(pick(inputs + constants), (result,))
-            return [result]
+            return [result if is_as_given else result.reshape(given_shape)]
 
         return run_for_one
 
-    wanted = [(_allocator(Spec(a.dtype, a.shape), memory.empty), *a[1:3]) for a in allocations]
+    wanted = [(memory.allocator(Spec(a.dtype, a.shape).nbytes), *a[1:3]) for a in allocations]
     given = [outlet and (made.index(outlet.slot), outlet.shape) for outlet in outlets]
 
     def run_for_several(inputs: list[Any]) -> list[Any]:
@@ -52,9 +51,6 @@ def _picker(places: list[int]) -> Callable[[list[Any]], tuple[Any, ...]]:
     return itemgetter(*places) if places else lambda _: ()
 
 
-def _allocator(
-    spec: Spec, middling: Callable[[Shape, DType], Array]
-) -> Callable[[Shape, DType], Array]:
-    if spec.nbytes < memory.POOLED_BYTES:
-        return np.empty
-    return middling if spec.nbytes <= spares.LARGEST_BYTES else memory.empty
+def _allocator(spec: Spec) -> Callable[[Shape, DType], Array]:
+    is_middling = memory.POOLED_BYTES <= spec.nbytes <= spares.LARGEST_BYTES
+    return spares.empty if is_middling else memory.allocator(spec.nbytes)

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ops_core.dtypes import UINT8, Array, Spec
-from ops_core.kernels import memory
+from ops_core.dtypes import Array, Spec
 from ops_core.kernels.kernel import Launch
 from ops_core.kernels.tape import MOST_ARRAYS, Place, Tape, rehearsed, relocated
 from ops_core.kernels.target import PAST_THE_CACHES
@@ -110,15 +109,8 @@ class _Recorder:
 
     def step(self) -> tuple[Step, int]:
         launches = [launch for step in self.steps for launch in self._launches(step)]
-        if len(self.steps) == 1 and len(launches) <= 1:
-            return self.steps[0], 0
-        tape = Tape(launches)
-        shape = (self.arena.size,)
-
-        def run(operands: tuple[Array, ...], results: tuple[Array, ...]) -> None:
-            tape.play((memory.empty(shape, UINT8), *operands, *results))
-
-        return Step(run, self.operands, tuple(self.results), self.released), self.arena.size
+        play = Tape(launches, self.arena.size).play
+        return Step(play, self.operands, tuple(self.results), self.released), self.arena.size
 
     def _house(self, slot: int, place: Place) -> None:
         self.homes[slot] = np.empty(self.specs[slot].shape, self.specs[slot].dtype), place
