@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ops_core.control import MAX_RANK
 from ops_core.dtypes import INT64, UINT32, Array, DType
 from ops_core.kernels.copying.jobs import TILE, Job, Move, job_of
 from ops_core.kernels.copying.loop import Method, copy_loop
@@ -73,19 +74,23 @@ class Copier:
 
 
 def _paired(moves: Iterable[Move]) -> Iterator[Move]:
-    """Two moves that differ only in their offsets, as opposite margins do, become one."""
+    """Moves that differ only in their offsets, as opposite margins and corners do, become one."""
     alike: dict[Move, list[Move]] = {}
     for move in moves:
         alike.setdefault(move._replace(source_offset=0, target_offset=0), []).append(move)
-    for first, *others in alike.values():
-        if len(others) != 1:
-            yield from (first, *others)
-            continue
-        yield first._replace(
-            shape=(2, *first.shape),
-            source_strides=(others[0].source_offset - first.source_offset, *first.source_strides),
-            target_strides=(others[0].target_offset - first.target_offset, *first.target_strides),
-        )
+    for model, group in alike.items():
+        if len(group) in (2, 4, 8) and len(model.shape) < MAX_RANK:
+            yield from _paired(map(_pair, group[::2], group[1::2]))
+        else:
+            yield from group
+
+
+def _pair(first: Move, second: Move) -> Move:
+    return first._replace(
+        shape=(2, *first.shape),
+        source_strides=(second.source_offset - first.source_offset, *first.source_strides),
+        target_strides=(second.target_offset - first.target_offset, *first.target_strides),
+    )
 
 
 def _grouped(moves: list[Move], itemsize: int, favourite: Method | None) -> list[list[Job]]:

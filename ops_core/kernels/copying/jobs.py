@@ -8,7 +8,7 @@ import numpy as np
 
 from ops_core.dtypes import INT64, Array, Shape
 from ops_core.kernels.copying.loop import Method
-from ops_core.kernels.copying.patterns import DEPTH, MOST_WINDOWS, STROKES
+from ops_core.kernels.copying.patterns import DEPTH, STROKES, strokes_of
 from ops_core.kernels.copying.tiles import Plane
 from ops_core.kernels.target import LANES, PERMUTES
 from ops_core.kernels.walk import coalesced
@@ -19,8 +19,10 @@ _WORTH_CHOOSING = 2048
 _LINE_BYTES = 64
 _SHORT_AXIS, _SMALL_PLANE = 8, 512
 _LONGEST_PATTERN, _LONG_RUN = 64 * LANES, 4 * LANES
+_SMALLEST_STRIP, _FEWEST_STRIPS = 128, 64
 _THIN = 0.75  # of the target's span
-_TILE_COST = 50  # cycles
+_MANY_PERIODS = 24
+_TILE_COST, _STROKE_COST, _LINE_COST = 50, 15, 5  # cycles
 _NO_TABLE = np.empty(0, INT64)
 
 
@@ -164,7 +166,7 @@ def _tile(across: Axis, down: Axis, size: int, multiple: int = 1) -> tuple[int, 
     is_crossed = 0 < abs(down.source) < abs(across.source) or 0 < down.target < across.target
     width = min(across.extent, size // min(down.extent, 64) if is_crossed else size)
     width = -(-max(width, 1) // multiple) * multiple
-    return width, max(1, min(down.extent, size // width))
+    return width, max(1, min(down.extent, round(size / width)))
 
 
 def _by_rows(axes: list[Axis], itemsize: int) -> _Choice:
@@ -178,10 +180,13 @@ def _by_rows(axes: list[Axis], itemsize: int) -> _Choice:
     down, rest = _second_axis(across, others)
     size = TILE * 8 // itemsize if _is_vector_run(across) else TILE
     # A thin strip keeps pace with the copies beside it, while their cache lines are at hand.
-    share = math.prod(axis.extent for axis in axes) / _span(axes)
-    size = max(128, int(TILE * share)) if share < _THIN else size
     width, height = _tile(across, down, size)
-    cost = 2 / width if is_run else 1 + 4 / width
+    count = math.prod(axis.extent for axis in axes)
+    if count < _THIN * _span(axes):
+        fewest = min(_SMALLEST_STRIP, count // _FEWEST_STRIPS)
+        width = min(width, max(TILE // across.target, -(-fewest // down.extent), 1))
+        height = min(height, max(TILE // max(down.target, 1), fewest // width, 1))
+    cost = 2 / width if is_run else 1.5 + 4 / width
     return _Choice(cost + 10 / (width * height), "rows", across, down, rest, (width, height))
 
 
@@ -242,48 +247,27 @@ def _steps_for(length: int, extent: int, block: int) -> int:
 
 
 def _by_pattern(axes: list[Axis], itemsize: int) -> _Choice | None:
-    """The short inner axes repeat along the first long one."""
+    """The short inner axes repeat along one of the longer ones."""
+    options = []
     for place, across in enumerate(axes if itemsize in PERMUTES else ()):
         period = LANES // math.gcd(across.target, LANES)
         has_gaps = across.target > math.prod(axis.extent for axis in axes[:place])
         if period * across.target > _LONGEST_PATTERN or (has_gaps and across.target > 2 * LANES):
-            return None
-        if across.extent < max(period, 8):
-            continue
-        block = [*axes[:place], across._replace(extent=period)]
-        sources = _offsets((axis.extent, axis.source) for axis in block)
-        strokes = _strokes(sources, _offsets((axis.extent, axis.target) for axis in block), period)
-        if strokes is None:
-            return None
-        table, lanes = strokes
-        down, rest = _second_axis(across, axes[place + 1 :])
-        tile = _tile(across, down, max(period, TILE // across.target), period)
-        waste = -(-across.extent // period) * period / across.extent
-        cost = table[STROKES] * (0.5 + 1.5 * table[DEPTH]) / len(sources) * waste
-        cost += (_TILE_COST + 10 * table[STROKES]) * period / (math.prod(tile) * len(sources))
-        return _Choice(cost, "pattern", across, down, rest, tile, table, lanes)
-    return None
+            break
+        if across.extent >= max(period, _SHORT_AXIS):
+            options.append(_in_strokes(axes, place, period))
+    return min(options, key=lambda each: each.cost, default=None)
 
 
-def _strokes(sources: Array, targets: Array, period: int) -> tuple[Array, Array] | None:
-    """The table and the lanes of `by_pattern`, for elements in the order of the target.
-
-    Windows stay within the span of the sources. If that is under a vector, one window covers it,
-    and the kernel reads no further.
-    """
-    vectors, vector_of = np.unique(targets // LANES, return_inverse=True)
-    offsets, is_due = np.zeros((len(vectors), LANES), INT64), np.zeros((len(vectors), LANES), bool)
-    offsets[vector_of, targets % LANES], is_due[vector_of, targets % LANES] = sources, True
-    last_window = max(sources.max() - LANES + 1, sources.min())
-    windows: list[Array] = []
-    lanes: list[Array] = []
-    while is_due.any():
-        if len(windows) == MOST_WINDOWS:
-            return None
-        window = offsets.min(1, where=is_due, initial=last_window, keepdims=True)
-        is_taken = is_due & (offsets < window + LANES)
-        windows.append(window[:, 0])
-        lanes.append(np.where(is_taken, offsets - window, LANES))
-        is_due &= ~is_taken
-    header = [period, len(vectors), len(windows), min(LANES, np.ptp(sources) + 1), 0]
-    return np.append(header, np.stack([vectors * LANES, *windows], 1)), np.stack(lanes, 1).ravel()
+def _in_strokes(axes: list[Axis], place: int, period: int) -> _Choice:
+    across = axes[place]
+    block = [*axes[:place], across._replace(extent=period)]
+    sources = _offsets((axis.extent, axis.source) for axis in block)
+    table, lanes = strokes_of(sources, _offsets((a.extent, a.target) for a in block), period)
+    down, rest = _second_axis(across, axes[place + 1 :])
+    steps = min(max(TILE // across.target, _MANY_PERIODS * period), 2 * TILE // across.target)
+    width, height = _tile(across, down, steps, period)
+    repeats = -(-across.extent // period) * period / across.extent
+    overheads = (_LINE_COST + _STROKE_COST / height) * period / min(width, across.extent)
+    cost = table[STROKES] * ((0.5 + 1.5 * table[DEPTH]) * repeats + overheads) / len(sources)
+    return _Choice(cost, "pattern", across, down, rest, (width, height), table, lanes)

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from ops_core.dtypes import Array
+import numpy as np
+
+from ops_core.dtypes import INT64, Array
 from ops_core.kernels.copying.tiles import Plane, Tile, next_tile
 from ops_core.kernels.lanes.basic import where
 from ops_core.kernels.simd import (
@@ -17,9 +19,37 @@ from ops_core.kernels.simd import (
 )
 from ops_core.kernels.target import LANES
 
-MOST_WINDOWS = 4
+_MOST_WINDOWS = 4
 # A table starts with these. Each stroke then has its place in the target and its windows' offsets.
 PERIOD, STROKES, DEPTH, REACH, FIRST_LANE, HEADER = range(6)
+
+
+def strokes_of(sources: Array, targets: Array, period: int) -> tuple[Array, Array]:
+    """The table and the lanes of `by_pattern`, for the offsets of one period's elements.
+
+    Windows stay within the span of the sources. If that is under a vector, one window covers it,
+    and the kernel reads no further.
+    """
+    vectors, vector_of = np.unique(targets // LANES, return_inverse=True)
+    offsets, is_due = np.zeros((len(vectors), LANES), INT64), np.zeros((len(vectors), LANES), bool)
+    offsets[vector_of, targets % LANES], is_due[vector_of, targets % LANES] = sources, True
+    last_window, counts = max(sources.max() - LANES + 1, sources.min()), np.zeros_like(vectors)
+    room = (len(vectors), LANES + _MOST_WINDOWS)
+    windows, lanes = np.full(room, last_window), np.full((*room, LANES), LANES)
+    while is_due.any():
+        place, counts = counts.max(), counts + is_due.any(1)
+        window = offsets.min(1, where=is_due, initial=last_window, keepdims=True)
+        is_taken = is_due & (offsets < window + LANES)
+        windows[:, place], lanes[:, place] = (
+            window[:, 0],
+            np.where(is_taken, offsets - window, LANES),
+        )
+        is_due &= ~is_taken
+    depth = min(range(1, _MOST_WINDOWS + 1), key=lambda d: (-(-counts // d)).sum() * (1 + d))
+    vector, layer = np.nonzero(np.arange(0, LANES, depth) < counts[:, None])
+    chosen = vector[:, None], layer[:, None] * depth + np.arange(depth)
+    header = [period, len(vector), depth, min(LANES, np.ptp(sources) + 1), 0]
+    return np.append(header, np.c_[vectors[vector] * LANES, windows[chosen]]), lanes[chosen].ravel()
 
 
 @device
@@ -37,51 +67,68 @@ def by_pattern(
     `lanes` holds what each lane takes from each window: `LANES` for nothing. The strokes repeat
     after a period of steps across the plane.
     """
-    task, depth = (source, target, plane, tile, table, lanes, is_large), get(table, DEPTH)
-    if depth == 1:
-        _by_windows(task, 1)
-    elif depth == 2:
-        _by_windows(task, 2)
-    elif depth == 3:
-        _by_windows(task, 3)
-    else:
-        _by_windows(task, MOST_WINDOWS)
+    task, depth = (source, target, plane, tile, table, lanes), get(table, DEPTH)
+    for stroke in range(get(table, STROKES)):
+        if is_large:
+            _fetch_ahead(task, HEADER + stroke * (1 + depth))
+        if depth == 1:
+            _paint(task, stroke, 1)
+        elif depth == 2:
+            _paint(task, stroke, 2)
+        elif depth == 3:
+            _paint(task, stroke, 3)
+        else:
+            _paint(task, stroke, _MOST_WINDOWS)
 
 
 @device
-def _by_windows(task: Any, depth: int) -> None:
-    """`depth` is a constant, so a stroke's windows stay in registers across the tile."""
-    source, target, plane, tile, table, lanes, is_large = task
-    period, reach = get(table, PERIOD), get(table, REACH)
-    last = tile.width - period
-    source_stride, target_stride = period * plane.source_step, period * plane.target_step
+def _fetch_ahead(task: Any, entry: int) -> None:
+    """What a stroke will touch in the next tile."""
+    source, target, plane, tile, table, _ = task
     source_ahead, target_ahead = next_tile(plane, tile)
-    for stroke in range(get(table, STROKES)):
-        entry, row = HEADER + stroke * (1 + depth), get(table, FIRST_LANE) + stroke * depth * LANES
-        windows = (
-            _window(table, entry, lanes, row, 0),
-            _window(table, entry, lanes, row, min(1, depth - 1)),
-            _window(table, entry, lanes, row, min(2, depth - 1)),
-            _window(table, entry, lanes, row, depth - 1),
-        )
-        written = (windows[0][1] & windows[1][1] & windows[2][1] & windows[3][1]) < LANES
-        is_whole = mask_bits(~written) == 0
-        for line in range(tile.height):
-            origin = tile.origin + line * plane.source_pitch
-            at = tile.at + line * plane.target_pitch + get(table, entry)
-            last_origin, last_at = origin + last * plane.source_step, at + last * plane.target_step
-            ahead, place = origin + windows[0][0] + source_ahead, at
-            while is_large and place <= last_at:
-                prefetch(source, ahead)
-                prefetch(target, place + target_ahead)
-                ahead, place = ahead + source_stride, place + target_stride
-            while is_whole and at < last_at:
-                store(target, at, _picked(source, origin, windows, depth, reach))
-                origin, at = origin + source_stride, at + target_stride
-            while at < last_at:
-                store(target, at, _picked(source, origin, windows, depth, reach), written)
-                origin, at = origin + source_stride, at + target_stride
-            store(target, last_at, _picked(source, last_origin, windows, depth, reach), written)
+    for line in range(tile.height):
+        origin = tile.origin + source_ahead + line * plane.source_pitch + get(table, entry + 1)
+        at = tile.at + target_ahead + line * plane.target_pitch + get(table, entry)
+        for column in range(0, tile.width, get(table, PERIOD)):
+            prefetch(source, origin + column * plane.source_step)
+            prefetch(target, at + column * plane.target_step)
+
+
+@device
+def _paint(task: Any, stroke: int, depth: int) -> None:
+    """`depth` is a constant, so a stroke's windows stay in registers across the tile."""
+    table, lanes = task[4], task[5]
+    entry, row = HEADER + stroke * (1 + depth), get(table, FIRST_LANE) + stroke * depth * LANES
+    windows = (
+        _window(table, entry, lanes, row, 0),
+        _window(table, entry, lanes, row, min(1, depth - 1)),
+        _window(table, entry, lanes, row, min(2, depth - 1)),
+        _window(table, entry, lanes, row, depth - 1),
+    )
+    written = (windows[0][1] & windows[1][1] & windows[2][1] & windows[3][1]) < LANES
+    # A constant gives each its own loop, and a mask slows a store.
+    if mask_bits(~written):
+        _paint_lines(task, get(table, entry), windows, depth, written)
+    else:
+        _paint_lines(task, get(table, entry), windows, depth, LANES)
+
+
+@device
+def _paint_lines(task: Any, offset: int, windows: Any, depth: int, written: Any) -> None:
+    """A line's last period overlaps the one before."""
+    source, target, plane, tile, table, _ = task
+    period, reach = get(table, PERIOD), get(table, REACH)
+    source_stride, target_stride = period * plane.source_step, period * plane.target_step
+    source_last = (tile.width - period) * plane.source_step
+    target_last = (tile.width - period) * plane.target_step
+    first, start = tile.origin, tile.at + offset
+    for _line in range(tile.height):
+        origin, at, last = first, start, start + target_last
+        while at < last:
+            store(target, at, _picked(source, origin, windows, depth, reach), written)
+            origin, at = origin + source_stride, at + target_stride
+        store(target, last, _picked(source, first + source_last, windows, depth, reach), written)
+        first, start = first + plane.source_pitch, start + plane.target_pitch
 
 
 @device

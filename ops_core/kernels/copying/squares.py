@@ -21,8 +21,8 @@ def by_transposing(source: Array, target: Array, plane: Plane, tile: Tile, offse
     across, down, middle = plane.target_step, plane.source_pitch, len(offsets) // 2
     step, pitch = plane.source_step, plane.target_pitch
     width, height = min(plane.width * across, LANES), min(plane.height * down, LANES)
-    left = max(0, -(-width // across) - tile.width)
-    up = max(0, -(-height // down) - tile.height)
+    left = -(-width // across) - tile.width if tile.width * across < width else 0
+    up = -(-height // down) - tile.height if tile.height * down < height else 0
     origin = tile.origin - left * step - up * down
     at = tile.at - left * across - up * pitch
     columns, rows = (tile.width + left) * across, (tile.height + up) * down
