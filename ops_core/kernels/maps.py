@@ -27,6 +27,8 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
     # A vector of narrow elements is too little work to carry the loop's own tests.
     is_short = len(formula.instructions) <= _SHORT_FORMULA
     burst = 4 * LANES if is_short and widest_bytes(formula, operand_count) <= 2 else 0
+    # So is a short row under a broadcast, and so whole rows have a loop with no tests.
+    takes_whole_rows = is_short and operand_count > 1 and not burst
 
     def body(
         start: int,
@@ -51,7 +53,24 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
         column = position % row_length
         seek(walk, position // row_length, counters, origins)
         rows_left = height - counters[1]
+        whole, rest = row_length & -LANES, row_length % LANES
         while position < end:
+            if takes_whole_rows and is_dense and not column:
+                while rows_left > 1 and position + row_length < end:
+                    rows, done = rows_at(operands, origins, steps), 0
+                    for k in range(operand_count):
+                        cursors[k] = origins[k] if steps[k] else 0
+                        origins[k] += pitches[k]
+                    while done < whole:
+                        values = formula(load_each(rows, cursors, ones, 0, LANES), uniforms)
+                        store_each(results, position + done, values, LANES, False)
+                        for k in range(operand_count):
+                            cursors[k] += steps[k] * LANES
+                        done += LANES
+                    if rest:
+                        values = formula(load_each(rows, cursors, ones, 0, rest), uniforms)
+                        store_each(results, position + whole, values, rest, False)
+                    position, rows_left = position + row_length, rows_left - 1
             row_start = position - column
             row_end = min(row_length, end - row_start)
             rows = rows_at(operands, origins, steps)

@@ -65,7 +65,8 @@ ORACLES = {
     "cosinesimilarity": cosine,
     "cosinedistance": lambda x, y: 1 - cosine(x, y),
 }
-# Between them: both lane directions, tails, several tiles, several chunks and mixed axes.
+# Between them: both lane directions, tails, several tiles, several chunks, mixed axes,
+# short slices, and tiles of several rows.
 LAYOUTS = [
     ((35, 21), [1]),
     ((21, 1100), [0]),
@@ -74,6 +75,10 @@ LAYOUTS = [
     ((90, 3, 301), [0, 2]),
     ((6, 3, 5, 2), [1, 3]),
     ((4, 9, 3), [1]),
+    ((150, 5), [1]),
+    ((2, 2101), [0]),
+    ((2, 75, 2, 37), [2]),
+    ((9, 70, 19), [0, 2]),
 ]
 
 

@@ -40,7 +40,8 @@ WITH_BACKWARD = ("add", "subtract", "multiply", "divide", "maximum", "minimum", 
 def binary_cases(draw: Draw) -> Iterator[Case]:
     floats = is_float(draw.dtype)
     for op, (name, onnx) in (BINARY | (ON_FLOATS if floats else ON_INTEGERS)).items():
-        rows, columns = shape = draw.shape(2)
+        short = draw.choice(2, 3, 5, 10, 20, 37)
+        rows, columns = shape = draw.choice(*[draw.shape(2)] * 3, (draw.size // short, short))
         other = draw.choice(shape, (columns,), (rows, 1))
         x, y = draw.tensor(shape, 0.5, 9), draw.tensor(other, 0.5, 4)
         peers = named(name) | ({"torch": named("eq")["torch"]} if op == "equals" else {})

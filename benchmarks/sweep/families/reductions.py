@@ -91,6 +91,9 @@ def _pulled_back(peer: _Peer, axes: Any) -> _Peer:
 
 def _layout(draw: Draw) -> tuple[Shape, Shape]:
     rank, axes = draw.choice((2, (1,)), (2, (0,)), (2, (0, 1)), (3, (1,)), (3, (2,)), (3, (0, 2)))
+    if draw.random.random() < 0.25:
+        short = draw.choice(2, 3, 5, 10, 20, 37)
+        return (*draw.shape(rank - 1, draw.size // short), short), axes
     return draw.shape(rank), axes
 
 

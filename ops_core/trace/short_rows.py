@@ -1,0 +1,87 @@
+"""Short rows leave lanes idle, so they are joined: the operands that keep them apart are copied.
+
+One that repeats is written out once, for one long row. Any other is written out slab by slab.
+"""
+
+import math
+
+from ops_core.dtypes import Array, Spec
+from ops_core.kernels import pool
+from ops_core.kernels.copying.copier import Copier
+from ops_core.kernels.target import LANES
+from ops_core.kernels.walk import coalesced
+from ops_core.trace.copies import move_of
+from ops_core.trace.nodes import Buffer, Loop, View
+from ops_core.trace.shapes import dense_strides
+
+_VERY_SHORT_ROW, _SHORT_ROW, _LONG_ROW, _LONGEST_ROW = 12, 400, 1024, 64 * 1024
+_FEWEST_LONG_ROWS = 8
+_SLAB_BYTES_A_THREAD = 256 * 1024
+
+
+def slab_size(node: Loop) -> int:
+    widest = max(view.dtype.itemsize for view in node.operands)
+    return _SLAB_BYTES_A_THREAD * pool.thread_count() // widest
+
+
+class WrittenOut:
+    """Writes a view of an operand out in full."""
+
+    def __init__(self, view: View) -> None:
+        self.spec = Spec(view.dtype, view.shape)
+        self._copier = Copier([move_of((0, 1), view, Buffer(self.spec).whole())], view.dtype)
+
+    def __call__(self, operand: Array, room: Array) -> Array:
+        self._copier((operand, room))
+        return room
+
+
+class Rows:
+    """A loop's fewest axes, and the operands that keep its rows apart."""
+
+    def __init__(self, node: Loop) -> None:
+        self._node = node
+        self.axes = coalesced(node.shape, [operand.strides for operand in node.operands])
+        self._extents, *self._strides = zip(*self.axes, strict=True)
+        self._size, unit_strides = math.prod(self._extents), dense_strides(self._extents)
+        # For each such operand, the outermost axis that it moves along.
+        self._apart = {
+            k: next(axis for axis, step in enumerate(own) if step)
+            for k, own in enumerate(self._strides)
+            if own != tuple(own[-1] * step for step in unit_strides)
+        }
+
+    def joined(self) -> tuple[list[list[int]], dict[int, WrittenOut]]:
+        """The axes, and each repeating operand's part of any long row.
+
+        The last row may be cut short: the loop ends with its results.
+        """
+        first = min(self._apart.values(), default=0)
+        repeats = self._repeats(first, self._size)
+        if not (self._apart and repeats) or self._extents[-1] >= _SHORT_ROW:
+            return self.axes, {}
+        shape = (repeats, *self._extents[first:])
+        patterns = {
+            k: WrittenOut(
+                self._node.operands[k]._replace(shape=shape, strides=(0, *self._strides[k][first:]))
+            )
+            for k in self._apart
+        }
+        length = math.prod(shape)
+        steps = [1 if k in patterns else own[-1] for k, own in enumerate(self._strides)]
+        pitches = [0 if k in patterns else step * length for k, step in enumerate(steps)]
+        return [[-(-self._size // length), *pitches], [length, *steps]], patterns
+
+    def unrepeating(self) -> list[int]:
+        """The operands that are worth writing out in slabs."""
+        if self._extents[-1] >= _VERY_SHORT_ROW or self._size < _FEWEST_LONG_ROWS * _LONG_ROW:
+            return []
+        size = min(self._size, slab_size(self._node) // 2)
+        return [k for k, first in self._apart.items() if not self._repeats(first, size)]
+
+    def _repeats(self, first: int, size: int) -> int:
+        """How often the axes from `first` on go into a long row; 0 if that is too long."""
+        period = math.prod(self._extents[first:])
+        aligning = LANES // math.gcd(period, LANES) if period < _LONG_ROW else 1
+        repeats = aligning * -(-_LONG_ROW // (aligning * period))
+        return repeats if period * repeats <= min(_LONGEST_ROW, size // _FEWEST_LONG_ROWS) else 0
