@@ -78,6 +78,13 @@ class Layer:
         w_grad = w_grad.contiguous() if self.groups > 1 else self._from_torch(w_grad)
         return self._from_torch(x_grad), w_grad, b_grad
 
+    def torch_input_gradient(self, torch: Any, x: Any, w: Any, grad: Any) -> Any:
+        grad = grad.movedim(-1, 1) if self.last else grad
+        x_grad, _, _ = torch.ops.aten.convolution_backward(
+            grad, *self._torch_operands(x, w), None, *self._torch_settings(), [True, False, False]
+        )
+        return self._from_torch(x_grad)
+
     def jax(self, jax: Any, x: Any, w: Any, b: Any) -> Any:
         spatial = "DHW"[-self.rank :]
         order = self.weights_format.replace("YX", spatial)
@@ -146,17 +153,45 @@ def _layer_cases(draw: Draw, layer: Layer) -> Iterator[Case]:
         yield Case(f"{layer.op}_bp", [*inputs, grad], args, layer.torch_bp, layer.jax_bp, note=note)
 
 
-def _separable_case(draw: Draw, last: bool) -> Case:
+def _input_gradient_cases(draw: Draw, last: bool) -> Iterator[Case]:
+    for op, stride in (("conv2d_input_bp", 1), ("deconv2d_tf", 2)):
+        inputs, outputs = draw.choice(3, 24, 64), draw.choice(16, 48, 100)
+        layer = Layer("conv2d", 2, inputs, outputs, draw.choice(3, 5), stride, last)
+        x_shape, y_shape = layer.shapes(draw)
+        x = np.zeros(x_shape, draw.dtype)
+
+        def in_torch(
+            torch: Any, _: Any, w: Any, grad: Any, layer: Layer = layer, x: Any = x
+        ) -> Any:
+            return layer.torch_input_gradient(torch, torch.from_numpy(x), w, grad)
+
+        def in_jax(jax: Any, _: Any, w: Any, grad: Any, layer: Layer = layer, x: Any = x) -> Any:
+            bias = jax.numpy.zeros(1, x.dtype)
+            return jax.vjp(lambda x: layer.jax(jax, x, w, bias), x)[1](grad)
+
+        operands = [draw.tensor(shape, -1, 1) for shape in (layer.weights_shape(), y_shape)]
+        note = f"{layer.data_format} stride {stride}"
+        yield Case(op, [np.array(x_shape), *operands], layer.args(), in_torch, in_jax, note=note)
+
+
+def _separable_cases(draw: Draw, last: bool) -> Iterator[Case]:
     depth = Layer("depthwise_conv2d", 2, 32, 32, 3, 1, last)
     point = Layer("conv2d", 2, 32, 64, 1, 1, last)
-    shapes = point.shapes(draw)[0], (1, 32, 3, 3), (64, 32, 1, 1), (64,)
+    x_shape, y_shape = point.shapes(draw)
+    shapes = x_shape, (1, 32, 3, 3), (64, 32, 1, 1), (64,), y_shape
+    x, *weights, grad = (draw.tensor(shape, -1, 1) for shape in shapes)
 
     def in_torch(torch: Any, x: Any, depth_weights: Any, w: Any, b: Any) -> Any:
         filtered = depth.torch(torch, x, depth_weights, None)
         return point.torch(torch, filtered, w.reshape(point.weights_shape()), b)
 
-    inputs = [draw.tensor(shape, -1, 1) for shape in shapes]
-    return Case("sconv2d", inputs, depth.args(), in_torch, note=depth.data_format)
+    def torch_gradient(torch: Any, x: Any, grad: Any, *weights: Any) -> Any:
+        leaves = [each.detach().requires_grad_() for each in (x, *weights)]
+        return torch.autograd.grad(in_torch(torch, *leaves), leaves, grad)
+
+    args, note = depth.args(), depth.data_format
+    yield Case("sconv2d", [x, *weights], args, in_torch, note=note)
+    yield Case("sconv2d_bp", [x, grad, *weights], args, torch_gradient, note=note)
 
 
 def _column_cases(draw: Draw) -> Iterator[Case]:
@@ -184,5 +219,6 @@ def cases(draw: Draw) -> Iterator[Case]:
     for last in (False, True):
         for layer in _layers(draw, last):
             yield from _layer_cases(draw, layer)
-        yield _separable_case(draw, last)
+        yield from _separable_cases(draw, last)
+        yield from _input_gradient_cases(draw, last)
     yield from _column_cases(draw)

@@ -121,6 +121,7 @@ def _both_ways(draw: Draw) -> Iterator[Case]:
         yield from _softmax(draw, shape, 1)
     yield from _softmax(draw, draw.shape(2), 0)
     yield from _softmax(draw, draw.shape(3), 1)
+    yield from _softmax(draw, tables[0][::-1], 0)
     for axis in (0, 1):
         yield from _standardize(draw, draw.shape(2), axis)
     for shape in tables[1:]:

@@ -28,6 +28,9 @@ def _matrix_products(draw: Draw) -> Iterator[Case]:
         "matrix, vector": [(rows, depth), (depth,)],
         "vector, matrix": [(rows,), (rows, depth)],
         "few rows": [(few, rows), (rows, depth)],
+        "few columns": [(rows, depth), (depth, few // 2)],
+        "short rows": [(1 + draw.size // few, few), (few, small)],
+        "little depth": [(rows, few), (few, depth)],
         "small batches": [(1 + draw.size // small**2, small, small)] * 2,
         "medium batches": [(1 + draw.size // medium**2, medium, medium)] * 2,
     }.items():
