@@ -1,5 +1,6 @@
 """What products and convolutions share: raw operands, and the work done as sums are stored."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,9 @@ from ops_core.kernels.pool import thread_count
 from ops_core.kernels.tiles import Finish
 from ops_core.trace import Tensor, compute
 from ops_core.trace.epilogues import Epilogue, absorbing
+from ops_core.trace.nodes import Loop
 from ops_core.trace.recording import current_trace
+from ops_core.trace.shapes import dense_strides
 
 _PLAIN = Epilogue()
 
@@ -44,7 +47,30 @@ def once(key: Hashable, make: Callable[[], Tensor]) -> Tensor:
 
 
 def dense(x: Tensor) -> Tensor:
-    return once((dense, x.view), x.dense)
+    return once((dense, x.view), lambda: _uncopied(x).dense().reshape(x.shape))
+
+
+def _uncopied(x: Tensor) -> Tensor:
+    """If x only reorders the axes of a copy, as after a channel shuffle, its source, reordered."""
+    node = x.view.buffer.node
+    order = sorted(range(x.ndim), key=lambda axis: -x.view.strides[axis])
+    is_of_copy = type(node) is Loop and node.is_copy and x.view.permuted(order).is_whole
+    if x.view.is_dense or not is_of_copy:
+        return x
+    source = Tensor(node.operands[0])
+    steps = dense_strides(source.shape)
+    groups = [
+        [
+            k
+            for k, step in enumerate(steps)
+            if stride <= step < stride * extent and source.shape[k] > 1
+        ]
+        for extent, stride in zip(x.shape, x.view.strides, strict=True)
+    ]
+    if [math.prod(source.shape[k] for k in group) for group in groups] != list(x.shape):
+        return x
+    moved = [k for group in groups for k in group]
+    return source.transpose([*(k for k in range(source.ndim) if k not in moved), *moved])
 
 
 def step(job: Job, operands: Sequence[Tensor], spec: Spec, finishes: bool = False) -> Tensor:

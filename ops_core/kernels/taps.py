@@ -177,7 +177,7 @@ def _add_products(sums: Array, cells: Array, first: int, spacing: int, factors: 
 
 
 @lanewise
-def _lanes_between(model: Expr, first: Expr, end: Expr) -> Vector:
+def lanes_between(model: Expr, first: Expr, end: Expr) -> Vector:
     return (lane_numbers() >= first) & (lane_numbers() < end)
 
 
@@ -195,7 +195,7 @@ def fold_planes(start: int, stop: int, sweep: Sweep, taps: Array, x: Array, out:
                 for tap in range(0, end, TAP_FIELDS):
                     column = get(taps, tap + 1) + first
                     if -LANES < column < width.sources:
-                        inside = _lanes_between(total, -column, min(width.sources - column, LANES))
+                        inside = lanes_between(total, -column, min(width.sources - column, LANES))
                         total += load(x, get(taps, tap + 2) + first, inside)
                 at = row * width.results + phase + first * width.stride
                 if width.stride == 1:

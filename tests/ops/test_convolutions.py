@@ -91,6 +91,9 @@ def check_convolution(x, w, args, **formats):
         ((2, 5, 700), (18, 5, 4), {"dilation": 9, "padding": 27, "padding_end": 0}),
         ((2, 6, 5, 6, 7), (20, 6, 2, 3, 3), {"padding": 1, "stride": [1, 2, 3]}),
         ((1, 18, 4, 5, 9), (18, 1, 3, 3, 3), {"padding": 1, "groups": 18}),
+        ((2, 3, 21, 43), (3, 1, 3, 5), {"groups": 3, "padding": [1, 2]}),
+        ((2, 7, 150, 30), (7, 1, 4, 2), {"groups": 7, "stride": [2, 1], "dilation": [3, 2]}),
+        ((2, 1, 12, 14), (1, 1, 3, 3), {"padding": 40, "dilation": 39}),
         ((1, 5, 4, 3), (6, 5, 3, 3), {"padding": 90, "dilation": 90}),
         ((1, 5, 4, 3), (6, 5, 2, 2), {"padding": 100, "stride": 99}),
     ],
@@ -198,6 +201,38 @@ def test_values_that_are_not_finite_stay_in_their_windows(value, stride):
     assert_close(y, expected.numpy())
 
 
+@pytest.mark.parametrize("data_format", ["NCHW", "NHWC"])
+@pytest.mark.parametrize(
+    ("channels", "groups", "stride"), [(24, 1, 1), (4, 2, 1), (3, 3, 1), (20, 20, 2), (5, 1, 2)]
+)
+def test_a_weight_that_is_not_finite_stays_in_the_cells_it_reaches(
+    channels, groups, stride, data_format
+):
+    x, w = normal((1, channels, 15, 16), (channels, channels // groups, 3, 3))
+    w[0, 0, 0, 0] = 0
+    args = {"stride": stride, "groups": groups}
+    expected = torch_deconvolution(torch.tensor(x), torch.tensor(w), None, **args).numpy()
+    w[0, 0, 0, 0] = np.inf
+    expected[0, 0, : 15 * stride : stride, : 16 * stride : stride] = x[0, 0] * np.inf
+    if data_format == "NHWC":
+        x, expected = np.moveaxis(x, 1, -1), np.moveaxis(expected, 1, -1)
+    narrow = x.astype(FLOAT32), w.astype(FLOAT32)
+    y = run("deconv2d", *narrow, weights_format="OIYX", data_format=data_format, **args)
+    assert_close(y, expected)
+
+
+def test_a_channel_shuffle_before_a_convolution_is_one_copy():
+    x, w = (a.astype(FLOAT32) for a in normal((2, 5, 6, 4, 9), (3, 3, 36, 1)))
+    with Trace([x, w]) as trace:
+        images, weights = trace.inputs
+        shuffled = images.transpose([0, 4, 3, 1, 2]).reshape([2, 36, 5, 6])
+        y = find("depthwise_conv2d")(shuffled, weights)
+        plan = trace.plan([y.moveaxis(1, -1)])
+    expected = run("depthwise_conv2d", x.transpose(0, 4, 3, 1, 2).reshape(2, 36, 5, 6), w)
+    assert_close(plan.run(control.current.get(), [x, w])[0], np.moveaxis(expected, 1, -1))
+    assert len(plan.steps) == 2
+
+
 def test_small_integers_give_exact_sums():
     x, w = (np.rint(4 * a) for a in normal((1, 32, 16, 16), (64, 32, 3, 3)))
     y = run("conv2d", x.astype(np.int8), w.astype(np.int8), weights_format="OIYX")
@@ -278,6 +313,8 @@ def test_columns_of_integers():
         ((2, 300, 5, 5), (1, 1, 300, 70), {"data_format": "NHWC"}),
         ((2, 20, 9, 9), (3, 3, 1, 20), {"data_format": "NHWC", "groups": 20}),
         ((2, 6, 14, 15), (1, 1, 3, 20), {"groups": 2}),
+        ((2, 6, 14, 15), (3, 3, 1, 6), {"groups": 6}),
+        ((2, 6, 14, 15), (3, 3, 1, 6), {"data_format": "NHWC", "groups": 6}),
     ],
 )
 def test_bias_residual_and_clamp_join_the_convolution(x, w, args):

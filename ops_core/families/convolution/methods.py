@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 
 from ops_core.families.convolution import sweeps
+from ops_core.families.convolution.mending import mended
 from ops_core.families.convolution.patches import is_sparse, padded, patches
+from ops_core.families.convolution.rows import along_rows, suits_rows, weight_gradient_along_rows
 from ops_core.families.convolution.winograd import by_winograd, suits_winograd
 from ops_core.families.jobs import dense
 from ops_core.families.products import contract
@@ -23,6 +25,10 @@ def forward(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
     *_, inputs, groups, outputs = weights.shape
     if suits_winograd(x, weights, axes):
         return by_winograd(x, weights, axes)
+    # Constant weights mean a network, whose next layer is quicker with the channels last.
+    is_wide_layer = weights.is_constant and groups >= LANES
+    if inputs == outputs == 1 and not is_wide_layer and suits_rows(x, axes):
+        return along_rows(x, weights, axes)
     if _suits_planes(x, weights, axes):
         return _along_planes(x, weights, axes)
     if inputs == 1 and groups > 1:
@@ -40,9 +46,9 @@ def transposed(y: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
     if all(axis.stride == 1 for axis in axes) and growth < _MOST_GROWTH:
         flipped = weights[(slice(None, None, -1),) * len(axes)]
         swapped = flipped.transpose([*range(len(axes)), -1, -2, -3])
-        return forward(y, swapped, [_reversed(axis) for axis in axes])
+        return mended(forward(y, swapped, [_reversed(axis) for axis in axes]), y, weights, axes)
     if inputs == outputs == 1 and groups > 1:
-        return sweeps.depthwise(y, weights, axes, transposed=True)
+        return mended(sweeps.depthwise(y, weights, axes, transposed=True), y, weights, axes)
     return _window_by_window(y, weights, axes)
 
 
@@ -66,9 +72,11 @@ def _window_by_window(y: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tenso
 
 def weight_gradient(x: Tensor, grad: Tensor, groups: int, axes: Sequence[Axis]) -> Tensor:
     rank, inputs, outputs = len(axes), x.shape[-1] // groups, grad.shape[-1] // groups
+    shape = [*(axis.kernel for axis in axes), inputs, groups, outputs]
+    if inputs == outputs == 1 and suits_rows(x, axes):
+        return weight_gradient_along_rows(x, grad, axes).reshape(shape)
     if inputs == 1 and groups > 1:
-        flat = sweeps.depthwise_weight_gradient(_repeated(x, outputs), grad, axes)
-        return flat.reshape([*(axis.kernel for axis in axes), 1, groups, outputs])
+        return sweeps.depthwise_weight_gradient(_repeated(x, outputs), grad, axes).reshape(shape)
     windows = _grouped_patches(x, groups, axes)
     is_one_run = windows.view.strides[-2:] == (inputs, 1)
     if groups == 1 and is_one_run and outputs <= LANES < axes[-1].kernel * inputs:
@@ -144,7 +152,6 @@ def _suits_planes(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> bool:
         return 3 * groups * outputs * swept <= LANES * pixels
     if 1.25 * outputs * swept <= LANES * pixels:
         return True
-    # Constant weights mean a network, whose next layer is quicker with the channels last.
     return _is_planar(x) and x.shape[-1] > 1 and not weights.is_constant and swept < 1.15 * pixels
 
 

@@ -58,7 +58,6 @@ def deconv2d(x: Real, weights: Real, bias: Real | None, args: Deconv2D) -> Tenso
     The weights are those of the `conv2d` that leads back, so their O is this op's input channels
     and their I its output channels of one group. The padding is taken off the result, whose extent
     is (n - 1) * stride + (kernel - 1) * dilation + 1 - 2 * padding, or n * stride in same mode.
-    A weight that is not finite can spread NaN to the cells at the border that it does not reach.
     """
     return _deconvolution(x, weights, bias, args)
 
