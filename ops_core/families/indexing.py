@@ -18,11 +18,13 @@ from ops_core.families.lookups import (
     of_slices,
     require_indices,
 )
-from ops_core.families.scattering import Combination, scattered, stitched
+from ops_core.families.partitions import stitched
+from ops_core.families.scattering import scattered
 from ops_core.families.sequences import arange
 from ops_core.kernels import gathering
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.gathering import Lookup
+from ops_core.kernels.scattering.totals import Combination
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, compute, concat, differentiable, full, where
 
@@ -59,6 +61,7 @@ def scatter(
     *,
     batch_dims: int = 0,
     negative: bool = False,
+    are_sorted: bool = False,
 ) -> Tensor:
     """`base` with `updates` combined, in order, into the slices that `take` would read.
 
@@ -66,7 +69,7 @@ def scatter(
     """
     lookup, shape = of_slices(base.shape, indices.shape, axis, batch_dims, negative)
     _check_updates(updates, shape)
-    return _scatter(base, indices.astype(INT64), updates, lookup, how)
+    return _scatter(base, indices.astype(INT64), updates, lookup, how, are_sorted)
 
 
 def scatter_along(
@@ -154,7 +157,12 @@ def _gather(
 
 
 def _scatter(
-    base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: Combination
+    base: Tensor,
+    indices: Tensor,
+    updates: Tensor,
+    lookup: Lookup,
+    how: Combination,
+    are_sorted: bool = False,
 ) -> Tensor:
     updates = updates.astype(base.dtype)
     if base.dtype == BOOL:
@@ -168,7 +176,7 @@ def _scatter(
         return _Gradient(indices, lookup, updates.shape).of(how, base, updates, output, grad)
 
     output = differentiable(
-        scattered(base, indices, updates, lookup, how), [base, updates], pullback
+        scattered(base, indices, updates, lookup, how, are_sorted), [base, updates], pullback
     )
     return output
 

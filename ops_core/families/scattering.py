@@ -1,167 +1,206 @@
-"""Choosing the kernel of a scatter, and how its work is cut."""
+"""Choosing the kernel of a scatter, and cutting its work so that what it sums in stays cached.
 
-from collections.abc import Sequence
-from typing import Literal
+Threads own bands of the result, since moving a table between cores costs more than filling it.
+Only shares change how a result is rounded, and they follow the shapes alone.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from ops_core.dtypes import FLOAT64, HALVES, INT64, Array, DType, Spec, bits_of, is_float, widened
-from ops_core.families.lookups import INDEX_COST, check_fault, check_indices
+from ops_core.dtypes import INT64, UINT16, UINT32, Array, DType, bits_of, is_float
+from ops_core.families.lookups import INDEX_COST, check_fault
 from ops_core.kernels import memory
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.gathering import Lookup
 from ops_core.kernels.kernel import scratch
 from ops_core.kernels.pool import thread_count
-from ops_core.kernels.scattering import rows, tables, totals
-from ops_core.kernels.scattering.updates import LONGEST_SHORT_ROW, SPARE_ROWS
-from ops_core.kernels.target import HAS_AVX512, LANES
-from ops_core.trace import Tensor, compute, compute_many
-from ops_core.trace.elementwise import copy
+from ops_core.kernels.scattering.buckets import Buckets, group_by_bucket
+from ops_core.kernels.scattering.chains import links_needed, scatter_chains
+from ops_core.kernels.scattering.tables import Cuts, scatter_table
+from ops_core.kernels.scattering.totals import Combination, Summary, total_of
+from ops_core.kernels.scattering.updates import LONGEST_SHORT_ROW
+from ops_core.kernels.target import LANES, PAST_THE_CACHES
+from ops_core.trace import Tensor, compute
 
-Combination = Literal["set", "max", "min", "add", "sub", "mul", "div"]
-_CODES = {
-    "set": totals.SET,
-    "max": totals.MAX,
-    "min": totals.MIN,
-    "add": totals.ADD,
-    "sub": totals.SUB,
-    "mul": totals.MUL,
-    "div": totals.DIV,
-}
-# With fewer updates than one for this many elements, only the places that they name are visited.
-_SPARSE = 4
-# A slab of this many elements is worth cutting into bands, though each one reads every index.
-_BANDED = 2**16
-# A table takes rows up to this length, and any others where this many meet in one place.
-_MIDDLING_ROW, _CROWDED = 48, 3
-_SMALLEST_SHARE, _MOST_SHARES, _LARGEST_SHARED_TABLE = 2**14, 16, 2**18
+# Bytes of a table that is at ease in the first cache, and in the second.
+_NEAREST, _NEAR = 2**15, 2**18
+_LONGEST_SPAN = 1024
+# Updates for each row, from which its table is padded to whole vectors, and is shared out.
+_BUSY, _CROWDED = 3, 32
+_SMALLEST_SHARE, _MOST_SHARES, _LARGEST_SHARED_TABLE = 2**14, 16, 2**22
+_MOST_BANDS, _LONGEST_BAND = 8, 2**22  # each one reads every index
+_SHORTEST_CHUNK, _MEAN_RUN = 4096, 512
+# A link that misses the cache costs as much as a row of this length.
+_CHAINED_ROW, _LONG_ROW, _CACHED_LINKS, _FEWEST_CHAINS = 32, 256, 2**15, 8
+
+# (base, indices, updates, result, status)
+_Launcher = Callable[[Array, Array, Array, Array, Array], None]
 
 
 def scattered(
-    base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: Combination
+    base: Tensor,
+    indices: Tensor,
+    updates: Tensor,
+    lookup: Lookup,
+    how: Combination | Summary,
+    are_sorted: bool = False,
 ) -> Tensor:
     """Of numbers of one dtype, none of them empty, and without a gradient."""
-    method = _by_sorting if _repays_sorting(lookup) else _by_table
-    return method(base, indices, updates, lookup, _CODES[how])
+    # Where only the bits matter, one kernel serves each width.
+    is_modular = how in ("add", "sub", "mul") and not is_float(base.dtype)
+    dtype = bits_of(base.dtype) if how == "set" or is_modular else base.dtype
+    job = _Job(lookup, how, dtype, are_sorted)
+    launch, room = _by_chains(job) if job.is_chained() else _by_tables(job)
 
+    def run(old: Array, listed: Array, values: Array, out: Array) -> None:
+        status = np.zeros(2, INT64)
+        launch(old, listed, values, out, status)
+        check_fault(status, listed, lookup)
 
-def _has_long_rows(lookup: Lookup) -> bool:
-    return lookup.width == 1 and lookup.inner > LONGEST_SHORT_ROW
-
-
-def _repays_sorting(lookup: Lookup) -> bool:
-    """Sorting spares a table of totals, but reads the updates out of their order."""
-    fewest = lookup.extent * (0.5 if lookup.inner <= _MIDDLING_ROW else _CROWDED)
-    return _has_long_rows(lookup) and (lookup.outer > 1 or lookup.picks < fewest)
-
-
-def stitched(places: Sequence[Tensor], parts: Sequence[Tensor], spec: Spec) -> Tensor:
-    """As `indexing.stitch`, for a result that is not empty, and without a gradient."""
-    extent, work = spec.shape[0], spec.size + sum(part.size for part in parts)
-    bands, count = thread_count(), len(parts)
-    known = count, spec.size // extent, -(-extent // bands)
-    loop = BoundKernel(
-        rows.stitch_rows, bands, work // bands + 1, *known, seen_as={2: bits_of(spec.dtype)}
-    )
-
-    def run(*arrays: Array) -> None:
-        fault = np.zeros(1, INT64)
-        loop(arrays, np.zeros(extent, bool), arrays[-1], fault)
-        for listed in arrays[:count] if fault[0] else ():
-            check_indices(listed, extent)
-
-    return compute(run, [*places, *parts], spec, work=work, scratch_bytes=extent)
-
-
-def grouped(indices: Tensor, extent: int) -> list[Tensor]:
-    """`bounds` and `order`: `order[bounds[i]:bounds[i + 1]]` are the flat places that hold i."""
-    return _sorted(indices.astype(INT64), Lookup(1, extent, 1, indices.size, 1, 1, 0))
-
-
-def _sorted(indices: Tensor, lookup: Lookup) -> list[Tensor]:
-    groups = lookup.outer // lookup.sharing
-    specs = [Spec(INT64, (groups * (lookup.extent + 1),)), Spec(INT64, (indices.size,))]
-    cost = INDEX_COST * (1 + lookup.extent + 4 * lookup.picks)
-    loop = BoundKernel(rows.sort_by_index, groups, cost, lookup)
-
-    def run(listed: Array, bounds: Array, order: Array) -> None:
-        fault = np.zeros(1, INT64)
-        loop(listed, bounds, order, fault)
-        check_fault(fault, listed, lookup)
-
-    return compute_many(run, [indices], specs, work=specs[0].size + 2 * indices.size)
-
-
-def _wide(dtype: DType) -> DType:
-    return FLOAT64 if is_float(dtype) else dtype
+    operands = [
+        _unless_uniform(base),
+        indices,
+        _unless_uniform(updates) if lookup.inner == 1 else updates,
+    ]
+    work = base.size + updates.size
+    return compute(run, operands, base.spec, work=work, scratch_bytes=room, overwrites=(0,))
 
 
 def _unless_uniform(x: Tensor) -> Tensor:
     return x if any(x.view.strides) else x[(0,) * x.ndim]
 
 
-def _by_sorting(base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: int) -> Tensor:
-    items = lookup.outer * lookup.extent * -(-lookup.inner // rows.SPAN)
-    work, wide = base.size + updates.size, np.empty(0, _wide(base.dtype))
-    loop = BoundKernel(rows.scatter_rows, items, 64 + 2 * work // items, lookup, how, wide)
-    operands = [_unless_uniform(base), updates, *_sorted(indices, lookup)]
-    return compute(loop, operands, base.spec, work=work, overwrites=(0,), launches_only=True)
+def _in_vectors(count: int) -> int:
+    return -(-count // LANES) * LANES
 
 
-def _goes_in_vectors(lookup: Lookup, dtype: DType, how: int) -> bool:
-    """Where masks are cheap, so do short rows whose elements cost more than an addition."""
-    is_costly = how in (totals.MAX, totals.MIN) or dtype in HALVES
-    is_short_but_costly = HAS_AVX512 and is_costly and lookup.width == 1 and lookup.inner > 2
-    return _has_long_rows(lookup) or (
-        is_short_but_costly and lookup.outer == 1 and not _is_sparse(lookup)
-    )
+class _Job(NamedTuple):
+    lookup: Lookup
+    how: Combination | Summary
+    dtype: DType
+    are_sorted: bool
+
+    def lanes(self) -> int:
+        """As `follower` takes them."""
+        inner = self.lookup.inner // self.lookup.width
+        return inner if inner <= LONGEST_SHORT_ROW else 0
+
+    def cell_bytes(self) -> int:
+        return sum(part.dtype.itemsize for part in total_of(self.how, self.dtype).blank)
+
+    def slab_size(self) -> int:
+        return (self.lookup.extent + self.lookup.picks) * self.lookup.inner
+
+    def cost(self, items: int) -> int:
+        outer, _, _, picks, _, width, _ = self.lookup
+        return outer * (4 * self.slab_size() + INDEX_COST * picks * width) // items + 1
+
+    def shares(self) -> int:
+        outer, extent, inner, picks, _, _, _ = self.lookup
+        is_small = (
+            inner <= _LONGEST_SPAN and extent * inner * self.cell_bytes() <= _LARGEST_SHARED_TABLE
+        )
+        is_worthwhile = picks >= _CROWDED * extent and picks * inner >= 2 * _SMALLEST_SHARE
+        if not (outer == 1 and is_small and is_worthwhile and total_of(self.how, self.dtype).merge):
+            return 1
+        affordable = min(picks * inner // _SMALLEST_SHARE, picks // (_CROWDED * extent))
+        return 1 << max(1, min(affordable, _MOST_SHARES).bit_length() - 1)
+
+    def is_chained(self) -> bool:
+        outer, extent, inner, picks, _, width, _ = self.lookup
+        is_long = inner // width >= (_CHAINED_ROW if picks <= _CACHED_LINKS else _LONG_ROW)
+        return is_long and outer * extent >= _FEWEST_CHAINS and self.shares() == 1
 
 
-def _is_sparse(lookup: Lookup) -> bool:
-    return lookup.picks * _SPARSE < lookup.extent
+def _by_chains(job: _Job) -> tuple[_Launcher, int]:
+    lookup = job.lookup
+    wanted = max(thread_count() // lookup.outer, job.slab_size() // _LONGEST_BAND, 1)
+    band = -(-lookup.extent // min(wanted, lookup.inner // 8))
+    items, links = lookup.outer * -(-lookup.extent // band), links_needed(lookup, band)
+    kernel, types = scatter_chains(job.how, job.dtype), dict.fromkeys((0, 2, 3), job.dtype)
+    loop = BoundKernel(kernel, items, job.cost(items), lookup, band, seen_as=types)
+
+    def launch(old: Array, listed: Array, values: Array, out: Array, status: Array) -> None:
+        loop(old, listed, values, out, scratch(links, INT64), status)
+
+    return launch, links * INT64.itemsize * thread_count()
 
 
-def _cuts(lookup: Lookup, how: int, in_vectors: bool) -> tables.Cuts:
-    """Bands change no result, so they follow the threads. Shares follow only the shapes."""
-    outer, extent, inner, picks, _, width, _ = lookup
-    span = inner if width == 1 else min(inner, max(16, min(256, 2**16 // extent // 16 * 16)))
-    is_sparse, band, shares = _is_sparse(lookup), extent, 1
-    if outer == width == 1 and not is_sparse:
-        can_merge = totals.MAX <= how <= totals.SUB and extent * inner <= _LARGEST_SHARED_TABLE
-        if can_merge and picks * inner >= 2 * _SMALLEST_SHARE and picks >= 3 * extent:
-            affordable = min(picks * inner // _SMALLEST_SHARE, picks // (16 * extent), _MOST_SHARES)
-            shares = 1 << max(1, affordable.bit_length() - 1)
-        elif (picks if in_vectors else extent) * inner >= _BANDED:
-            band = -(-extent // thread_count())
-    cells = band * span + SPARE_ROWS * (1 if in_vectors else span)
-    return tables.Cuts(span, band, shares, -(-cells // LANES) * LANES, is_sparse)
+def _by_tables(job: _Job) -> tuple[_Launcher, int]:
+    lookup, lanes, blank = job.lookup, job.lanes(), total_of(job.how, job.dtype).blank
+    (cuts, buckets), wide = _cuts(job), blank[0].dtype
+    items, table = lookup.outer * cuts.bands * cuts.spans * cuts.shares, len(blank) * cuts.plane
+    own, shared = (table, 0) if cuts.shares == 1 else (0, table * cuts.shares)
+    types = dict.fromkeys((0, 2, 3), job.dtype) | {6: job.dtype if lanes else UINT32}
+    kernel = scatter_table(job.how, job.dtype, lanes)
+    loop = BoundKernel(kernel, items, job.cost(items), lookup, buckets, cuts, seen_as=types)
+    group, unshared = _Grouping(job, buckets), np.empty(0, wide)
+
+    def launch(old: Array, listed: Array, values: Array, out: Array, status: Array) -> None:
+        grouped = group(listed, values, status)
+        if not status[0]:
+            tables = scratch(own, wide), memory.empty((shared,), wide) if shared else unshared
+            loop(old, listed, values, out, *grouped, *tables, status)
+
+    return launch, wide.itemsize * (own * thread_count() + shared) + group.nbytes
 
 
-def _by_table(base: Tensor, indices: Tensor, updates: Tensor, lookup: Lookup, how: int) -> Tensor:
-    dtype, in_vectors = base.dtype, _goes_in_vectors(lookup, base.dtype, how)
-    # What is only moved needs no conversion, and one kernel for each width.
-    seen = bits_of(dtype) if how == totals.SET else dtype
-    wide = _wide(seen) if how >= totals.ADD else widened(seen)
-    cuts, work = _cuts(lookup, how, in_vectors), base.size + updates.size
-    is_exact = dtype == FLOAT64 and totals.ADD <= how <= totals.SUB
-    is_staged = wide != seen or is_exact or not cuts.is_sparse
-    parts = lookup.outer * -(-lookup.inner // cuts.span) * -(-lookup.extent // cuts.band)
-    items, table = parts * cuts.shares, cuts.cells * (is_staged + is_exact)
-    own, shared = (table, 0) if parts > 1 else (0, table * cuts.shares)
-    kernel = tables.scatter_table(how, in_vectors, is_staged)
-    cost = work * (INDEX_COST // 4 if in_vectors else INDEX_COST) // items
-    loop = BoundKernel(kernel, items, cost, lookup, cuts, seen_as=dict.fromkeys((0, 2, 3), seen))
+def _cuts(job: _Job) -> tuple[Cuts, Buckets]:
+    _, extent, inner, picks, _, width, _ = job.lookup
+    longest, shares = _LONGEST_SPAN, job.shares()
+    if width > 1 and shares == 1:
+        longest = max(LANES, min(longest, _NEAR // (job.cell_bytes() * extent) // LANES * LANES))
+    span = inner if inner <= longest else _in_vectors(-(-inner // -(-inner // longest)))
+    is_padded = not job.lanes() and picks >= _BUSY * extent
+    pitch = _in_vectors(span) if is_padded else span
+    height, buckets = extent, Buckets(1, 0, 1, picks, job.are_sorted)
+    if width == shares == 1 and job.slab_size() >= 2 * _SMALLEST_SHARE:
+        height, buckets = _bands(job, pitch * job.cell_bytes(), buckets)
+    # The last vector may overhang, and planes should not lie a power of two apart.
+    plane = _in_vectors(min(height, extent) * pitch) + 5 * LANES
+    return Cuts(
+        height, -(-extent // height), span, -(-inner // span), shares, pitch, plane
+    ), buckets
 
-    def run(old: Array, listed: Array, values: Array, out: Array) -> None:
-        if cuts.is_sparse and not np.may_share_memory(old, out):
-            out[...] = old
-        status = np.zeros(2, INT64)
-        loop(old, listed, values, out, scratch(own, wide), memory.empty((shared,), wide), status)
-        check_fault(status, listed, lookup)
 
-    old = copy(base) if cuts.is_sparse else _unless_uniform(base)
-    new = _unless_uniform(updates) if lookup.inner == 1 else updates
-    room = wide.itemsize * (own * thread_count() + shared)
-    return compute(
-        run, [old, indices, new], base.spec, work=work, scratch_bytes=room, overwrites=(0,)
-    )
+def _bands(job: _Job, row_bytes: int, ungrouped: Buckets) -> tuple[int, Buckets]:
+    """Their height. A few bands sift the indices; for more, those are grouped first."""
+    outer, extent, _, picks, _, _, _ = job.lookup
+    whole = extent * row_bytes
+    # Short rows move with their indices, which slabs may share.
+    if (job.are_sorted or whole > PAST_THE_CACHES) and (outer == 1 or not job.lanes()):
+        bucket_bytes = min(_NEAR, max(_NEAREST, whole // 64))
+        shift = min(16, max(1, bucket_bytes // row_bytes).bit_length() - 1)
+        number = -(-extent >> shift)
+        chunk = picks if job.are_sorted or number == 1 else max(_SHORTEST_CHUNK, _MEAN_RUN * number)
+        return 1 << shift, Buckets(number, shift, -(-picks // chunk), chunk, job.are_sorted)
+    return -(-extent // max(1, min(thread_count() // outer, _MOST_BANDS))), ungrouped
+
+
+class _Grouping:
+    """Gives the `bounds`, `rows` and `carried` of `group_by_bucket`: empty for one bucket."""
+
+    def __init__(self, job: _Job, buckets: Buckets) -> None:
+        lookup, lanes = job.lookup, job.lanes()
+        lists = lookup.outer // lookup.sharing if buckets.number > 1 else 0
+        chunks, moved = lists * buckets.chunks, 0 if job.are_sorted else lists * lookup.picks
+        word = bits_of(job.dtype) if lanes else UINT32
+        self._specs = [
+            ((chunks * (buckets.number + 2),), INT64),
+            ((moved,), UINT16),
+            ((moved * (lanes or 1),), word),
+        ]
+        self.nbytes = sum(size * dtype.itemsize for (size,), dtype in self._specs)
+        self._empty = [] if lists else [np.empty(*spec) for spec in self._specs]
+        self._no_values = None if lanes else np.empty(0, word)
+        cost = 64 * buckets.number + (0 if job.are_sorted else INDEX_COST * buckets.chunk)
+        self._loop = BoundKernel(group_by_bucket, chunks, cost, lookup, buckets, seen_as={1: word})
+
+    def __call__(self, indices: Array, values: Array, fault: Array) -> list[Array]:
+        if self._empty:
+            return self._empty
+        made = [memory.empty(*spec) for spec in self._specs]
+        self._loop(indices, values if self._no_values is None else self._no_values, *made, fault)
+        return made

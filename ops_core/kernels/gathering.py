@@ -5,10 +5,22 @@ from typing import NamedTuple
 from ops_core.dtypes import UINT64, Array
 from ops_core.kernels.copying.tiles import copy_run
 from ops_core.kernels.kernel import kernel
-from ops_core.kernels.lanes.basic import where
+from ops_core.kernels.lanes.basic import as_int64, where
 from ops_core.kernels.lanes.expr import Expr, bitcast
 from ops_core.kernels.lanes.function import lanewise
-from ops_core.kernels.simd import Vector, device, get, load, mask_bits, prefetch, put, stack, store
+from ops_core.kernels.simd import (
+    Vector,
+    device,
+    get,
+    load,
+    load_strided,
+    mask_bits,
+    prefetch,
+    put,
+    scalar_like,
+    stack,
+    store,
+)
 from ops_core.kernels.target import LANES
 
 # Elements of the result in one item of `gather_elements`, and the most in one of `gather_rows`.
@@ -42,22 +54,51 @@ def is_below(index: Expr, extent: Expr) -> Expr:
 
 
 @device
+def int_at(array: Array, place: int) -> int:
+    """As int64, whatever the array's width."""
+    value: int = scalar_like(place, get(array, place))
+    return value
+
+
+@device
 def index_at(indices: Array, place: int, lookup: Lookup) -> int:
     """The index counted from the start, or -1 if it is out of range."""
-    index: int = get(indices, place)
+    index = int_at(indices, place)
     if is_below(index, lookup.extent):
         return index
     return index + lookup.wrap if -lookup.wrap <= index < 0 else -1
 
 
 @device
+def prefetch_vector(array: Array, index: int) -> None:
+    prefetch(array, index)
+    if array.itemsize * LANES > 64:
+        prefetch(array, index + LANES // 2)
+
+
+@device
+def wrapped_at(indices: Array, place: int, count: int, lookup: Lookup) -> Vector:
+    """A vector of indices counted from the start, unchecked."""
+    prefetch_vector(indices, place + _INDICES_AHEAD)
+    index = as_int64(load_strided(indices, place, 1, count))
+    return index + ((index >> 63) & lookup.wrap)
+
+
+@device
 def indices_at(indices: Array, place: int, count: int, lookup: Lookup) -> tuple[Vector, bool]:
-    """A vector of indices counted from the start, and whether any is out of range."""
-    prefetch(indices, place + _INDICES_AHEAD)
-    prefetch(indices, place + _INDICES_AHEAD + LANES // 2)
-    index = load(indices, place, count)
-    index += (index >> 63) & lookup.wrap
+    """As `wrapped_at`, and whether any is out of range."""
+    index = wrapped_at(indices, place, count, lookup)
     return index, mask_bits(~is_below(index, lookup.extent)) != 0
+
+
+@device
+def lane_columns(width: int) -> Vector:
+    """For a vector that begins a row, each lane's column."""
+    columns, column = stack(LANES, width), 0
+    for lane in range(LANES):
+        put(columns, lane, column)
+        column = column + 1 if column + 1 < width else 0
+    return load(columns, 0)
 
 
 @kernel
@@ -67,7 +108,7 @@ def gather_rows(
     """An item is a row of the result or, if that is longer, `SPAN` elements of one."""
     inner, picks = lookup.inner, lookup.picks
     spans, item = (inner + SPAN - 1) // SPAN, start
-    origins, is_far = stack(_STRETCH, indices), table.nbytes > _NEAR_BYTES
+    origins, is_far = stack(_STRETCH, start), table.nbytes > _NEAR_BYTES
     while item < stop:
         row, left = item // spans, item % spans * SPAN
         slab, first = row // picks, row % picks
@@ -101,10 +142,8 @@ def gather_elements(
     position, end = start * BLOCK, min(stop * BLOCK, lookup.outer * slab_size)
     slab, first = position // slab_size, position % slab_size
     group, turn = slab // lookup.sharing, slab % lookup.sharing
-    offsets, held = stack(_STRETCH, indices), -1
-    for lane in range(LANES):
-        put(offsets, lane, lane % inner)
-    lanes, stride = load(offsets, 0), LANES % inner
+    offsets, held = stack(_STRETCH, start), -1
+    lanes, stride = lane_columns(inner), LANES % inner
     while position < end:
         length = min(slab_size - first, end - position, _STRETCH)
         listed, origin = group * slab_size + first, slab * lookup.extent * inner

@@ -1,5 +1,7 @@
 """The gather and scatter ops, against NumPy in float64."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -94,12 +96,23 @@ def test_scatter_nd_and_its_gradient_at_repeats_and_zeros(reduction):
 
 
 @pytest.mark.parametrize("how", ["add", "upd"])
-@pytest.mark.parametrize("shape", [(140_001,), (50_001, 3)])
-def test_scatter_in_bands(how, shape):
+@pytest.mark.parametrize("row", [(), (3,), (19,), (1030,)])
+@pytest.mark.parametrize("size", [140_001, 6_400_001], ids=["sifted", "grouped"])
+def test_scatter_in_bands(how, row, size):
     random = np.random.default_rng(7)
-    x, updates = random.normal(size=(2, *shape)).astype("float32")
-    indices = random.integers(0, len(x), len(x))
-    assert_close(run(f"scatter_{how}", x, indices, updates), scattered(how, x, indices, updates))
+    x = random.random((size // math.prod(row), *row), "float32")
+    updates = random.random((140_001 // math.prod(row), *row), "float32")
+    indices = random.integers(-len(x), len(x), len(updates))
+    indices[: len(indices) // 2] = np.sort(indices[: len(indices) // 2] % len(x))
+    name, args = f"scatter_{how}", {"negative_indices": True}
+    expected = scattered(how, x, indices, updates).astype("float32")
+    assert np.array_equal(run(name, x, indices, updates, **args), expected)
+    ops_core.execute(name, [x, indices, updates], args=args, out=x)
+    assert np.array_equal(x, expected)
+    for place in (9, -1):
+        faulty = indices.copy()
+        faulty[place] = len(x)
+        assert_refused(f"Index {len(x)} ", name, x, faulty, updates, **args)
 
 
 @pytest.mark.parametrize("how", ["add", "sub", "max"])

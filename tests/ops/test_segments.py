@@ -147,6 +147,41 @@ def test_gradients_take_integers(kind, expected):
     assert (x_grad.tolist(), x_grad.dtype) == (expected, FLOAT32 if kind == "mean" else INT64)
 
 
+@pytest.mark.parametrize("row", [(), (3,), (2, 519)])
+@pytest.mark.parametrize(("dtype", "power"), [(FLOAT32, 100), (FLOAT64, 1000)])
+def test_only_the_result_of_a_product_or_mean_can_leave_the_range(row, dtype, power):
+    huge, tiny = [2.0**power] * 12, [2.0**-power] * 12
+    segments = [[*huge, 0], [*huge, -3, *tiny], [*tiny, *huge], huge, [*tiny, INF], [0, INF]]
+    segments.append([1.5] * 2000 + [1 / 1.5] * 2000)
+    ids = np.repeat(range(len(segments)), list(map(len, segments)))
+    x = np.multiply.outer(np.concatenate(segments), np.ones(row)).astype(dtype)
+    expected = np.multiply.outer([0, -3, 1, INF, INF, NAN, 1], np.ones(row))
+    np.testing.assert_allclose(run("segment_prod", x, ids), expected, 1e-4)
+    np.testing.assert_allclose(run("unsorted_segment_prod", x, ids, 7), expected, 1e-4)
+    quotients = run("scatter_div", np.ones_like(x[:7]), ids, x)
+    np.testing.assert_allclose(
+        quotients[:3], np.multiply.outer([INF, -1 / 3, 1], np.ones(row)), 1e-6
+    )
+    highest = np.full((3, *row), np.finfo(dtype).max / 2, dtype)
+    np.testing.assert_allclose(
+        run("unsorted_segment_mean", highest, [0] * 3, 1), highest[:1], 1e-15
+    )
+
+
+@pytest.mark.parametrize("kind", ["sum", "max"])
+@pytest.mark.parametrize("row", [(), (3,), (19,)])
+def test_many_sorted_segments(kind, row):
+    random = np.random.default_rng(1)
+    ids = np.sort(random.integers(20_000, size=40_000))
+    x = random.normal(size=(len(ids), *row)).astype(FLOAT32)
+    present, firsts = np.unique(ids, return_index=True)
+    expected = np.zeros((ids[-1] + 1, *row))
+    expected[present] = (np.add if kind == "sum" else np.maximum).reduceat(
+        x.astype(FLOAT64), firsts
+    )
+    assert_close(run(f"segment_{kind}", x, ids), expected)
+
+
 def test_gradients_at_ties_and_zeros():
     assert run("segment_max_bp", [7, 3, 7], [0, 0, 0], [6])[0].tolist() == [6, 0, 6]
     assert run("segment_prod_bp", [2, 0, 3], [0, 0, 0], [1])[0].tolist() == [0, 6, 0]

@@ -1,24 +1,26 @@
-"""Scattering into a table of totals, which is staged from the base and rounded to the result."""
+"""Scattering through a table of totals, which is staged from the base and rounded to the result."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ops_core.dtypes import Array
-from ops_core.kernels.gathering import Lookup, index_at
+from ops_core.dtypes import Array, DType
+from ops_core.kernels.gathering import Lookup, lane_columns
 from ops_core.kernels.kernel import kernel_family
-from ops_core.kernels.scattering.totals import (
-    ADD,
-    SUB,
-    combined,
-    joined,
-    load_exact,
-    rounded,
-    store_exact,
-    sums_exactly,
-    zero_like,
+from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.scattering.buckets import FIRST_BOUND, WAS_MOVED, Buckets
+from ops_core.kernels.scattering.totals import Combination, Summary, total_of
+from ops_core.kernels.scattering.updates import Run, Table, Updates, follower
+from ops_core.kernels.simd import (
+    address,
+    atomic_add,
+    device,
+    get,
+    load_fields,
+    load_strided,
+    splat,
+    store_each,
+    store_fields,
 )
-from ops_core.kernels.scattering.updates import Part, update_elements, update_in_vectors
-from ops_core.kernels.simd import atomic_add, device, get, load, load_strided, put, store
 from ops_core.kernels.target import LANES
 
 # The words of a call's `status`.
@@ -26,159 +28,132 @@ FAULT, _SHARES_DONE = range(2)
 
 
 class Cuts(NamedTuple):
-    """An item updates `span` columns and `band` rows of one slab, or takes one of `shares`.
+    """An item updates `span` columns of one band of rows of one slab, or takes one of `shares`.
 
     Each share of the indices fills a table of its own, and the last to end merges them in order.
-    If `is_sparse`, the result holds the base already, and only the named places are visited.
     """
 
+    height: int
+    bands: int
     span: int
-    band: int
+    spans: int
     shares: int
-    cells: int  # in one table
-    is_sparse: bool
+    pitch: int  # of a table's rows
+    plane: int
+
+
+class _Item(NamedTuple):
+    slab: int
+    group: int  # its list of indices
+    band: int
+    left: int
+    share: int
+
+
+@device
+def _divided(number: int, divisor: int) -> tuple[int, int]:
+    return (number, 0) if divisor == 1 else (number // divisor, number % divisor)
+
+
+@device
+def _item(number: int, lookup: Lookup, cuts: Cuts) -> _Item:
+    number, share = _divided(number, cuts.shares)
+    number, span = _divided(number, cuts.spans)
+    slab, band = _divided(number, cuts.bands)
+    return _Item(slab, _divided(slab, lookup.sharing)[0], band, span * cuts.span, share)
+
+
+@device
+def _run(
+    number: int, item: _Item, lookup: Lookup, cuts: Cuts, buckets: Buckets, bounds: Array
+) -> Run:
+    """An item has a run in each chunk or, with an index for each of some columns, in each row."""
+    picks, width = lookup.picks, lookup.width
+    if buckets.number > 1:
+        head = (item.group * buckets.chunks + number) * (buckets.number + 2)
+        at, offset = head + FIRST_BOUND + item.band, number * buckets.chunk
+        origin = (item.slab * picks + offset) * lookup.inner + item.left
+        was_moved = get(bounds, head + WAS_MOVED) != 0
+        return Run(
+            get(bounds, at), get(bounds, at + 1), was_moved, item.group * picks + offset, origin
+        )
+    if width > 1 and cuts.spans > 1:
+        first = (item.slab * picks + number) * width + item.left
+        return Run(first, first + min(cuts.span, width - item.left), False, first, first)
+    begin = _divided(picks * item.share, cuts.shares)[0]
+    end = _divided(picks * (item.share + 1), cuts.shares)[0]
+    first = (item.group * picks + begin) * width
+    origin = (item.slab * picks + begin) * lookup.inner + item.left
+    return Run(first, first + (end - begin) * width, False, first, origin)
 
 
 @kernel_family
-def scatter_table(how: int, in_vectors: bool, is_staged: bool) -> Callable[..., None]:
-    """Without `is_staged`, which needs sparse cuts, the result itself is the table."""
-    update = update_in_vectors if in_vectors else update_elements
+def scatter_table(how: Combination | Summary, dtype: DType, lanes: int) -> Callable[..., None]:
+    """`lanes` is as in `follower`. `base` may be one element."""
+    total = total_of(how, dtype)
+    parts, follow = len(total.blank), follower(total, dtype, lanes)
+    blank, begin = lanewise(lambda _: total.blank), lanewise(total.begin)
+    merge, finish = lanewise(total.merge or total.step), lanewise(total.finish)
 
     def body(
         start: int,
         stop: int,
         lookup: Lookup,
+        buckets: Buckets,
         cuts: Cuts,
         base: Array,
         indices: Array,
         values: Array,
         out: Array,
+        bounds: Array,
+        rows: Array,
+        carried: Array,
         own: Array,
         shared: Array,
         status: Array,
     ) -> None:
-        is_exact, totals = sums_exactly(how, values), shared if len(shared) else own
-        for item in range(start, stop):
-            share = item if cuts.shares > 1 else 0
-            part, first = _part(lookup, cuts, item - share, share), share * cuts.cells
-            if is_staged:
-                if cuts.is_sparse:
-                    _move_named(out, totals, False, is_exact, lookup, indices, part)
-                else:
-                    step, is_blank = int(len(base) == len(out)), share > 0 and how >= ADD
-                    _stage(base, step, is_blank, totals, first, is_exact, lookup.inner, part)
-                is_valid = update(totals, first, part.width, how, lookup, indices, values, part)
-                if cuts.is_sparse:
-                    _move_named(out, totals, True, is_exact, lookup, indices, part)
-                elif cuts.shares == 1 or atomic_add(status, _SHARES_DONE, 1) == cuts.shares - 1:
-                    _unstage(totals, cuts, how, is_exact, out, lookup.inner, part)
-            else:
-                is_valid = update(out, part.at, lookup.inner, how, lookup, indices, values, part)
-            if not is_valid:
-                status[FAULT] = 1
-                return
+        inner, plane, varies = lookup.inner, cuts.plane, int(len(base) == len(out))
+        updates, columns = Updates(lookup, indices, values, rows, carried), lane_columns(cuts.span)
+        runs = lookup.picks if lookup.width > 1 and cuts.spans > 1 else buckets.chunks
+        empty, is_in_place = splat(get(base, 0)), address(base, 0) == address(out, 0)
+        for number in range(start, stop):
+            item = _item(number, lookup, cuts)
+            if is_in_place and runs == 1:
+                run = _run(0, item, lookup, cuts, buckets, bounds)
+                if run.first == run.last:
+                    continue
+            low, width = item.band * cuts.height, min(cuts.span, inner - item.left)
+            height = min(cuts.height, lookup.extent - low)
+            cells = shared[item.share * parts * plane :] if cuts.shares > 1 else own
+            corner = (item.slab * lookup.extent + low) * inner + item.left
+            is_flat = cuts.pitch == inner == width
+            lines, length = (1, height * inner) if is_flat else (height, width)
+            for line in range(lines):
+                room = (height - line) * inner if width == inner else width
+                for column in range(0, length, LANES):
+                    state, at = blank(empty), corner + line * inner + column
+                    if item.share == 0:
+                        state = begin(load_strided(base, at * varies, varies, room - column))
+                    store_fields(cells, line * cuts.pitch + column, plane, state)
+            table = Table(
+                cells, plane, cuts.pitch, low, height, width, columns, cuts.bands > buckets.number
+            )
+            for turn in range(runs):
+                if not follow(table, updates, _run(turn, item, lookup, cuts, buckets, bounds)):
+                    status[FAULT] = 1
+                    return
+            if cuts.shares > 1:
+                if atomic_add(status, _SHARES_DONE, 1) < cuts.shares - 1:
+                    continue
+                cells = shared
+            for line in range(lines):
+                room = (height - line) * inner if width == inner else width
+                for column in range(0, length, LANES):
+                    cell, at = line * cuts.pitch + column, corner + line * inner + column
+                    state = load_fields(cells, cell, plane, parts)
+                    for share in range(1, cuts.shares):
+                        other = load_fields(cells, cell + share * parts * plane, plane, parts)
+                        state = merge(state, other)
+                    store_each((out,), at, (finish(state, empty),), room - column, False)
 
     return body
-
-
-@device
-def _part(lookup: Lookup, cuts: Cuts, item: int, share: int) -> Part:
-    inner, extent, picks = lookup.inner, lookup.extent, lookup.picks
-    slab, low, left, first = item, 0, 0, 0
-    if cuts.band < extent:
-        slab, low = 0, item * cuts.band
-    elif cuts.span < inner:
-        spans = (inner + cuts.span - 1) // cuts.span
-        slab, left = item // spans, item % spans * cuts.span
-    elif cuts.shares > 1:
-        first = picks * share // cuts.shares
-        picks = picks * (share + 1) // cuts.shares - first
-    group = slab if lookup.sharing == 1 else slab // lookup.sharing
-    return Part(
-        (group * lookup.picks + first) * lookup.width + min(left, lookup.width - 1),
-        (slab * lookup.picks + first) * inner + left,
-        picks,
-        (slab * extent + low) * inner + left,
-        low,
-        min(cuts.band, extent - low),
-        min(cuts.span, inner - left),
-    )
-
-
-@device
-def _move_named(
-    out: Array,
-    totals: Array,
-    is_back: bool,
-    is_exact: bool,
-    lookup: Lookup,
-    indices: Array,
-    part: Part,
-) -> None:
-    for place in range(part.picks):
-        for column in range(part.width):
-            listed = part.listed + place * lookup.width + min(column, lookup.width - 1)
-            index = index_at(indices, listed, lookup)
-            at, cell = part.at + index * lookup.inner + column, index * part.width + column
-            if index < 0:
-                continue
-            if is_back and is_exact:
-                put(out, at, rounded((get(totals, 2 * cell), get(totals, 2 * cell + 1))))
-            elif is_back:
-                put(out, at, get(totals, cell))
-            elif is_exact:
-                put(totals, 2 * cell, get(out, at))
-                put(totals, 2 * cell + 1, -0.0)
-            else:
-                put(totals, cell, get(out, at))
-
-
-@device
-def _runs(inner: int, part: Part) -> tuple[int, int]:
-    """How many runs of the result a part has, and their length."""
-    return (1, part.rows * inner) if part.width == inner else (part.rows, part.width)
-
-
-@device
-def _stage(
-    base: Array,
-    step: int,
-    is_blank: bool,
-    totals: Array,
-    first: int,
-    is_exact: bool,
-    inner: int,
-    part: Part,
-) -> None:
-    runs, length = _runs(inner, part)
-    for run in range(runs):
-        for column in range(0, length, LANES):
-            cell, count = first + run * length + column, length - column
-            old = load_strided(base, (part.at + run * inner + column) * step, step, count)
-            if is_blank:
-                old = zero_like(old)
-            if is_exact:
-                store_exact(totals, cell, (old, zero_like(old)), count)
-            else:
-                store(totals, cell, old, count)
-
-
-@device
-def _unstage(
-    totals: Array, cuts: Cuts, how: int, is_exact: bool, out: Array, inner: int, part: Part
-) -> None:
-    runs, length = _runs(inner, part)
-    for run in range(runs):
-        for column in range(0, length, LANES):
-            cell, count = run * length + column, length - column
-            if is_exact:
-                state = load_exact(totals, cell, count)
-                for share in range(1, cuts.shares):
-                    state = joined(state, load_exact(totals, cell + share * cuts.cells, count))
-                total = rounded(state)
-            else:
-                total = load(totals, cell, count)
-                for share in range(1, cuts.shares):
-                    other = load(totals, cell + share * cuts.cells, count)
-                    total = combined(ADD if how == SUB else how, total, other)
-            store(out, part.at + run * inner + column, total, count)

@@ -1,127 +1,149 @@
-"""How a value meets what its place holds.
+"""How the values that meet in one place are combined. Floats are combined in float64."""
 
-Floats are combined in float64. A sum of float64 is exact: it keeps what rounding has lost.
-"""
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
 
-from typing import Any
-
-from ops_core.dtypes import FLOAT64, INT64, Array
-from ops_core.kernels.lanes.basic import cast_like, maximum, minimum
-from ops_core.kernels.lanes.expr import Expr, cast, constant, shuffle
-from ops_core.kernels.lanes.function import lanewise
+from ops_core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, is_float
+from ops_core.kernels.lanes.basic import maximum, minimum, sqrt
+from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, select
 from ops_core.kernels.reduce import reducers
-from ops_core.kernels.simd import device, get, load, put, store
-from ops_core.kernels.target import LANES
+from ops_core.kernels.reduce.reducers import limits
 
-# Those from ADD on round at each step.
-SET, MAX, MIN, ADD, SUB, MUL, DIV = range(7)
+Combination = Literal["set", "max", "min", "add", "sub", "mul", "div"]
+# These have no base: it gives only the result of a place that no value reaches.
+Summary = Literal["mean", "sqrt_n", "highest", "lowest"]
+Parts = Sequence[Expr]
 
-# A sum, and what it has lost.
-Exact = tuple[Any, Any]
-_EXACT_SUM = reducers.total(FLOAT64, FLOAT64)
-
-_add = lanewise(lambda a, b: a + b)
-_subtract = lanewise(lambda a, b: a - b)
-_multiply = lanewise(lambda a, b: a * b)
-_divide = lanewise(lambda a, b: a / b)
-_is_float64 = lanewise(lambda x: constant(x.dtype == FLOAT64, INT64) != 0)
-zero_like = lanewise(lambda x: constant(-0.0, x.dtype))
+_MOST_DIGITS = 2.0**64
 
 
-@device
-def combined(how: int, old: Any, value: Any) -> Any:
-    new = cast_like(value, old)
-    if how == ADD:
-        return _add(old, new)
-    if how == SET:
-        return new
-    if how == MAX:
-        return maximum(old, new)
-    if how == MIN:
-        return minimum(old, new)
-    if how == SUB:
-        return _subtract(old, new)
-    return _multiply(old, new) if how == MUL else _divide(old, new)
+class Total(NamedTuple):
+    """A place's state has one or more parts of one dtype. A value joins it as a term."""
+
+    blank: Parts
+    begin: Callable[[Expr], Parts]  # from the base
+    term: Callable[[Expr], Parts]
+    step: Callable[[Parts, Parts], Parts]
+    merge: Callable[[Parts, Parts], Parts] | None  # of states, unless the order of steps matters
+    finish: Callable[[Parts, Expr], Expr]  # also given the result for no values
 
 
-@device
-def sums_exactly(how: int, values: Array) -> bool:
-    return bool(_is_float64(get(values, 0)) and ADD <= how <= SUB)
+@functools.cache
+def total_of(how: Combination | Summary, dtype: DType) -> Total:
+    if how in ("mean", "sqrt_n"):
+        return _average(dtype, sqrt if how == "sqrt_n" else lambda count: count)
+    if how in ("max", "min", "highest", "lowest"):
+        return _extreme(dtype, how in ("max", "highest"), how in ("max", "min"))
+    if how in ("add", "sub"):
+        total = _sum(dtype, reducers.total)
+        return total if how == "add" else total._replace(term=lambda x: total.term(-x))
+    if how == "set":
+        return _folding(lambda _, new: new, constant(0, dtype))._replace(merge=None)
+    combine = operator.mul if how == "mul" else operator.truediv
+    total = _product(combine) if is_float(dtype) else _folding(combine, constant(1, dtype))
+    return total if how == "mul" else total._replace(merge=None)
 
 
-# Kernels of other dtypes hold calls of these rules too, which they never reach.
-@lanewise
-def _added(state: Exact, value: Expr) -> Exact:
-    if value.dtype != FLOAT64:
-        return state
-    total, lost = _EXACT_SUM.step(state, value, constant(0, INT64))
-    return total, lost
+def _folding(combine: Callable[[Expr, Expr], Expr], blank: Expr) -> Total:
+    def alone(x: Expr) -> Parts:
+        return [cast(x, blank.dtype)]
+
+    def step(state: Parts, term: Parts) -> Parts:
+        return [combine(state[0], term[0])]
+
+    return Total([blank], alone, alone, step, step, lambda state, _: state[0])
 
 
-@lanewise
-def joined(state: Exact, other: Exact) -> Exact:
-    total, lost = _EXACT_SUM.merge(state, other) if state[0].dtype == FLOAT64 else state
-    return total, lost
+def _sum(dtype: DType, summing: Callable[[DType, DType], reducers.Reducer]) -> Total:
+    """A sum of float64 keeps what rounding has lost, in a second part."""
+    zero = constant(-0.0, FLOAT64) if is_float(dtype) else constant(0, dtype)
+    if dtype != FLOAT64:
+        return _folding(operator.add, zero)
+    exact = summing(dtype, dtype)
+    return Total(
+        [zero, zero],
+        lambda base: [base, zero],
+        lambda x: [x],
+        lambda state, term: exact.step(state, term[0], constant(0, INT64)),
+        exact.merge,
+        lambda state, divisor: exact.finish(state, divisor)[0],
+    )
 
 
-@lanewise
-def rounded(state: Exact) -> Expr:
-    total: Expr = state[0]
-    return _EXACT_SUM.finish(state, cast(1, FLOAT64))[0] if total.dtype == FLOAT64 else total
+def _average(dtype: DType, divisor_of: Callable[[Expr], Expr]) -> Total:
+    """The last part counts the values."""
+    summed = _sum(dtype, reducers.mean)
+    blank, merge = [constant(0, FLOAT64)] * (len(summed.blank) + 1), summed.merge
+    assert merge
+
+    def finish(state: Parts, _: Expr) -> Expr:
+        divisor = divisor_of(maximum(state[-1], 1))
+        return summed.finish(state[:-1], divisor) if dtype == FLOAT64 else state[0] / divisor
+
+    return Total(
+        blank,
+        lambda _: blank,
+        summed.term,
+        lambda state, term: [*summed.step(state[:-1], term), state[-1] + 1],
+        lambda a, b: [*merge(a[:-1], b[:-1]), a[-1] + b[-1]],
+        finish,
+    )
 
 
-_negated = lanewise(lambda x: -x)
+def _product(combine: Callable[[Expr, Expr], Expr]) -> Total:
+    """The exponent is kept apart, so that only the result can leave the range."""
+    grows = combine is operator.mul
+
+    def apart(x: Expr) -> Parts:
+        return reducers.split(cast(x, FLOAT64))
+
+    def step(state: Parts, term: Parts) -> Parts:
+        digits = combine(state[0], term[0])
+        power = state[1] + term[1] if grows else state[1] - term[1]
+        is_far = abs(digits) > _MOST_DIGITS if grows else abs(digits) < 1 / _MOST_DIGITS
+        shift = 64 if grows else -64
+        return [select(is_far, digits * 2.0**-shift, digits), select(is_far, power + shift, power)]
+
+    blank = [constant(1, FLOAT64), constant(0, FLOAT64)]
+    return Total(blank, apart, apart, step, step, lambda state, _: reducers.joined(*state))
 
 
-@device
-def added_exactly(how: int, state: Exact, value: Any) -> Exact:
-    result: Exact = _added(state, value if how == ADD else _negated(value))
-    return result
-
-
-@lanewise
-def _zipped(a: Expr, b: Expr) -> Exact:
-    low = [lane // 2 + lane % 2 * LANES for lane in range(LANES)]
-    return shuffle(a, b, low), shuffle(a, b, [lane + LANES // 2 for lane in low])
-
-
-@lanewise
-def _unzipped(low: Expr, high: Expr) -> Exact:
-    return shuffle(low, high, range(0, 2 * LANES, 2)), shuffle(low, high, range(1, 2 * LANES, 2))
-
-
-@device
-def store_exact(totals: Array, cell: int, state: Exact, count: int) -> None:
-    """In a table of exact sums the two parts lie side by side, so an update meets one line."""
-    low, high = _zipped(state[0], state[1])
-    store(totals, 2 * cell, low, 2 * count)
-    store(totals, 2 * cell + LANES, high, 2 * count - LANES)
-
-
-@device
-def load_exact(totals: Array, cell: int, count: int) -> Exact:
-    low, high = load(totals, 2 * cell, 2 * count), load(totals, 2 * cell + LANES, 2 * count - LANES)
-    state: Exact = _unzipped(low, high)
-    return state
-
-
-@device
-def combine_at(totals: Array, cell: int, how: int, values: Array, place: int) -> None:
-    value = get(values, place)
-    if sums_exactly(how, values):
-        total, lost = added_exactly(how, (get(totals, 2 * cell), get(totals, 2 * cell + 1)), value)
-        put(totals, 2 * cell, total)
-        put(totals, 2 * cell + 1, lost)
+def _extreme(dtype: DType, is_highest: bool, has_base: bool) -> Total:
+    if is_float(dtype):
+        total = _extreme_by_keys(FLOAT64 if dtype == FLOAT64 else FLOAT32, is_highest)
     else:
-        put(totals, cell, combined(how, get(totals, cell), value))
+        worst = constant(limits(dtype)[not is_highest], dtype)
+        total = _folding(maximum if is_highest else minimum, worst)
+        total = total if has_base else _marking(total)
+    return total if has_base else total._replace(begin=lambda _: total.blank)
 
 
-@device
-def combine_vector(
-    totals: Array, cell: int, how: int, values: Array, place: int, count: int
-) -> None:
-    value = load(values, place, count)
-    if sums_exactly(how, values):
-        store_exact(totals, cell, added_exactly(how, load_exact(totals, cell, count), value), count)
-    else:
-        store(totals, cell, combined(how, load(totals, cell, count), value), count)
+def _marking(total: Total) -> Total:
+    """With a second part that tells whether any value came."""
+    no, yes = (constant(flag, total.blank[0].dtype) for flag in (0, 1))
+    return total._replace(
+        blank=[*total.blank, no],
+        step=lambda state, term: [*total.step(state, term), yes],
+        merge=lambda a, b: [*total.step(a, b), a[1] | b[1]],
+        finish=lambda state, empty: select(state[1] == 0, empty, state[0]),
+    )
+
+
+def _extreme_by_keys(dtype: DType, is_highest: bool) -> Total:
+    """Of integers that sort as the floats do. NaN's is the highest, and no float has the lowest."""
+    keys = INT64 if dtype == FLOAT64 else INT32
+    lowest, highest = limits(keys)
+
+    def in_order(bits: Expr) -> Expr:
+        return select(bits < 0, bits ^ highest, bits)
+
+    def key(x: Expr) -> Parts:
+        return [select(x != x, highest, in_order(bitcast(x if is_highest else -x, keys)))]
+
+    def finish(state: Parts, empty: Expr) -> Expr:
+        best = bitcast(in_order(state[0]), dtype)
+        return select(state[0] == lowest, empty, best if is_highest else -best)
+
+    return _folding(maximum, constant(lowest, keys))._replace(begin=key, term=key, finish=finish)

@@ -1,180 +1,259 @@
-"""Following indices in their order, and combining each one's values into a table."""
+"""Following a run of indices in their order, and combining each one's values into a table.
 
+Vectors check a stretch of indices and find their cells, which a bare loop then follows.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
-from ops_core.dtypes import Array
-from ops_core.kernels.gathering import Lookup, index_at, indices_at, is_below
-from ops_core.kernels.lanes.expr import Expr, lane_numbers, select
+import numpy as np
+
+from ops_core.dtypes import UINT64, Array, DType, widened
+from ops_core.kernels.gathering import Lookup, int_at, is_below, prefetch_vector, wrapped_at
+from ops_core.kernels.lanes.basic import maximum, minimum, where
+from ops_core.kernels.lanes.expr import Expr, bitcast, constant, lane_numbers, select
 from ops_core.kernels.lanes.function import lanewise
-from ops_core.kernels.scattering.totals import combine_at, combine_vector, sums_exactly
-from ops_core.kernels.simd import device, get, prefetch, put, splat, stack, store
+from ops_core.kernels.scattering.totals import Parts, Total
+from ops_core.kernels.simd import (
+    Vector,
+    device,
+    get,
+    get_fields,
+    lane,
+    load,
+    load_fields,
+    load_strided,
+    mask_bits,
+    prefetch,
+    put,
+    scalar_like,
+    splat,
+    stack,
+    store,
+    store_fields,
+)
 from ops_core.kernels.target import LANES
 
-LONGEST_SHORT_ROW = 7
-SPARE_ROWS = 2 * LANES
+# Rows up to this length have a loop of their own, and are not padded in a table.
+LONGEST_SHORT_ROW = min(8, LANES)
 _STRETCH = 256
-_CACHED_BYTES = 4 * 1024 * 1024
+_TWO_STRETCHES = 2 * _STRETCH
 _ELEMENTS_AHEAD = 512
+_MOST_ROWS_AHEAD = 24
+_CACHED_BYTES = 2**20
+
+# For each byte, the places of its set bits, in a row of eight, and their number.
+_BITS = np.unpackbits(np.arange(258).astype(np.uint8)[:, None], axis=1, bitorder="little")
+_SET_BITS = np.argsort(1 - _BITS, kind="stable").astype(np.uint8).ravel()
+_BIT_COUNTS = _BITS.sum(1, np.uint8)
 
 
-class Part(NamedTuple):
-    """What one item reads and writes."""
+class Table(NamedTuple):
+    """The states of `height` rows from `low` on. Each part of them has a plane of its own."""
 
-    listed: int  # where its indices begin
-    origin: int  # and its values
-    picks: int
-    at: int  # where its part of the result begins
-    low: int  # its first row
-    rows: int
+    cells: Array
+    plane: int
+    pitch: int
+    low: int
+    height: int
     width: int
+    columns: Vector  # of the lanes of a vector that begins a row
+    sifts: bool  # it is shown the indices of other tables too, and picks out its own
+
+
+class Updates(NamedTuple):
+    """As given, and as `group_by_bucket` moves them. One value may stand for all single ones."""
+
+    lookup: Lookup
+    indices: Array
+    values: Array
+    rows: Array
+    carried: Array
+
+
+class Run(NamedTuple):
+    first: int  # among the indices
+    last: int
+    was_moved: bool
+    chunk: int  # where its chunk begins, or else the run
+    origin: int  # where the values of that index do
+
+
+class _Stretch(NamedTuple):
+    first: int
+    length: int
+    rows: Array
+    picked: Array
+    taken: int
+
+
+_unsigned = lanewise(lambda x: bitcast(x, UINT64))
 
 
 @device
-def update_elements(
-    target: Array,
-    at: int,
-    pitch: int,
-    how: int,
-    lookup: Lookup,
-    indices: Array,
-    values: Array,
-    part: Part,
-) -> bool:
-    """Tells whether every index was in range."""
-    if lookup.width > 1:
-        return _by_columns(target, at, pitch, how, lookup, indices, values, part)
-    is_far = part.rows * pitch * target.itemsize > _CACHED_BYTES
-    if is_far or part.rows < lookup.extent:
-        return _by_stretches(target, at, is_far, how, lookup, indices, values, part)
-    if pitch == 1:
-        varying = _varying(values)
-        for place in range(part.picks):
-            row = index_at(indices, part.listed + place, lookup)
-            if row < 0:
+def _list_rows(
+    table: Table, updates: Updates, run: Run, first: int, length: int, rows: Array, picked: Array
+) -> int:
+    """Of a stretch of indices. Gives how many count, or -1 if one is out of range.
+
+    If the table sifts, those that count are `picked`.
+    """
+    if run.was_moved:
+        for at in range(0, length, LANES):
+            prefetch(updates.rows, first + at + _ELEMENTS_AHEAD)
+            store(rows, at, load_strided(updates.rows, first + at, 1, length - at))
+        return length
+    highest, count, height = _unsigned(splat(0)), 0, _unsigned(splat(table.height))
+    places = splat(scalar_like(picked, 0))
+    for at in range(0, length, LANES):
+        index = wrapped_at(updates.indices, first + at, length - at, updates.lookup)
+        highest, row = maximum(highest, _unsigned(index)), _unsigned(index - table.low)
+        if table.sifts:
+            store(rows, at, row)
+            inside = mask_bits(row < height)
+            for half in range(0, LANES, 8):
+                byte = inside >> half & 255
+                store(picked, count, load(_SET_BITS, 8 * byte) + places)
+                count += get(_BIT_COUNTS, byte)
+                places += min(8, LANES)
+        else:
+            # An invalid index elsewhere can bring a stray one to a bucket.
+            store(rows, at, minimum(row, height - 1))
+    while count and get(picked, count - 1) >= length:
+        count -= 1
+    if mask_bits(~is_below(highest, updates.lookup.extent)):
+        return -1
+    return count if table.sifts else length
+
+
+def follower(total: Total, dtype: DType, lanes: int) -> Callable[..., bool]:
+    """For rows of `lanes` elements, or 0 for long ones. It tells whether the indices were valid."""
+    combine = _of_elements(total, dtype) if lanes == 1 else _of_rows(total, lanes)
+
+    @device
+    def follow(table: Table, updates: Updates, run: Run) -> bool:
+        rows, picked = stack(_STRETCH, run.first), stack(_TWO_STRETCHES, _SET_BITS)
+        for first in range(run.first, run.last, _STRETCH):
+            length = min(_STRETCH, run.last - first)
+            count = _list_rows(table, updates, run, first, length, rows, picked)
+            if count < 0:
                 return False
-            combine_at(target, at + row, how, values, (part.origin + place) & varying)
+            if count:
+                combine(table, updates, run, _Stretch(first, length, rows, picked, count))
         return True
-    for place in range(part.picks):
-        row = index_at(indices, part.listed + place, lookup)
-        if row < 0:
-            return False
-        _combine_row(target, at + row * pitch, how, values, part.origin + place * pitch, pitch)
-    return True
+
+    return follow
 
 
 @device
-def _varying(values: Array) -> int:
-    """A mask for places. With rows of one element, a single value may stand for all."""
-    return -1 if len(values) > 1 else 0
+def _values_from(updates: Updates, run: Run, first: int, lanes: int) -> tuple[Array, int]:
+    """Of short rows, which move with their indices."""
+    if run.was_moved:
+        return updates.carried, first * lanes
+    return updates.values, run.origin + (first - run.chunk) * lanes
 
 
-@device
-def _combine_row(
-    target: Array, cell: int, how: int, values: Array, origin: int, width: int
-) -> None:
-    for column in range(LONGEST_SHORT_ROW):
-        if column < width:
-            combine_at(target, cell + column, how, values, origin + column)
+def _of_elements(total: Total, dtype: DType) -> Callable[..., None]:
+    term, step = lanewise(total.term), lanewise(total.step)
+    parts, term_parts = len(total.blank), len(total.term(constant(0, widened(dtype))))
+
+    @device
+    def combine(table: Table, updates: Updates, run: Run, stretch: _Stretch) -> None:
+        terms, cells, width = stack(_TWO_STRETCHES, table.cells), stretch.rows, table.width
+        if table.pitch > 1:
+            columns = table.columns + (stretch.first - run.first) % width
+            for at in range(0, stretch.length, LANES):
+                columns = where(columns >= width, columns - width, columns)
+                store(cells, at, load(cells, at) * table.pitch + columns)
+                columns += LANES % width
+        if len(updates.values) > 1:
+            values, origin = _values_from(updates, run, stretch.first, 1)
+            for at in range(0, stretch.length, LANES):
+                prefetch_vector(values, origin + at + _ELEMENTS_AHEAD)
+                new = load_strided(values, origin + at, 1, stretch.length - at)
+                store_fields(terms, at, _STRETCH, term(new))
+        else:
+            for at in range(0, stretch.length, LANES):
+                store_fields(terms, at, _STRETCH, term(splat(get(updates.values, 0))))
+        for number in range(stretch.taken):
+            at = int_at(stretch.picked, number) if table.sifts else number
+            cell = get(cells, at)
+            old = get_fields(table.cells, cell, table.plane, parts)
+            state = step(old, get_fields(terms, at, _STRETCH, term_parts))
+            for part in range(parts):
+                put(table.cells, cell + part * table.plane, state[part])
+
+    return combine
 
 
 @lanewise
-def _rows_within(rows: Expr, count: Expr, spare: Expr) -> Expr:
-    """Rows of other bands go to spare ones past the end, so that no branch depends on them."""
-    return select(is_below(rows, count), rows, spare + lane_numbers())
+def _with_lane(vectors: Parts, number: Expr, scalars: Parts) -> Parts:
+    is_chosen = lane_numbers() == number
+    return [select(is_chosen, new, old) for old, new in zip(vectors, scalars, strict=True)]
 
 
-@device
-def _by_stretches(
-    totals: Array,
-    at: int,
-    is_far: bool,
-    how: int,
-    lookup: Lookup,
-    indices: Array,
-    values: Array,
-    part: Part,
-) -> bool:
-    """Vectors find the cells of a stretch of indices, and a bare loop then follows them."""
-    cells, width, parts = stack(_STRETCH, indices), part.width, 1 + sums_exactly(how, values)
-    for first in range(0, part.picks, _STRETCH):
-        length, origin = min(_STRETCH, part.picks - first), part.origin + first * width
-        for step in range(0, length, LANES):
-            index, is_faulty = indices_at(
-                indices, part.listed + first + step, length - step, lookup
-            )
-            if is_faulty:
-                return False
-            rows = _rows_within(index - part.low, part.rows, splat(part.rows + (step & LANES)))
-            store(cells, step, rows * width + at)
-        for step in range(length if is_far else 0):
-            prefetch(totals, get(cells, step) * parts)
-        if width == 1:
-            for step in range(length):
-                combine_at(
-                    totals, get(cells, step), how, values, (origin + step) & _varying(values)
-                )
-        else:
-            for step in range(length):
-                _combine_row(totals, get(cells, step), how, values, origin + step * width, width)
-    return True
+def _of_rows(total: Total, lanes: int) -> Callable[..., None]:
+    parts = len(total.blank)
+    step = lanewise(lambda state, x: total.step(state, total.term(x)))
+    zeros = lanewise(lambda _: [constant(0, part.dtype) for part in total.blank])
 
+    @device
+    def short_rows(table: Table, updates: Updates, run: Run, stretch: _Stretch) -> None:
+        """LLVM joins these lanes into narrow accesses, which unlike a mask spare the neighbours."""
+        values, origin = _values_from(updates, run, stretch.first, lanes)
+        for number in range(stretch.taken):
+            at = int_at(stretch.picked, number) if table.sifts else number
+            state, cell = zeros(splat(0)), get(stretch.rows, at) * lanes
+            for k in range(lanes):
+                state = _with_lane(state, k, get_fields(table.cells, cell + k, table.plane, parts))
+            prefetch(values, origin + at * lanes + _ELEMENTS_AHEAD)
+            state = step(state, load(values, origin + at * lanes, lanes))
+            for part in range(parts):
+                for k in range(lanes):
+                    put(table.cells, cell + part * table.plane + k, lane(state[part], k))
 
-@device
-def _by_columns(
-    target: Array,
-    at: int,
-    pitch: int,
-    how: int,
-    lookup: Lookup,
-    indices: Array,
-    values: Array,
-    part: Part,
-) -> bool:
-    inner = lookup.inner
-    for place in range(part.picks):
-        listed, origin = part.listed + place * inner, part.origin + place * inner
-        for column in range(0, part.width, 8):
-            prefetch(indices, listed + 2 * inner + column)
-            prefetch(values, origin + 2 * inner + column)
-        for column in range(part.width):
-            row = index_at(indices, listed + column, lookup)
-            if row < 0:
-                return False
-            combine_at(target, at + row * pitch + column, how, values, origin + column)
-    return True
-
-
-@device
-def update_in_vectors(
-    totals: Array,
-    at: int,
-    width: int,
-    how: int,
-    lookup: Lookup,
-    indices: Array,
-    values: Array,
-    part: Part,
-) -> bool:
-    """As `update_elements`. The rows of this band are listed first, so that no branch guesses."""
-    cells, origins = stack(_STRETCH, indices), stack(_STRETCH, indices)
-    parts, ahead = 1 + sums_exactly(how, values), 1 + _ELEMENTS_AHEAD // width
-    is_far = part.rows * width * totals.itemsize > _CACHED_BYTES // 8
-    for first in range(0, part.picks, _STRETCH):
-        count = 0
-        for place in range(first, min(first + _STRETCH, part.picks)):
-            row = index_at(indices, part.listed + place, lookup)
-            if row < 0:
-                return False
-            put(cells, count, at + (row - part.low) * width)
-            put(origins, count, part.origin + place * width)
-            count += is_below(row - part.low, part.rows)
-        for step in range(count):
-            cell, origin, later = get(cells, step), get(origins, step), min(step + ahead, count - 1)
-            coming, source = get(cells, later), get(origins, later)
-            for column in range(0, width, LANES):
-                prefetch(values, source + column)
+    @device
+    def long_rows(table: Table, updates: Updates, run: Run, stretch: _Stretch) -> None:
+        values, cells, plane, width = updates.values, table.cells, table.plane, table.width
+        ahead, last = min(1 + _ELEMENTS_AHEAD // width, _MOST_ROWS_AHEAD), (width - 1) & -LANES
+        sources, targets = stack(_STRETCH, width), stack(_STRETCH, width)
+        for number in range(stretch.taken):
+            at = int_at(stretch.picked, number) if table.sifts else number
+            place = stretch.first + at - run.chunk
+            if run.was_moved:
+                place = int_at(updates.carried, stretch.first + at)
+            put(sources, number, run.origin + place * updates.lookup.inner)
+            put(targets, number, get(stretch.rows, at) * table.pitch)
+        is_far = plane * cells.itemsize > _CACHED_BYTES
+        for number in range(min(ahead, stretch.taken) if table.sifts or run.was_moved else 0):
+            for column in range(0, width + LANES, LANES):
+                prefetch_vector(values, get(sources, number) + column)
+        for number in range(stretch.taken):
+            source, cell = get(sources, number), get(targets, number)
+            coming = get(sources, min(number + ahead, stretch.taken - 1))
+            later = get(targets, min(number + ahead, stretch.taken - 1))
+            for column in range(0, last, LANES):
+                prefetch_vector(values, coming + column)
                 if is_far:
-                    prefetch(totals, (coming + column) * parts)
-                    prefetch(totals, (coming + column + LANES // 2) * parts)
-                combine_vector(totals, cell + column, how, values, origin + column, width - column)
-    return True
+                    prefetch_vector(cells, later + column)
+                state = load_fields(cells, cell + column, plane, parts)
+                store_fields(
+                    cells, cell + column, plane, step(state, load(values, source + column))
+                )
+            prefetch(values, coming + last)
+            if is_far:
+                prefetch_vector(cells, later + last)
+            prefetch(values, coming + last + LANES - 1)
+            # Beyond the row if it can be, since a mask is slow to miss the cache.
+            cell, new = (
+                cell + last,
+                load_strided(values, source + last, 1, len(values) - source - last),
+            )
+            if table.pitch % LANES == 0:
+                store_fields(cells, cell, plane, step(load_fields(cells, cell, plane, parts), new))
+            else:
+                state = step(load_fields(cells, cell, plane, parts), new)
+                for part in range(parts):
+                    store(cells, cell + part * plane, state[part], width - last)
+
+    return short_rows if lanes else long_rows

@@ -12,7 +12,7 @@ from ops_core.declare.op import MAX_INPUTS
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families.indexing import stitch, take_known
 from ops_core.families.lookups import spanned
-from ops_core.families.scattering import grouped
+from ops_core.families.partitions import grouped
 from ops_core.trace import Tensor, concat, differentiable_many
 
 

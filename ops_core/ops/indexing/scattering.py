@@ -9,7 +9,7 @@ from ops_core.declare.op import Details
 from ops_core.declare.values import coded
 from ops_core.dtypes import is_float
 from ops_core.families.indexing import scatter, scatter_along
-from ops_core.families.scattering import Combination
+from ops_core.kernels.scattering.totals import Combination
 from ops_core.ops.indexing.addressing import Elements, Indexed, by_coordinates, reached
 from ops_core.trace import Tensor, full, placement, require
 
