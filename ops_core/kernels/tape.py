@@ -19,8 +19,8 @@ from ops_core.kernels.runtime.signature import Opaque, placed
 from ops_core.kernels.simd import Reference, address, array_among, atomic_load, call_native, stack
 
 MOST_ARRAYS = 250
-_OWN_BASES = _STOP_FLAG, _BOARD = 0, 1
-_MOST_BASES = MOST_ARRAYS + len(_OWN_BASES)
+_STOP_FLAG, _BOARD, FIRST_BASE = range(3)
+MOST_BASES = FIRST_BASE + MOST_ARRAYS
 
 
 class Place(NamedTuple):
@@ -32,7 +32,7 @@ class Place(NamedTuple):
 
 @Body
 def _play(start: int, stop: int, launches: Array, arrays: Reference, count: int) -> int:
-    bases = stack(_MOST_BASES, launches)
+    bases = stack(MOST_BASES, launches)
     for place in range(count):
         bases[place] = address(array_among(arrays, place, launches), 0)
     stop_flag = array_among(arrays, _STOP_FLAG, launches)
@@ -79,7 +79,7 @@ def relocated(launch: Launch, homes: Sequence[tuple[Array, Place]]) -> Launch:
             return arg
         array, offset = places[id(owner)]
         offset += arg.ctypes.data - owner.ctypes.data
-        return placed(len(_OWN_BASES) + array, offset, arg.shape)
+        return placed(FIRST_BASE + array, offset, arg.shape)
 
     return launch._replace(args=moved(launch.args))
 

@@ -1,19 +1,22 @@
 """How an elementwise loop walks its operands, and what runs it."""
 
-import itertools
+import functools
 import math
-import operator
 
-from ops_core.dtypes import Array, Shape
-from ops_core.kernels import memory
+import numpy as np
+
+from ops_core.dtypes import INT64, Array, Shape, Spec
+from ops_core.kernels import pool
 from ops_core.kernels.kernel import Variant, launch
 from ops_core.kernels.maps import BLOCK, map_loop, widest_bytes
 from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import FLAT, signature_of
+from ops_core.kernels.slabs import Recording, Slabs
 from ops_core.kernels.target import LANES, PAST_THE_CACHES
 from ops_core.kernels.walk import walk_of
 from ops_core.trace.nodes import Buffer, Loop, View
-from ops_core.trace.short_rows import Rows, WrittenOut, slab_size
+from ops_core.trace.shapes import dense_strides
+from ops_core.trace.short_rows import Rows, WrittenOut, slab_size, written_out
 from ops_core.trace.steps import Runner
 
 # What runs it, its work, its scratch bytes, and its kernel.
@@ -47,9 +50,8 @@ def _in_one_launch(node: Loop, rows: Rows) -> _Lowered:
     def run(operands: tuple[Array, ...], results: tuple[Array, ...]) -> None:
         nonlocal code
         code = code or kernel.code(signature)
-        for k, write in writers.items():
-            pattern = write(operands[k], memory.empty(write.spec.shape, write.spec.dtype))
-            operands = (*operands[:k], pattern, *operands[k + 1 :])
+        if writers:
+            operands = written_out(operands, writers)
         streams = can_stream and are_fresh_and_aligned(results, operands)
         launch(code, count, cost, (walk, uniforms, operands, results, streams))
 
@@ -70,48 +72,52 @@ def _in_slabs(node: Loop, axes: list[list[int]], written: list[int]) -> _Lowered
     inner = math.prod(extents[cut + 1 :])
     pieces = -(-extents[cut] // (slab_size(node) // inner))
     piece = -(-extents[cut] // pieces)
-    starts = range(0, extents[cut], piece)
-    slabs = {
-        extent: _Slab(node, (extent, *extents[cut + 1 :]), strides, written)
-        for extent in (piece, extents[cut] - starts[-1])
-    }
+    starts = np.arange(0, extents[cut], piece)
+    lengths = dict.fromkeys((piece, extents[cut] - int(starts[-1])))
+    slabs = [_Slab(node, (n, *extents[cut + 1 :]), strides, written) for n in lengths]
 
-    def run(operands: tuple[Array, ...], results: tuple[Array, ...]) -> None:
-        rooms = {k: memory.empty((piece * inner,), node.operands[k].dtype) for k in written}
-        flat, at = [x.reshape(-1) for x in operands], 0
-        for place in itertools.product(*map(range, extents[:cut]), starts):
-            slab = slabs[min(piece, extents[cut] - place[-1])]
-            parts = [
-                x[view.offset + sum(map(operator.mul, place, steps)) - behind :]
-                for x, view, steps, behind in zip(
-                    flat, node.operands, strides, slab.behind, strict=True
-                )
-            ]
-            for k, write in slab.writers.items():
-                parts[k] = write(parts[k], rooms[k])
-            slab.run(tuple(parts), tuple([y.reshape(-1)[at : at + slab.size] for y in results]))
-            at += slab.size
+    @functools.cache  # compiled only once the plan has been admitted
+    def player() -> Slabs:
+        grid = np.meshgrid(*map(np.arange, extents[:cut]), starts, indexing="ij")
+        places = np.stack(grid, -1).reshape(-1, cut + 1)
+        kinds = (places[:, -1] + piece > extents[cut]).astype(INT64)
+        views = [*node.operands, *(result.whole() for result in node.results)]
+        steps = np.array([*strides, *[dense_strides(extents)] * len(node.results)])
+        offsets = places @ steps[:, : cut + 1].T + [view.offset for view in views]
+        offsets[:, : len(strides)] -= np.array([slab.behind for slab in slabs])[kinds]
+        offsets *= [view.dtype.itemsize for view in views]
+        return Slabs([slab.recording() for slab in slabs], kinds, offsets)
 
-    room_bytes = sum(writer.spec.nbytes for writer in slabs[piece].writers.values())
-    work = math.prod(extents) * node.formula.cost
-    return run, work, room_bytes + slabs[piece].scratch_bytes, slabs[piece].variant
+    work, scratch_bytes = math.prod(extents) * node.formula.cost, slabs[0].scratch_bytes
+    return (
+        lambda operands, results: player()(operands + results),
+        work,
+        scratch_bytes * pool.thread_count(),
+        slabs[0].variant,
+    )
 
 
 class _Slab:
     def __init__(self, node: Loop, shape: Shape, strides: list[Shape], written: list[int]) -> None:
-        self.size = math.prod(shape)
-        own = [steps[-len(shape) :] for steps in strides]
-        # How far before its first element an operand reaches, as a reversed one does.
-        self.behind = [
-            sum((1 - extent) * min(step, 0) for extent, step in zip(shape, steps, strict=True))
-            for steps in own
-        ]
-        views = [
-            View(view.buffer, shape, steps, offset)
-            for view, steps, offset in zip(node.operands, own, self.behind, strict=True)
-        ]
-        self.writers = {k: WrittenOut(views[k]) for k in written}
-        for k, writer in self.writers.items():
+        self.behind: list[int] = []  # how far a reversed operand reaches before its first element
+        self._specs, views = [], []
+        for view, steps in zip(node.operands, strides, strict=True):
+            own = steps[-len(shape) :]
+            reaches = [(extent - 1) * step for extent, step in zip(shape, own, strict=True)]
+            self.behind.append(-sum(reach for reach in reaches if reach < 0))
+            self._specs.append(Spec(view.dtype, (1 + sum(map(abs, reaches)),)))
+            views.append(View(view.buffer, shape, own, self.behind[-1]))
+        self._writers = {k: WrittenOut(views[k]) for k in written}
+        for k, writer in self._writers.items():
             views[k] = Buffer(writer.spec).whole()
-        loop = Loop(node.formula, views, node.uniforms, shape)
-        self.run, _, self.scratch_bytes, self.variant = _in_one_launch(loop, Rows(loop))
+        self._loop = Loop(node.formula, views, node.uniforms, shape)
+        self._run, _, scratch_bytes, self.variant = _in_one_launch(self._loop, Rows(self._loop))
+        self.scratch_bytes = scratch_bytes + sum(w.spec.nbytes for w in self._writers.values())
+
+    def recording(self) -> Recording:
+        count = len(self._specs)
+        specs = [*self._specs, *(result.spec for result in self._loop.results)]
+        return Recording(
+            lambda *arrays: self._run(written_out(arrays[:count], self._writers), arrays[count:]),
+            [np.empty(spec.shape, spec.dtype) for spec in specs],
+        )

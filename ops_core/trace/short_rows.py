@@ -6,7 +6,7 @@ One that repeats is written out once, for one long row. Any other is written out
 import math
 
 from ops_core.dtypes import Array, Spec
-from ops_core.kernels import pool
+from ops_core.kernels import memory
 from ops_core.kernels.copying.copier import Copier
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import coalesced
@@ -16,12 +16,12 @@ from ops_core.trace.shapes import dense_strides
 
 _VERY_SHORT_ROW, _SHORT_ROW, _LONG_ROW, _LONGEST_ROW = 12, 400, 1024, 64 * 1024
 _FEWEST_LONG_ROWS = 8
-_SLAB_BYTES_A_THREAD = 256 * 1024
+_SLAB_BYTES = 128 * 1024
 
 
 def slab_size(node: Loop) -> int:
     widest = max(view.dtype.itemsize for view in node.operands)
-    return _SLAB_BYTES_A_THREAD * pool.thread_count() // widest
+    return _SLAB_BYTES // widest
 
 
 class WrittenOut:
@@ -31,9 +31,14 @@ class WrittenOut:
         self.spec = Spec(view.dtype, view.shape)
         self._copier = Copier([move_of((0, 1), view, Buffer(self.spec).whole())], view.dtype)
 
-    def __call__(self, operand: Array, room: Array) -> Array:
-        self._copier((operand, room))
-        return room
+    def __call__(self, operand: Array) -> Array:
+        written = memory.empty(self.spec.shape, self.spec.dtype)
+        self._copier((operand, written))
+        return written
+
+
+def written_out(operands: tuple[Array, ...], writers: dict[int, WrittenOut]) -> tuple[Array, ...]:
+    return tuple([writers[k](x) if k in writers else x for k, x in enumerate(operands)])
 
 
 class Rows:
@@ -76,7 +81,7 @@ class Rows:
         """The operands that are worth writing out in slabs."""
         if self._extents[-1] >= _VERY_SHORT_ROW or self._size < _FEWEST_LONG_ROWS * _LONG_ROW:
             return []
-        size = min(self._size, slab_size(self._node) // 2)
+        size = min(self._size, slab_size(self._node) * 3 // 4)
         return [k for k, first in self._apart.items() if not self._repeats(first, size)]
 
     def _repeats(self, first: int, size: int) -> int:
