@@ -105,5 +105,8 @@ def _forget_threads() -> None:
 
 _team_of = functools.cache(Team)
 _team: Team
-set_thread_count(int(os.environ.get("NDOPS_THREADS") or available_cpus()))
+_wanted = os.environ.get("NDOPS_THREADS", "").strip()
+if _wanted and not (_wanted.isdecimal() and 1 <= int(_wanted) <= MAX_THREADS):
+    raise ValueError(f"NDOPS_THREADS must be a number from 1 to {MAX_THREADS}, not {_wanted!r}.")
+set_thread_count(int(_wanted or available_cpus()))
 os.register_at_fork(after_in_child=_forget_threads)
