@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ops_core.dtypes import FLOAT64, Array, Shape, is_float, widened
+from ops_core.dtypes import FLOAT64, HALVES, Array, Shape, is_float, widened
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.lanes.formula import Formula, parameter
 from ops_core.kernels.reduce import reducers
@@ -23,8 +23,9 @@ from ops_core.trace.routines import compute
 from ops_core.trace.tensor import Tensor
 
 _SHORTEST_VECTOR_ROW = 6
-_NARROWEST_TILE = 256
+_NARROWEST_TILE = 96
 _ENOUGH_ITEMS = 4
+_FEWEST_BAND_ROWS, _BAND_SIZE = 4, 512
 _ENOUGH_ROWS = 2 * LANES
 
 
@@ -105,10 +106,15 @@ def _scan(
     wanted = min(-(-_ENOUGH_ITEMS // outer), inner // _NARROWEST_TILE)
     tile = -(-inner // (LANES * max(wanted, -(-inner // WIDEST_TILE)))) * LANES
     items, size = outer * -(-inner // tile), outer * length * inner
-    has_rows = inner == 1 and outer >= _ENOUGH_ROWS and length >= _SHORTEST_VECTOR_ROW
-    if has_rows and len(reducer.start.results) > 1:
+    # Halves are dear to convert one by one.
+    suits_vectors = length >= _SHORTEST_VECTOR_ROW or operands[0].dtype in HALVES
+    if inner == 1 and outer >= _ENOUGH_ROWS and suits_vectors:
         way, items = SIDE_BY_SIDE, -(-outer // LANES)
-    scan = Scan(way, length, inner, tile, int(exclusive), reverse)
+    band = max(_FEWEST_BAND_ROWS, _BAND_SIZE // min(tile, inner))
+    head, stride = ((length - 1) * inner, -inner) if reverse else (0, inner)
+    scan = Scan(
+        way, length, inner, tile, band, head, stride, length - exclusive, exclusive * stride
+    )
     loop = scan_loop(reducer, merge_few or reducer.merge)
     start = BoundKernel(loop, items, 4 * size // items + 64, scan)
 

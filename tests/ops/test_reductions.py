@@ -258,7 +258,7 @@ def torch_scan(op, x, axis, exclusive, reverse):
 @pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64])
 def test_scans_and_their_gradients(op, exclusive, reverse, dtype):
     rows = [(shape, 1) for shape in ((3, 53), (9, 3), (37, 53), (32, 17))]
-    for shape, axis in (*rows, ((2, 5, 1030), 1), ((1, 7), 0), ((32,), 0)):
+    for shape, axis in (*rows, ((2, 5, 1030), 1), ((2, 190, 3), 1), ((1, 7), 0), ((32,), 0)):
         x, grad = np.exp(normal(*shape) / 4).astype(dtype), normal(*shape, seed=1).astype(dtype)
         x.flat[5::23] = 0
         source = torch.tensor(x, dtype=torch.float64, requires_grad=True)

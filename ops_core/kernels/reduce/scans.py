@@ -34,13 +34,17 @@ _SQUARE = LANES * LANES
 
 class Scan(NamedTuple):
     # An item is a tile of columns for ACROSS. Else `inner` is 1, and it is a row or, for
-    # SIDE_BY_SIDE, a row in each lane. Only reducers of two parts are dear enough for that.
+    # SIDE_BY_SIDE, a row in each lane.
     way: int
     length: int
     inner: int
     tile: int
-    exclusive: int
-    reverse: bool
+    band: int  # rows that a column of vectors goes down before the next has its turn
+    head: int  # from a slice's start to its first value
+    stride: int  # from each value to the next
+    # An exclusive scan skips the last value, and writes each result one place further on.
+    taken: int
+    shift: int
 
 
 @kernel_family
@@ -78,86 +82,96 @@ def scan_loop(reducer: Reducer, merge_few: Formula) -> Callable[..., None]:
 
     @device
     def side_by_side(scan: Scan, row: int, first: Array, second: Array, out: Array) -> None:
-        length, taken, state = scan.length, scan.length - scan.exclusive, begin(splat(0))
-        rows, direction = min(LANES, len(out) // length - row), -1 if scan.reverse else 1
-        at = row * length + (length - 1 if scan.reverse else 0)
+        length, taken, state = scan.length, scan.taken, begin(splat(0))
+        rows, direction = min(LANES, len(out) // length - row), scan.stride
+        at = row * length + scan.head
         ahead = LANES * length if length <= 8 * LANES else 4 * LANES * direction
         firsts, seconds = stack(_SQUARE, first), stack(_SQUARE, second)
         for k in range(rows):
             put(out, at + k * length, finish(begin(0)))
         for done in range(0, taken, LANES):
             count = min(LANES, taken - done)
-            here = at - done - count + 1 if scan.reverse else at + done
+            here = at - done - count + 1 if direction < 0 else at + done
             store_rows(firsts, 0, LANES, transposed(load_rows(first, here, length, rows, count)))
             if takes_two:
                 square = transposed(load_rows(second, here, length, rows, count))
                 store_rows(seconds, 0, LANES, square)
             for k in range(count):
-                place = (count - 1 - k if scan.reverse else k) * LANES
+                place = (count - 1 - k if direction < 0 else k) * LANES
                 state = step(state, load(firsts, place), load(seconds, place))
                 store(firsts, place, finish(state))
                 prefetch_each((first, second, out), here + k * length + ahead)
                 prefetch_each((first, second, out), here + k * length + ahead + LANES // 2)
             square = transposed(load_rows(firsts, 0, LANES))
-            store_rows(out, here + scan.exclusive * direction, length, square, rows, count)
+            store_rows(out, here + scan.shift, length, square, rows, count)
 
-    def body(start: int, stop: int, scan: Scan, first: Array, second: Array, out: Array) -> None:
-        if parts > 1 and scan.way == SIDE_BY_SIDE:
-            for item in range(start, stop):
-                side_by_side(scan, item * LANES, first, second, out)
-            return
-        fresh, alone = begin(splat(0)), begin(0)
+    @device
+    def across(scan: Scan, start: int, stop: int, first: Array, second: Array, out: Array) -> None:
+        fresh = begin(splat(0))
         held = (stack(WIDEST_TILE, fresh[0]), stack(WIDEST_TILE, fresh[-1]))[:parts]
         zeros, ones = stack(parts, start), stack(parts, start)
         for part in range(parts):
             zeros[part], ones[part] = 0, 1
-        # An exclusive scan skips the last value, and writes each result one place further on.
-        taken = scan.length - scan.exclusive
-        stride = -scan.inner if scan.reverse else scan.inner
-        head, shift = (1 - scan.length) * stride if scan.reverse else 0, scan.exclusive * stride
-        ahead = stride * (_AHEAD // min(scan.inner, scan.tile) + 1)
+        ahead = scan.stride * max(_AHEAD // min(scan.inner, scan.tile) + 1, scan.band)
         tiles = (scan.inner + scan.tile - 1) // scan.tile
         outer, left = start // tiles, start % tiles * scan.tile
         for _ in range(start, stop):
-            at = outer * scan.length * scan.inner + left + head
-            if scan.way == ACROSS:
-                width = min(scan.tile, scan.inner - left)
+            at, done = outer * scan.length * scan.inner + left + scan.head, 0
+            width = min(scan.tile, scan.inner - left)
+            for column in range(0, width, LANES):
+                store_each(held, column, fresh, LANES, False)
+                if scan.shift:
+                    store(out, at + column, finish(fresh), width - column)
+            while done < scan.taken:
+                rows = min(scan.band, scan.taken - done)
                 for column in range(0, width, LANES):
-                    store_each(held, column, fresh, LANES, False)
-                    if scan.exclusive:
-                        store(out, at + column, finish(fresh), width - column)
-                for _ in range(taken):
-                    for column in range(0, width, LANES):
-                        here, count = at + column, width - column
-                        state = load_each(held, zeros, ones, column, LANES)
+                    here, count = at + column, width - column
+                    state = load_each(held, zeros, ones, column, LANES)
+                    while here != at + column + rows * scan.stride:
                         state = step(state, load(first, here, count), load(second, here, count))
-                        store_each(held, column, state, LANES, False)
-                        store(out, here + shift, finish(state), count)
+                        store(out, here + scan.shift, finish(state), count)
                         prefetch_each((first, second, out), here + ahead)
-                    at += stride
-            else:
-                put(out, at, finish(alone))
-                if scan.way == ONE_BY_ONE:
-                    single = alone
-                    for _ in range(taken):
-                        single = step(single, get(first, at), get(second, at))
-                        put(out, at + shift, finish(single))
-                        at += stride
-                else:
-                    carry = fresh
-                    for done in range(0, taken, LANES):
-                        count = min(LANES, taken - done)
-                        here = at - done - count + 1 if scan.reverse else at + done
-                        state = lifted(load(first, here, count), load(second, here, count), count)
-                        if scan.reverse:
-                            state, carry = backwards(carry, state)
-                        else:
-                            state, carry = forwards(carry, state)
-                        store(out, here + shift, finish(state), count)
-                        prefetch_each((first, second, out), here + ahead)
+                        here += scan.stride
+                    store_each(held, column, state, LANES, False)
+                at, done = at + rows * scan.stride, done + rows
             left += scan.tile
             if left >= scan.inner:
                 outer, left = outer + 1, 0
+
+    @device
+    def one_by_one(scan: Scan, at: int, first: Array, second: Array, out: Array) -> None:
+        state, end = begin(0), at + scan.taken * scan.stride
+        while at != end:
+            state = step(state, get(first, at), get(second, at))
+            put(out, at + scan.shift, finish(state))
+            at += scan.stride
+
+    @device
+    def along(scan: Scan, at: int, first: Array, second: Array, out: Array) -> None:
+        carry = begin(splat(0))
+        for done in range(0, scan.taken, LANES):
+            count = min(LANES, scan.taken - done)
+            here = at - done - count + 1 if scan.stride < 0 else at + done
+            state = lifted(load(first, here, count), load(second, here, count), count)
+            state, carry = backwards(carry, state) if scan.stride < 0 else forwards(carry, state)
+            store(out, here + scan.shift, finish(state), count)
+            prefetch_each((first, second, out), here + _AHEAD * scan.stride)
+
+    def body(start: int, stop: int, scan: Scan, first: Array, second: Array, out: Array) -> None:
+        if scan.way == ACROSS:
+            across(scan, start, stop, first, second, out)
+        elif scan.way == SIDE_BY_SIDE:
+            for item in range(start, stop):
+                side_by_side(scan, item * LANES, first, second, out)
+        else:
+            for row in range(start, stop):
+                at = row * scan.length + scan.head
+                if scan.shift:
+                    put(out, at, finish(begin(0)))
+                if scan.way == ONE_BY_ONE:
+                    one_by_one(scan, at, first, second, out)
+                else:
+                    along(scan, at, first, second, out)
 
     return body
 
