@@ -72,6 +72,15 @@ def test_short_axes_are_transposed_in_any_order(dtype):
 
 
 @pytest.mark.parametrize("dtype", WIDTHS)
+@pytest.mark.parametrize("run", [2, 4, 8])
+@pytest.mark.parametrize("skipped", [0, 1, 8])
+def test_short_runs_are_transposed_whole(dtype, run, skipped):
+    x = np.random.default_rng(6).integers(1, 250, 37 * 91 * run + skipped).astype(dtype)
+    got = traced(lambda t: t[skipped:].reshape((37, 91, run)).transpose((1, 0, 2)), x)
+    assert np.array_equal(got, x[skipped:].reshape(37, 91, run).transpose(1, 0, 2))
+
+
+@pytest.mark.parametrize("dtype", WIDTHS)
 @pytest.mark.parametrize("large_from", [0, copier.PAST_THE_CACHES])
 def test_narrow_pieces_leave_their_neighbours_alone(dtype, large_from, monkeypatch):
     monkeypatch.setattr(copier, "PAST_THE_CACHES", large_from)

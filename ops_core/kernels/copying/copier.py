@@ -9,7 +9,7 @@ import numpy as np
 
 from ops_core.control import MAX_RANK
 from ops_core.dtypes import INT64, UINT32, Array, DType
-from ops_core.kernels.copying.jobs import TILE, Job, Move, job_of
+from ops_core.kernels.copying.jobs import Job, Move, job_of
 from ops_core.kernels.copying.loop import Method, copy_loop
 from ops_core.kernels.copying.patterns import FIRST_LANE
 from ops_core.kernels.kernel import launch
@@ -139,7 +139,7 @@ def _walks(jobs: list[Job]) -> Array:
 def _schedule(jobs: list[Job]) -> Array:
     """Items in the order of the target, so that jobs that share its cache lines run together."""
     tiles = np.array([math.prod(axis[0] for axis in job.walk) for job in jobs])
-    parts = np.clip([job.span // TILE + 1 for job in jobs], 1, tiles)
+    parts = np.clip([job.parts for job in jobs], 1, tiles)
     each = -(-tiles // parts)
     parts = -(-tiles // each)
     owner = np.repeat(np.arange(len(jobs)), parts)

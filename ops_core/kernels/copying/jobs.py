@@ -17,10 +17,10 @@ TILE = 4096
 # Smaller copies go by rows, which spares them the planning and the other kernels.
 _WORTH_CHOOSING = 2048
 _LINE_BYTES = 64
-_SHORT_AXIS, _SMALL_PLANE = 8, 512
+_UNROLLED, _SHORT_AXIS, _SMALL_PLANE = 3, 8, 512
 _LONGEST_PATTERN, _LONG_RUN = 64 * LANES, 4 * LANES
 _SMALLEST_STRIP, _FEWEST_STRIPS = 128, 64
-_THIN = 0.75  # of the target's span
+_THIN = 0.75  # of the elements that it spans
 _MANY_PERIODS = 24
 _TILE_COST, _STROKE_COST, _LINE_COST = 50, 15, 5  # cycles
 _NO_TABLE = np.empty(0, INT64)
@@ -51,6 +51,7 @@ class Job(NamedTuple):
     offsets: tuple[int, int]
     size: int
     span: int  # of the target
+    parts: int  # that it is best cut into
     table: Array
     lanes: Array
     itemsize: int
@@ -72,28 +73,35 @@ _UNIT = Axis(1, 0, 0)
 
 
 def job_of(move: Move, itemsize: int, favourite: Method | None = None) -> Job:
-    """By the `favourite` method if that can do it, and else by the cheapest.
-
-    No instruction permutes 8-byte elements, so a pattern moves them as pairs of halves.
-    """
-    job = _job_of(move, itemsize, favourite)
-    if itemsize != 8 or job.size < _WORTH_CHOOSING:
-        return job
-    halves = move._replace(
-        shape=(*move.shape, 2),
-        source_strides=(*(2 * step for step in move.source_strides), 1),
-        source_offset=2 * move.source_offset,
-        target_strides=(*(2 * step for step in move.target_strides), 1),
-        target_offset=2 * move.target_offset,
-    )
-    other = _job_of(halves, 4, favourite)
-    is_better = favourite == "pattern" or other.cost < 2 * job.cost
-    return other if other.method == "pattern" and is_better else job
-
-
-def _job_of(move: Move, itemsize: int, favourite: Method | None) -> Job:
+    """By the `favourite` method if that can do it, and else by the cheapest."""
     axes, offsets = _in_target_order(move)
-    size = math.prod(move.shape)
+    jobs = [_job_of(move, axes, offsets, itemsize, favourite)]
+    if jobs[0].size < _WORTH_CHOOSING:
+        return jobs[0]
+    if itemsize == 8:  # no instruction permutes these, but one does their halves
+        halves = _job_of(move, _in_halves(axes), (2 * offsets[0], 2 * offsets[1]), 4, favourite)
+        jobs += [halves._replace(cost=halves.cost / 2)] * (halves.method == "pattern")
+    # A short run that never comes apart can be transposed as one wider element.
+    (run, *steps), *others = axes
+    places = [*offsets, *(step for axis in others for step in axis[1:])]
+    if others and steps == [1, 1] and run * itemsize in (2, 4, 8) and math.gcd(run, *places) == run:
+        joined = [Axis(extent, source // run, target // run) for extent, source, target in others]
+        origins = offsets[0] // run, offsets[1] // run
+        words = _job_of(move, joined, origins, run * itemsize, favourite)
+        jobs += [words] * (words.method == "transposing")
+    return min(jobs, key=lambda job: (job.method != favourite, job.cost))
+
+
+def _in_halves(axes: list[Axis]) -> list[Axis]:
+    first, *others = (Axis(extent, 2 * source, 2 * target) for extent, source, target in axes)
+    is_dense = first.source == first.target == 2
+    return [Axis(2 * first.extent, 1, 1), *others] if is_dense else [Axis(2, 1, 1), first, *others]
+
+
+def _job_of(
+    move: Move, axes: list[Axis], offsets: tuple[int, int], itemsize: int, favourite: Method | None
+) -> Job:
+    size = math.prod(axis.extent for axis in axes)
     choice = _by_rows(axes, itemsize)
     if size >= _WORTH_CHOOSING and not _is_vector_run(axes[0]):
         others = [_by_transposing(axes, itemsize), _by_pattern(axes, itemsize)]
@@ -116,6 +124,7 @@ def _job_of(move: Move, itemsize: int, favourite: Method | None) -> Job:
         offsets,
         size,
         _span(axes),
+        max(_span(axes), min(_span(axes, "source"), 4 * size)) // TILE + 1,
         choice.table,
         choice.lanes,
         itemsize,
@@ -138,8 +147,8 @@ def _in_target_order(move: Move) -> tuple[list[Axis], tuple[int, int]]:
     return [Axis(*axis) for axis in reversed(coalesced(shape, [sources, targets]))], (origin, at)
 
 
-def _span(axes: list[Axis]) -> int:
-    return sum((axis.extent - 1) * axis.target for axis in axes) + 1
+def _span(axes: list[Axis], side: str = "target") -> int:
+    return sum((axis.extent - 1) * abs(getattr(axis, side)) for axis in axes) + 1
 
 
 def _in_tiles(axis: Axis, length: int) -> Axis:
@@ -171,10 +180,9 @@ def _tile(across: Axis, down: Axis, size: int, multiple: int = 1) -> tuple[int, 
 
 def _by_rows(axes: list[Axis], itemsize: int) -> _Choice:
     across, *others = axes
-    is_run = _is_vector_run(across) or (
-        across.target == 1 and across.source in (0, 1) and across.extent > 2
-    )
-    if not is_run and across.extent < 8:
+    is_unrolled = across.extent <= _UNROLLED
+    is_run = _is_vector_run(across) or (across.target == 1 and across.source in (0, 1))
+    if not (is_run or is_unrolled) and across.extent < _SHORT_AXIS:
         across = max(axes, key=lambda axis: min(axis.extent, 32))
         others = [axis for axis in axes if axis is not across]
     down, rest = _second_axis(across, others)
@@ -186,7 +194,9 @@ def _by_rows(axes: list[Axis], itemsize: int) -> _Choice:
         fewest = min(_SMALLEST_STRIP, count // _FEWEST_STRIPS)
         width = min(width, max(TILE // across.target, -(-fewest // down.extent), 1))
         height = min(height, max(TILE // max(down.target, 1), fewest // width, 1))
-    cost = 2 / width if is_run else 1.5 + 4 / width
+    if width < _THIN * down.source <= _SMALL_PLANE:
+        height = min(height, TILE // down.source)
+    cost = 1 if is_unrolled else 2 / width if is_run else 1.5 + 4 / width
     return _Choice(cost + 10 / (width * height), "rows", across, down, rest, (width, height))
 
 

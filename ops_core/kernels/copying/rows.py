@@ -99,6 +99,16 @@ def _copy_vectors(
 
 
 @device
+def _by_elements(source: Array, target: Array, plane: Plane, tile: Tile, width: int) -> None:
+    origin, at = tile.origin, tile.at
+    for _ in range(tile.height):
+        for column in range(width):
+            value = get(source, origin + column * plane.source_step)
+            put(target, at + column * plane.target_step, value)
+        origin, at = origin + plane.source_pitch, at + plane.target_pitch
+
+
+@device
 def by_rows(source: Array, target: Array, plane: Plane, tile: Tile, is_large: int) -> None:
     origin, at, width, height = tile
     _, step, target_step, _, source_pitch, target_pitch = plane
@@ -110,6 +120,10 @@ def by_rows(source: Array, target: Array, plane: Plane, tile: Tile, is_large: in
             _by_runs(source, target, plane, tile, 0, is_large)
         else:
             _by_runs(source, target, plane, tile, -1, is_large)
+    elif width == 2:
+        _by_elements(source, target, plane, tile, 2)
+    elif width == 3:
+        _by_elements(source, target, plane, tile, 3)
     elif target_step == 1 and step == 1:
         for row in range(height):
             vector = load(source, origin + row * source_pitch, width)
@@ -119,7 +133,4 @@ def by_rows(source: Array, target: Array, plane: Plane, tile: Tile, is_large: in
             vector = splat(get(source, origin + row * source_pitch))
             store(target, at + row * target_pitch, vector, width)
     else:
-        for _ in range(height):
-            for column in range(width):
-                put(target, at + column * target_step, get(source, origin + column * step))
-            origin, at = origin + source_pitch, at + target_pitch
+        _by_elements(source, target, plane, tile, width)
