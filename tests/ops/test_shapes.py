@@ -92,12 +92,15 @@ def test_depth_and_space(mode):
         assert_same(run("space_to_depth", spread.transpose(order), **args), x.transpose(order))
 
 
-def test_batch_and_space():
-    margins = [[1, 2], [0, 1]]
-    whole = np.pad(X, [[0, 0], *margins])
-    batched = np.concatenate([whole[:, i::3, j::2] for i in range(3) for j in range(2)])
-    assert_same(run("space_to_batch_nd", X, [3, 2], margins), batched)
-    assert_same(run("batch_to_space_nd", batched, [3, 2], margins), X)
+@pytest.mark.parametrize("blocks", [(3, 2), (1, 4), (7, 2), (5, 5)])
+@pytest.mark.parametrize("befores", [(0, 0), (1, 0), (9, 5)])
+def test_batch_and_space(blocks, befores):
+    afters = -np.add(X.shape[1:], befores) % blocks
+    margins = np.stack([befores, afters], 1)
+    whole, (rows, columns) = np.pad(X, [[0, 0], *margins]), blocks
+    batched = np.concatenate([whole[:, i::rows, j::columns] for i, j in np.ndindex(blocks)])
+    assert_same(run("space_to_batch_nd", X, blocks, margins), batched)
+    assert_same(run("batch_to_space_nd", batched, blocks, margins), X)
 
 
 @pytest.mark.parametrize(("sequence", "batch"), [(1, 0), (0, 1), (2, 0), (0, 2), (-1, 1)])

@@ -1,6 +1,5 @@
 """Moving blocks of an image into its batch or channel axis, and back."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
@@ -17,10 +16,8 @@ from ops_core.declare import (
 )
 from ops_core.declare.arguments import Positional
 from ops_core.declare.values import Extent, coded
-from ops_core.dtypes import Shape
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.padding import cropped, padded
-from ops_core.families.parameters import pairs
+from ops_core.families.blocks import divided, to_batch, to_space
 from ops_core.families.windows import Format2D
 from ops_core.trace import Tensor
 
@@ -63,12 +60,6 @@ def _check_image(x: Tensor) -> None:
         raise InvalidCallError(f"x has shape {brief(x.shape)}, but must have rank 4.")
 
 
-def _divided(extent: int, block: int, what: str) -> int:
-    if extent % block:
-        raise InvalidCallError(f"The {what} is {extent}, but must be a multiple of {block}.")
-    return extent // block
-
-
 def _regrouped(
     x: Tensor, extents: dict[str, int], source: Sequence[str], target: Sequence[str]
 ) -> Tensor:
@@ -96,8 +87,8 @@ def space_to_depth(x: Anything, args: DepthArgs) -> Tensor:
     """Move each square block of pixels into the channels of one pixel."""
     _check_image(x)
     side, extents = args.block_size, dict(zip(args.data_format, x.shape, strict=True))
-    extents["H"] = _divided(extents["H"], side, "height")
-    extents["W"] = _divided(extents["W"], side, "width")
+    extents["H"] = divided(extents["H"], side, "height")
+    extents["W"] = divided(extents["W"], side, "width")
     spatial, deep = _image_axes(args)
     return _regrouped(x, extents | {"i": side, "j": side}, spatial, deep)
 
@@ -112,53 +103,9 @@ def depth_to_space(x: Anything, args: DepthArgs) -> Tensor:
     """Spread the channels of each pixel over a square block: the inverse of `space_to_depth`."""
     _check_image(x)
     side, extents = args.block_size, dict(zip(args.data_format, x.shape, strict=True))
-    extents["C"] = _divided(extents["C"], side * side, "number of channels")
+    extents["C"] = divided(extents["C"], side * side, "number of channels")
     spatial, deep = _image_axes(args)
     return _regrouped(x, extents | {"i": side, "j": side}, deep, spatial)
-
-
-def _check_blocks(x: Tensor, blocks: Shape) -> None:
-    if len(blocks) >= x.ndim or min(blocks, default=1) < 1:
-        raise InvalidCallError(
-            f"block_shape is {brief(blocks)}, but must be positive, with no more values than the "
-            f"shape {brief(x.shape)} has axes after the batch."
-        )
-
-
-def _to_batch(x: Tensor, blocks: Shape, paddings: Tensor) -> Tensor:
-    _check_blocks(x, blocks)
-    count, margins = len(blocks), pairs(paddings, "paddings", len(blocks))
-    if any(min(ends) < 0 for ends in margins):
-        raise InvalidCallError(f"paddings is {brief(margins)}, but none may be negative.")
-    batch, rest = x.shape[0], x.shape[1 + count :]
-    whole = padded(x, [(0, 0), *margins, *[(0, 0)] * len(rest)])
-    grid = [
-        _divided(whole.shape[axis], block, f"padded extent of axis {axis}")
-        for axis, block in enumerate(blocks, 1)
-    ]
-    factors = whole.reshape(
-        [batch, *itertools.chain(*zip(grid, blocks, strict=True)), math.prod(rest)]
-    )
-    moved = factors.transpose(_blocks_first(count))
-    return moved.reshape([batch * math.prod(blocks), *grid, *rest])
-
-
-def _to_space(x: Tensor, blocks: Shape, crops: Tensor) -> Tensor:
-    _check_blocks(x, blocks)
-    count = len(blocks)
-    batch = _divided(x.shape[0], math.prod(blocks), "batch")
-    grid, rest, order = x.shape[1 : 1 + count], x.shape[1 + count :], _blocks_first(count)
-    factors = x.reshape([*blocks, batch, *grid, math.prod(rest)])
-    moved = factors.transpose([order.index(axis) for axis in range(len(order))])
-    whole = moved.reshape(
-        [batch, *(n * block for n, block in zip(grid, blocks, strict=True)), *rest]
-    )
-    return cropped(whole, [(0, 0), *pairs(crops, "crops", count)])
-
-
-def _blocks_first(count: int) -> list[int]:
-    """From [batch, grid, block, grid, block, ..., rest] to [blocks..., batch, grids..., rest]."""
-    return [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count + 2, 2)]
 
 
 @op(
@@ -169,7 +116,7 @@ def _blocks_first(count: int) -> list[int]:
 def space_to_batch(x: Anything, paddings: Index, args: BatchBlock) -> Tensor:
     """Pad NHWC images with zeros, then make an image of each position within a square block."""
     _check_image(x)
-    return _to_batch(x, (args.block_size,) * 2, paddings)
+    return to_batch(x, (args.block_size,) * 2, paddings)
 
 
 @op(
@@ -180,7 +127,7 @@ def space_to_batch(x: Anything, paddings: Index, args: BatchBlock) -> Tensor:
 def batch_to_space(x: Anything, crops: Index, args: BatchBlock) -> Tensor:
     """Interleave NHWC images in square blocks, then crop: the inverse of `space_to_batch`."""
     _check_image(x)
-    return _to_space(x, (args.block_size,) * 2, crops)
+    return to_space(x, (args.block_size,) * 2, crops)
 
 
 @op(
@@ -192,7 +139,7 @@ def space_to_batch_nd(
     x: Anything, block_shape: Index, paddings: Index, args: RepeatedInputs
 ) -> Tensor:
     """`space_to_batch` over any number of axes after the batch, each with its own block size."""
-    return _to_batch(x, block_shape.ints(), paddings)
+    return to_batch(x, block_shape.ints(), paddings)
 
 
 @op(
@@ -204,4 +151,4 @@ def batch_to_space_nd(
     x: Anything, block_shape: Index, crops: Index, args: RepeatedInputs
 ) -> Tensor:
     """`batch_to_space` over any number of axes after the batch, each with its own block size."""
-    return _to_space(x, block_shape.ints(), crops)
+    return to_space(x, block_shape.ints(), crops)
