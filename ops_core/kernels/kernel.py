@@ -79,7 +79,7 @@ def sharing_job(
     return board, code.address, args, slice_cost // cost or 1, forwards, stop_flag
 
 
-def kernel(body: Callable[..., None]) -> Kernel:
+def kernel(body: Callable[..., int | None]) -> Kernel:
     """Declare `body(start, stop, *args)`. It must stand at the top level of its module."""
     return Kernel(body)
 

@@ -112,9 +112,8 @@ def _scan(
         way, items = SIDE_BY_SIDE, -(-outer // LANES)
     band = max(_FEWEST_BAND_ROWS, _BAND_SIZE // min(tile, inner))
     head, stride = ((length - 1) * inner, -inner) if reverse else (0, inner)
-    scan = Scan(
-        way, length, inner, tile, band, head, stride, length - exclusive, exclusive * stride
-    )
+    taken, shift = length - exclusive, exclusive * stride
+    scan = Scan(way, length, inner, tile, band, head, stride, taken, shift)
     loop = scan_loop(reducer, merge_few or reducer.merge)
     start = BoundKernel(loop, items, 4 * size // items + 64, scan)
 
