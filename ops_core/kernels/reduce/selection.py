@@ -9,12 +9,13 @@ from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, lane_numb
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.reduce.ordering import rank_largest
 from ops_core.kernels.reduce.reducers import limits
-from ops_core.kernels.simd import device, get, lane, load, mask_bits, splat, stack, store
+from ops_core.kernels.simd import device, get, lane, load, mask_bits, put, splat, stack, store
 from ops_core.kernels.target import LANES
 
 MOST_KEPT = 128
 _MOST_GROUPS = 2 * MOST_KEPT
 _LONGEST_SURVEY = 2**16
+_PAIRS_A_PLACE = 24 * LANES  # compared in the time that one insertion takes
 
 _lowest = lanewise(lambda model: constant(limits(model.dtype)[0], model.dtype))
 _rank = lanewise(rank_largest)
@@ -58,13 +59,43 @@ def _floor(x: Array, origin: int, length: int, flip: int, k: int, peaks: Array) 
     return lane(max_across(floor), 0)
 
 
+@lanewise
+def _behind(places: Expr, own: Expr, other: Expr, distance: Expr) -> Expr:
+    """One place further back where the other beats it. That lies `distance` after lane 0."""
+    is_later = lane_numbers() > cast(distance, INT32)
+    return select((other > own) | ((other == own) & is_later), places + 1, places)
+
+
+@device
+def _by_counting(x: Array, row: int, flip: int, ranks: Array, positions: Array) -> None:
+    """A value's place is the count of those that beat it, which takes no branch to guess."""
+    length = x.shape[1]
+    places, order = stack(MOST_KEPT, ranks), stack(MOST_KEPT, positions)
+    for at in range(0, length, LANES):
+        store(ranks, at, _signed_rank(load(x, row * length + at, length - at), flip))
+    for at in range(0, length, LANES):
+        own = load(ranks, at)
+        beaten = own & 0
+        for other in range(length):
+            beaten = _behind(beaten, own, get(ranks, other), other - at)
+        store(places, at, beaten)
+    for position in range(length):
+        put(order, get(places, position), position)
+    for place in range(positions.shape[1]):
+        positions[row, place] = get(order, place)
+
+
 @kernel
 def best_of_rows(start: int, stop: int, x: Array, flip: int, positions: Array) -> None:
     """The best first, and the earlier of equals. `flip` is 0 for the largest, or else -1."""
     length, k = x.shape[1], positions.shape[1]
     model = _rank(get(x, 0))
     peaks, ranks = stack(_MOST_GROUPS, model), stack(MOST_KEPT, model)
+    is_short = length <= MOST_KEPT and length * length <= _PAIRS_A_PLACE * (k + 2)
     for row in range(start, stop):
+        if is_short:
+            _by_counting(x, row, flip, ranks, positions)
+            continue
         origin, held = row * length, 0
         floor = splat(_floor(x, origin, min(length, _LONGEST_SURVEY), flip, k, peaks))
         for at in range(0, length, LANES):
