@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from ops_core.families.convolution import sweeps
 from ops_core.families.convolution.mending import mended
 from ops_core.families.convolution.patches import is_sparse, padded, patches
+from ops_core.families.convolution.phases import overlap_much, phase_by_phase
 from ops_core.families.convolution.rows import along_rows, suits_rows, weight_gradient_along_rows
 from ops_core.families.convolution.winograd import by_winograd, suits_winograd
 from ops_core.families.jobs import dense
-from ops_core.families.products import contract
+from ops_core.families.products import contract, rounded_up
 from ops_core.families.windows import Axis
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor
@@ -43,11 +44,11 @@ def forward(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
 def transposed(y: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
     *_, inputs, groups, outputs = weights.shape
     growth = math.prod(axis.size / axis.output for axis in axes)
-    if all(axis.stride == 1 for axis in axes) and growth < _MOST_GROWTH:
-        flipped = weights[(slice(None, None, -1),) * len(axes)]
-        swapped = flipped.transpose([*range(len(axes)), -1, -2, -3])
-        return mended(forward(y, swapped, [_reversed(axis) for axis in axes]), y, weights, axes)
-    if inputs == outputs == 1 and groups > 1:
+    is_depthwise = inputs == outputs == 1 and groups > 1
+    is_plain = all(axis.stride == 1 for axis in axes) and growth < _MOST_GROWTH
+    if is_plain or (overlap_much(axes) and 2 * inputs >= outputs and not is_depthwise):
+        return mended(phase_by_phase(forward, y, weights, axes), y, weights, axes)
+    if is_depthwise:
         return mended(sweeps.depthwise(y, weights, axes, transposed=True), y, weights, axes)
     return _window_by_window(y, weights, axes)
 
@@ -111,11 +112,6 @@ def _tiles_exactly(axis: Axis) -> bool:
     return is_side_by_side and axis.before == 0 and axis.size == axis.output * axis.stride
 
 
-def _reversed(axis: Axis) -> Axis:
-    """The windows that lead back from the output to the input, at a stride of 1."""
-    return axis._replace(size=axis.output, output=axis.size, before=axis.span - 1 - axis.before)
-
-
 def _split(x: Tensor, groups: int) -> Tensor:
     return x.reshape([*x.shape[:-1], groups, x.shape[-1] // groups])
 
@@ -152,7 +148,10 @@ def _suits_planes(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> bool:
         return 3 * groups * outputs * swept <= LANES * pixels
     if 1.25 * outputs * swept <= LANES * pixels:
         return True
-    return _is_planar(x) and x.shape[-1] > 1 and not weights.is_constant and swept < 1.15 * pixels
+    # A panel one vector wide is slower than its width.
+    is_fuller = 1.1 * outputs * swept < max(rounded_up(outputs, LANES), 1.3 * LANES) * pixels
+    is_free = _is_planar(x) and x.shape[-1] > 1 and not weights.is_constant
+    return is_free and (swept < 1.02 * pixels or is_fuller)
 
 
 def _along_planes(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
