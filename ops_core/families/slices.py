@@ -25,6 +25,7 @@ from ops_core.kernels.target import LANES, PAST_THE_CACHES
 from ops_core.trace import Tensor, broadcast_shape, compute_many, differentiable, full, gradients
 from ops_core.trace.autodiff import alias, differentiable_many
 from ops_core.trace.loop_lowering import are_fresh_and_aligned
+from ops_core.trace.routines import slicewise
 from ops_core.trace.shapes import dense_strides, without
 
 _SHORTEST_STREAMED_RUN = 512
@@ -63,7 +64,7 @@ def over_slices(
         layout = layout_of(program, x.shape, axes, [*strides, strides[0]])
         run, scratch_size = _tiled(call, layout)
         may_retry = layout.tiling.parts > 1 and bool(program.first_guesses)
-    return compute_many(
+    results = compute_many(
         run,
         stored,
         specs,
@@ -71,6 +72,9 @@ def over_slices(
         scratch_bytes=scratch_size * working.itemsize,
         overwrites=tuple(range(len(operands))) if result_count else (),
         launches_only=not may_retry,
+    )
+    return slicewise(
+        results, x.shape, axes, lambda others, over: over_slices(rule, others, over, *numbers)
     )
 
 

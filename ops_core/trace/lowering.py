@@ -49,4 +49,5 @@ def _lower_routine(node: Routine) -> Lowered:
         except InvalidCallError as error:
             raise blame(error) if blame else error from None
 
-    return Lowered(run, node.work, node.scratch_bytes, (node.overwrites,), (), node.launches_only)
+    overwrites = (node.overwrites,)
+    return Lowered(run, node.work, node.scratch_bytes, overwrites, node.kernels, node.launches_only)

@@ -13,6 +13,7 @@ import numpy as np
 from ops_core.control import check_shape
 from ops_core.dtypes import Array, DType, Shape, Spec
 from ops_core.errors import NdopsError
+from ops_core.kernels.kernel import Variant
 from ops_core.kernels.lanes.formula import Formula
 from ops_core.kernels.reduce.reducers import Reducer
 from ops_core.trace.shapes import dense_strides, without
@@ -127,6 +128,10 @@ class Loop(Node):
         self.uniforms = uniforms
         self.shape = shape
 
+    def on(self, operands: Sequence[View], axes: Shape) -> Loop:
+        """The same on other operands."""
+        return Loop(self.formula, operands, self.uniforms, operands[0].shape)
+
     @property
     def is_copy(self) -> bool:
         is_identity = not self.formula.instructions and self.formula.results == (0,)
@@ -152,6 +157,18 @@ class Reduction(Loop):
         self.formula, self.uniforms, self.shape = formula, uniforms, shape
         self.axes, self.reducer = axes, reducer
 
+    def on(self, operands: Sequence[View], axes: Shape) -> Loop:
+        shape = operands[0].shape
+        return Reduction(self.formula, operands, self.uniforms, shape, axes, self.reducer)
+
+
+class Slicewise(NamedTuple):
+    """For a routine that takes each slice over `axes` apart from the others."""
+
+    operands: Sequence[View]  # broadcast to one shape
+    axes: Shape
+    on: Callable[[Sequence[View], Shape], Node]  # as `Loop.on`
+
 
 class Routine(Node):
     """Python that is given its operands, then its results to fill, as NumPy arrays."""
@@ -160,10 +177,12 @@ class Routine(Node):
         "bias_length",
         "bias_repeats",
         "blame",
+        "kernels",
         "launches_only",
         "overwrites",
         "run",
         "scratch_bytes",
+        "slicewise",
         "work",
     )
 
@@ -186,6 +205,8 @@ class Routine(Node):
         self.launches_only = launches_only
         self.bias_length: int | None = None  # set for those that take an epilogue
         self.bias_repeats = 1
+        self.slicewise: Slicewise | None = None
+        self.kernels: tuple[Variant, ...] = ()  # those generated from formulas
 
 
 def needed_nodes(buffers: Iterable[Buffer], checks: Iterable[Node] = ()) -> list[Node]:

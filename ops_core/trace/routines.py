@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from ops_core.dtypes import Array, Spec
+from ops_core.dtypes import Array, Shape, Spec
 from ops_core.errors import InvalidCallError
 from ops_core.trace import recording
 from ops_core.trace.autodiff import differentiable_many, no_derivative
-from ops_core.trace.nodes import Routine
+from ops_core.trace.nodes import Routine, Slicewise
 from ops_core.trace.tensor import Tensor
 
 
@@ -61,6 +61,31 @@ def compute(
         strided=strided,
         launches_only=launches_only,
     )[0]
+
+
+def slicewise(
+    results: list[Tensor],
+    shape: Shape,
+    axes: Sequence[int],
+    again: Callable[[list[Tensor], Shape], list[Tensor]],
+) -> list[Tensor]:
+    """Mark the routine that gives `results` as one that takes each slice over `axes` apart.
+
+    Its operands broadcast to `shape`. `again(operands, axes)` makes the same for a part of them.
+    """
+
+    def routine_of(made: list[Tensor]) -> Routine:
+        node = made[0].view.buffer.node
+        assert isinstance(node, Routine)
+        return node
+
+    routine = routine_of(results)
+    routine.slicewise = Slicewise(
+        [Tensor(view).broadcast_to(shape).view for view in routine.operands],
+        tuple(axes),
+        lambda views, over: routine_of(again([Tensor(view) for view in views], over)),
+    )
+    return results
 
 
 def require(condition: Tensor, message: str) -> None:

@@ -1,30 +1,42 @@
 """Short rows leave lanes idle, so they are joined: the operands that keep them apart are copied.
 
-One that repeats is written out once, for one long row. Any other is written out slab by slab.
+One that repeats is written out once, for one long row. Any other is written out in full, or in
+slabs if the loop is large.
 """
 
+import copy
 import math
+from collections.abc import Iterable, Iterator
 
 from ops_core.dtypes import Array, Spec
 from ops_core.kernels import memory
 from ops_core.kernels.copying.copier import Copier
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import coalesced
+from ops_core.trace import elementwise
 from ops_core.trace.copies import move_of
-from ops_core.trace.nodes import Buffer, Loop, View
+from ops_core.trace.nodes import Buffer, Loop, Node, View
 from ops_core.trace.shapes import dense_strides
 
 _VERY_SHORT_ROW, _SHORT_ROW, _LONG_ROW, _LONGEST_ROW = 12, 400, 1024, 64 * 1024
 _FEWEST_LONG_ROWS = 8
-_SLAB_BYTES = 128 * 1024
+_LEAST_SLAB = 16 * 1024  # elements; a pattern is written anew for each
 
 
-def slab_size(node: Loop) -> int:
-    widest = max(view.dtype.itemsize for view in node.operands)
-    return _SLAB_BYTES // widest
+def with_short_rows_joined(nodes: Iterable[Node]) -> Iterator[Node]:
+    """With a copy before each loop for each operand that does not repeat."""
+    for node in nodes:
+        if type(node) is Loop and not node.is_copy and (places := Rows(node).unrepeating()):
+            dense = {k: elementwise.copied(node.operands[k]) for k in places}
+            yield from (view.buffer.node for view in dense.values() if view.buffer.node)
+            joined = copy.copy(node)
+            joined.operands = tuple(dense.get(k, view) for k, view in enumerate(node.operands))
+            yield joined
+        else:
+            yield node
 
 
-class WrittenOut:
+class _Pattern:
     """Writes a view of an operand out in full."""
 
     def __init__(self, view: View) -> None:
@@ -35,10 +47,6 @@ class WrittenOut:
         written = memory.empty(self.spec.shape, self.spec.dtype)
         self._copier((operand, written))
         return written
-
-
-def written_out(operands: tuple[Array, ...], writers: dict[int, WrittenOut]) -> tuple[Array, ...]:
-    return tuple([writers[k](x) if k in writers else x for k, x in enumerate(operands)])
 
 
 class Rows:
@@ -53,10 +61,10 @@ class Rows:
         self._apart = {
             k: next(axis for axis, step in enumerate(own) if step)
             for k, own in enumerate(self._strides)
-            if own != tuple(own[-1] * step for step in unit_strides)
+            if self._size and own != tuple(own[-1] * step for step in unit_strides)
         }
 
-    def joined(self) -> tuple[list[list[int]], dict[int, WrittenOut]]:
+    def joined(self) -> tuple[list[list[int]], dict[int, _Pattern]]:
         """The axes, and each repeating operand's part of any long row.
 
         The last row may be cut short: the loop ends with its results.
@@ -67,7 +75,7 @@ class Rows:
             return self.axes, {}
         shape = (repeats, *self._extents[first:])
         patterns = {
-            k: WrittenOut(
+            k: _Pattern(
                 self._node.operands[k]._replace(shape=shape, strides=(0, *self._strides[k][first:]))
             )
             for k in self._apart
@@ -78,11 +86,12 @@ class Rows:
         return [[-(-self._size // length), *pitches], [length, *steps]], patterns
 
     def unrepeating(self) -> list[int]:
-        """The operands that are worth writing out in slabs."""
-        if self._extents[-1] >= _VERY_SHORT_ROW or self._size < _FEWEST_LONG_ROWS * _LONG_ROW:
+        """The operands that are worth writing out in full."""
+        if self._extents[-1] >= _VERY_SHORT_ROW or self._size < _LEAST_SLAB:
             return []
-        size = min(self._size, slab_size(self._node) * 3 // 4)
-        return [k for k, first in self._apart.items() if not self._repeats(first, size)]
+        if self._repeats(min(self._apart.values(), default=0), self._size):
+            return []
+        return [k for k, first in self._apart.items() if not self._repeats(first, _LEAST_SLAB)]
 
     def _repeats(self, first: int, size: int) -> int:
         """How often the axes from `first` on go into a long row; 0 if that is too long."""

@@ -49,6 +49,7 @@ _POOLS: list[_Shaped] = [
 ]
 # These ops choose their kernels by size, and their samples are too small to reach them all.
 _LARGE: dict[str, list[_Shaped]] = {
+    "add": [([(2**18, 3), (2**18, 1)], {})],
     "matmul": _MATRICES,
     "conv2d": _layers((7, 7, 3, 64), (3, 3, 64, 64), (1, 1, 64, 256), (3, 3, 16, 32)),
     "depthwise_conv2d": _layers((3, 3, 64, 1)),

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ops_core.control import Control
-from ops_core.dtypes import FLOAT16, FLOAT32, FLOAT64, Spec
+from ops_core.dtypes import FLOAT16, FLOAT32, Spec
 from ops_core.kernels.lanes.expr import select
 from ops_core.trace import apply, compute
 from ops_core.trace.epilogues import Epilogue, absorbing
@@ -121,20 +121,3 @@ def test_broadcasts_over_short_axes_keep_their_places(shape):
     _, channels, height, width = shape
     arrays = [normal(*shape), normal(channels, 1, 1), normal(height, 2 * width), normal(1)]
     assert_fuses(1, lambda x, a, b, c: [x * a + b[:, ::-2] + c], *arrays)
-
-
-@pytest.mark.parametrize("shape", [(70001, 1, 2), (3, 50021, 3), (5300, 5, 11), (79, 65, 49)])
-@pytest.mark.parametrize(("step", "dtype"), [(1, FLOAT32), (-1, FLOAT32), (-1, FLOAT64)])
-def test_short_rows_under_a_changing_broadcast_keep_their_places(shape, step, dtype):
-    outer, middle, inner = shape
-    shapes = [shape, (outer, middle, 1), (outer, 1, inner), (inner,)]
-    arrays = [normal(*each, dtype=dtype) for each in shapes]
-
-    def function(x, a, b, c):
-        return [x * a[::step, ::step] + b[..., ::step] + c]
-
-    with Trace(arrays) as trace:
-        plan = trace.plan(function(*trace.inputs))
-    (expected,) = function(*arrays)
-    for donate in (False, False, True):  # in steps, from a tape, and in place
-        np.testing.assert_array_equal(plan.run(Control(), arrays, donate)[0], expected)

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+from ops_core.control import Control
+from ops_core.dtypes import FLOAT32, FLOAT64
+from ops_core.families.softmax import softmax
+from ops_core.kernels import pool
+from ops_core.trace import slabs
+from ops_core.trace.recording import Trace
+from tests.core.test_fusion import normal
+
+
+def planned(function, arrays):
+    with Trace(arrays) as trace:
+        return trace.plan(function(*trace.inputs))
+
+
+def assert_gives(expected, plan, arrays):
+    for donate in (False, False, True):  # in steps, from a tape, and in place
+        for output, wanted in zip(plan.run(Control(), arrays, donate), expected, strict=True):
+            np.testing.assert_array_equal(output, wanted, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(300001, 1, 2), (3, 50021, 3), (15300, 5, 11), (79, 65, 49)])
+@pytest.mark.parametrize(("step", "dtype"), [(1, FLOAT32), (-1, FLOAT32), (1, FLOAT64)])
+def test_short_rows_under_a_changing_broadcast_keep_their_places(shape, step, dtype):
+    outer, middle, inner = shape
+    shapes = [shape, (outer, middle, 1), (outer, 1, inner), (inner,)]
+    arrays = [normal(*each, dtype=dtype) for each in shapes]
+
+    def function(x, a, b, c):
+        return [x * a[::step, ::step] + b[..., ::step] + c]
+
+    assert_gives(function(*arrays), planned(function, arrays), arrays)
+
+
+def weighted(x, y, b):
+    return [(softmax(x + b) * y).sum(-1)]
+
+
+def with_a_result_between(x, y, b):
+    p = softmax(x + b)
+    return [p, (p * y).sum(-1), (p * y).sum(0)]
+
+
+def on_parts(x, y, b):
+    return [(softmax(x[..., :-3] + b[3:]) * y[..., :2:-1]).sum(-1)]
+
+
+def against_other_rows(x, y, b):
+    p = softmax(x + b)
+    return [(p[::-1] * y).sum(-1), p * (p * y).sum(0)]
+
+
+def over_the_middle(x, y, b):
+    return [(softmax(x + b, 1) * y).sum(1)]
+
+
+CHAINS = [weighted, with_a_result_between, on_parts, against_other_rows, over_the_middle]
+
+
+@pytest.mark.parametrize("function", CHAINS)
+@pytest.mark.parametrize("shape", [(1201, 517), (151, 36, 101)])
+def test_slabs_give_the_bits_of_whole_passes_in_less_memory(function, shape, monkeypatch):
+    arrays = [normal(*shape), normal(*shape), normal(shape[-1])]
+    plan = planned(function, arrays)
+    monkeypatch.setattr(slabs, "_WORTH_SAVING_BYTES", 2**60)
+    in_passes = planned(function, arrays)
+    assert len(plan.steps) < len(in_passes.steps)
+    if function is weighted:
+        assert plan.working_bytes < 3 * slabs.SLAB_BYTES * pool.thread_count()
+    assert_gives(in_passes.run(Control(), arrays), plan, arrays)
