@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ops_core.control import Control
 from ops_core.dtypes import FLOAT32, FLOAT64
@@ -7,6 +9,7 @@ from ops_core.families.softmax import softmax
 from ops_core.kernels import pool
 from ops_core.trace import slabs
 from ops_core.trace.recording import Trace
+from tests.checks import seeded
 from tests.core.test_fusion import normal
 
 
@@ -70,3 +73,39 @@ def test_slabs_give_the_bits_of_whole_passes_in_less_memory(function, shape, mon
     if function is weighted:
         assert plan.working_bytes < 3 * slabs.SLAB_BYTES * pool.thread_count()
     assert_gives(in_passes.run(Control(), arrays), plan, arrays)
+
+
+def random_chain(random, inputs):
+    """Each step takes earlier values, each through a view."""
+    values, shape = list(inputs), inputs[0].shape
+
+    def taken():
+        x = values[-1 if random.random() < 0.7 else random.integers(len(values))]
+        views = [x, x, x, x, x[::-1], x[..., ::-1], x[:1], x[:, 1:2] if x.shape[1] > 1 else x]
+        return views[random.integers(len(views))].broadcast_to(shape)
+
+    for kind in random.integers(4, size=6):
+        axis = int(random.choice([0, 1, 2, 2, 2]))
+        if kind < 2:
+            values.append(taken() + taken())
+        else:
+            values.append(softmax(taken(), axis) if kind == 2 else taken().sum(axis, True))
+    return [values[-1], values[random.integers(len(inputs), len(values))]]
+
+
+@seeded
+@given(seed=st.integers(0, 2**32), shape=st.sampled_from([(37, 2, 3), (12, 5, 17), (64, 1, 6)]))
+def test_any_chain_gives_the_same_in_slabs(seed, shape):
+    arrays = [normal(*shape), normal(1, *shape[1:]), normal(*shape)]
+
+    def results():
+        with Trace(arrays) as trace:
+            outputs = random_chain(np.random.default_rng(seed), trace.inputs)
+            return trace.plan(outputs, scope=lambda node: node).run(Control(), arrays)
+
+    expected = results()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("SLAB_BYTES", "_WORTH_SAVING_BYTES", "_WORTH_NOT_READING_BYTES"):
+            patch.setattr(slabs, name, 5 * arrays[0][0].nbytes)
+        for output, wanted in zip(results(), expected, strict=True):
+            np.testing.assert_allclose(output, wanted, 1e-5, 1e-5, strict=True)
