@@ -15,7 +15,7 @@ from ops_core.kernels.pooling.staging import (
     store_quad,
 )
 from ops_core.kernels.simd import device, get, load, load_fields, scalar_like, splat
-from ops_core.kernels.target import LANES
+from ops_core.kernels.target import LANES, PAST_THE_CACHES
 
 _AHEAD = 256  # elements
 
@@ -25,6 +25,13 @@ _add_weighted = on_tuples(lambda total, grad, weight: fma(grad, weight, total))
 def row_pitch(length: int) -> int:
     """In scratch, with room for a last quad and for a last pixel's vector."""
     return (length // LANES + QUAD + 1) * LANES
+
+
+@device
+def _is_large(out: Array) -> bool:
+    """Within the caches, asking ahead costs more than it saves."""
+    is_large: bool = 2 * out.size * out.itemsize > PAST_THE_CACHES
+    return is_large
 
 
 @device
@@ -91,7 +98,8 @@ def spread_rows(
                     parts = load_fields(sums, origin + window * channels + channel, pitch, QUAD)
                     totals = _add_weighted(totals, parts, splat(get(weights[1], window)))
                     window += columns.step
-                prefetch_apart(out, to + channel + ahead, length)
+                if _is_large(out):
+                    prefetch_apart(out, to + channel + ahead, length)
                 store_apart(out, to + channel, length, totals, channels - channel)
                 channel += LANES
             to += channels
