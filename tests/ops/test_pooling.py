@@ -89,6 +89,22 @@ def test_slabs_match_the_oracle(call, size):
         assert_matches_oracle(*call)
 
 
+@pytest.mark.parametrize("kind", ["max", "avg", "pnorm"])
+@pytest.mark.parametrize(
+    ("shape", "args"),
+    [
+        ((5, 24, 3, 3), {"kernel": 3}),
+        ((5, 24, 7, 7), {"kernel": 7, "stride": 9, "padding_end": 2}),
+        ((7, 18, 4, 5), {"kernel": [2, 3], "stride": [2, 1], "padding": [0, 1]}),
+        ((90, 2, 2, 3), {"kernel": 2, "data_format": 1}),
+        ((2, 3, 12, 20), {"kernel": [4, 5], "stride": [4, 5]}),
+        ((2, 9, 70, 1), {"kernel": [3, 1], "stride": 2, "padding": [1, 0]}),
+    ],
+)
+def test_tiny_and_evenly_cut_images_match_the_oracle(kind, shape, args):
+    assert_matches_oracle(kind, shape, args | {"p": 3} if kind == "pnorm" else args)
+
+
 @pytest.mark.parametrize("shape", [(4, 8, 64, 64, 96), (1, 1, 256, 256, 192)])
 @pytest.mark.parametrize("name", ["maxpool3dnew", "avgpool3dnew_bp", "maxpool3dnew_bp"])
 def test_large_volumes_need_little_memory(name, shape):

@@ -198,6 +198,8 @@ def _suits_lines(images: Images, dtype: DType) -> bool:
         return False
     if columns.span > LANES or rows.kernel > LANES or columns.size >= 2**30:
         return False
+    if rows.kernel == 1 and columns.stride > QUAD:  # many permutations for few windows
+        return False
     vectors = -(-columns.output // _windows_a_vector(columns))
     fills_lanes = columns.size >= 0.4 * LANES * vectors
     return fills_lanes and images.batch * rows.output >= _ENOUGH_ROWS

@@ -11,6 +11,7 @@ from ops_core.families.pooling.launch import Arithmetic, choose_launch
 from ops_core.families.pooling.schedule import Direction
 from ops_core.families.pooling.taps import Divisor
 from ops_core.families.pooling.tiling import Images
+from ops_core.families.windows import UNIT_AXIS, Axis
 from ops_core.kernels.pooling.magnitudes import magnitude_range
 from ops_core.trace import Tensor, compute, differentiable
 
@@ -21,6 +22,7 @@ _LONGEST_SHORT_SUM = 256
 _POWER_ROOM = 0.75
 # Each order up to this one has kernels of its own.
 _HIGHEST_PLAIN_ORDER = 12
+_SHORT_ROW, _LARGE_BLOCK, _TINY_IMAGE, _STACK = 6, 16, 64, 256  # elements
 
 
 class Pool(NamedTuple):
@@ -92,14 +94,59 @@ def _step(
     )
 
 
+def _partition(count: int, length: int) -> Axis:
+    return Axis(count * length, length, length, dilation=1, before=0, after=0, output=count)
+
+
+def _is_partition(axis: Axis) -> bool:
+    """Whether every cell lies in exactly one window, and no padding in any."""
+    is_solid = axis.dilation == 1 and axis.before == 0 and axis.size == axis.output * axis.kernel
+    return is_solid and (axis.output == 1 or axis.stride == axis.kernel)
+
+
+def _stacked(images: Images) -> Images:
+    """Tiny images are mostly overhead, so several become one where no window would cross them."""
+    batch, rows, columns, channels = images
+    size = rows.size * columns.size * channels
+    if size > _TINY_IMAGE or not images.transposed or not _is_partition(rows):
+        return images
+    count = max(n for n in range(1, _STACK // size + 1) if batch % n == 0)
+    if columns.size <= _SHORT_ROW and rows.output == columns.output == 1 and _is_partition(columns):
+        return Images(batch // count, UNIT_AXIS, _partition(count, size // channels), channels)
+    return Images(batch // count, _partition(count * rows.output, rows.kernel), columns, channels)
+
+
+def _is_in_blocks(images: Images) -> bool:
+    rows, columns = images.rows, images.columns
+    return (
+        _is_partition(rows)
+        and _is_partition(columns)
+        and rows.kernel * columns.kernel >= _LARGE_BLOCK
+    )
+
+
+def _over_blocks(grad: Tensor, images: Images, pool: Pool, dtype: DType) -> Tensor:
+    """The average's gradient, which a copy spreads faster than transposed tiles would."""
+    batch, rows, columns, channels = images
+    if pool.divisor:
+        grad = grad.astype(widened(dtype)) / (rows.kernel * columns.kernel)
+    shares = grad.astype(dtype).reshape((batch * rows.output, 1, columns.output, 1, channels))
+    return shares.broadcast_to(
+        (batch * rows.output, rows.kernel, columns.output, columns.kernel, channels)
+    )
+
+
 def pool_planes(x: Tensor, images: Images, pool: Pool, dtype: DType, x_is_at_hand: bool) -> Tensor:
     """`x` is not empty. An average's gradient takes its memory, if it need not be computed."""
+    images = _stacked(images)
     x = x.reshape((images.batch, images.rows.size, images.columns.size, images.channels))
     pooled = (images.batch, images.rows.output, images.columns.output, images.channels)
 
     def pullback(grad: Tensor) -> list[Tensor]:
         if pool.kind != "avg":
             return [_step("route", images, pool, [x, grad], x.spec)]
+        if images.transposed and _is_in_blocks(images):
+            return [_over_blocks(grad, images, pool, x.dtype).reshape(x.shape)]
         operands = [x, grad] if x_is_at_hand and x.view.is_dense else [grad]
         spread = _step("spread", images, pool, operands, x.spec)
         again = functools.partial(pool_planes, images=images, pool=pool, dtype=dtype)

@@ -64,7 +64,7 @@ def _in_passes(pool: Pool, x: Tensor, axes: Sequence[Axis]) -> Tensor:
 
 def _passes(batch: int, axes: Sequence[Axis], channels: int) -> Iterator[Images]:
     """The last two axes go together, unless that would leave lanes and threads without work."""
-    left = list(axes)
+    left = sorted(axes, key=lambda axis: (axis.size, axis.kernel) != (1, 1))  # idle ones first
     while left:
         columns = left.pop()
         outer = batch * math.prod(axis.size for axis in left[:-1])

@@ -4,6 +4,9 @@ from typing import Any
 
 from ops_core.dtypes import Array
 from ops_core.kernels.copying.tiles import transposed
+from ops_core.kernels.lanes.basic import minimum
+from ops_core.kernels.lanes.expr import Expr, lane_numbers
+from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.pooling.jobs import QUAD, Job, Region
 from ops_core.kernels.simd import (
     address,
@@ -14,6 +17,7 @@ from ops_core.kernels.simd import (
     load_scattered,
     prefetch,
     put,
+    splat,
     store,
     store_rows,
     store_scattered,
@@ -42,11 +46,20 @@ def find_job(jobs: Any, item: int) -> tuple[int, int, int]:
     return place, tile, min(width, job.tiles - tile)
 
 
+@lanewise
+def _in_turn(first: Expr, step: Expr, last: Expr) -> Expr:
+    return first + step * minimum(lane_numbers(), last)
+
+
 @subroutine
 def find_origins(
     job: Job, region: Region, tables: Array, first: int, tiles: int, origins: Array
 ) -> None:
     """Lanes that are left over repeat the last tile."""
+    if job.tiles_an_image == 1:
+        corner = splat(first * region.image_step + get(tables, region.origins))
+        store(origins, 0, _in_turn(corner, splat(region.image_step), splat(tiles - 1)))
+        return
     image, tile = first // job.tiles_an_image, first % job.tiles_an_image
     for lane in range(LANES if job.transposed else 1):
         put(origins, lane, image * region.image_step + get(tables, region.origins + tile))
