@@ -54,8 +54,8 @@ def _uncopied(x: Tensor) -> Tensor:
     """If x only reorders the axes of a copy, as after a channel shuffle, its source, reordered."""
     node = x.view.buffer.node
     order = sorted(range(x.ndim), key=lambda axis: -x.view.strides[axis])
-    is_of_copy = type(node) is Loop and node.is_copy and x.view.permuted(order).is_whole
-    if x.view.is_dense or not is_of_copy:
+    is_reordered = not x.view.is_dense and x.view.permuted(order).is_whole
+    if not (is_reordered and type(node) is Loop and node.is_copy):
         return x
     source = Tensor(node.operands[0])
     steps = dense_strides(source.shape)

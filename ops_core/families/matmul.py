@@ -245,12 +245,12 @@ def _in_parts(
     batch, parts = matrix.shape[:-2], -(-thin.depth // thin.part)
     axes = coalesced(batch, [matrix.view.strides[:-2], vectors.view.strides[:-2]])
     walk = walk_of([*axes, [1, 0, 0]], [matrix.view.offset, vectors.view.offset])
-    results, size = math.prod(batch) * parts, thin.length * thin.count
+    results, size = math.prod(batch) * parts, thin.length * thin.vectors
     job = Job(
         body,
         items=results * -(-thin.length // group),
-        cost=200 + 2 * min(group, thin.length + LANES) * thin.count * thin.part,
-        work=matrix.size * thin.count,
+        cost=200 + 2 * min(group, thin.length + LANES) * thin.vectors * thin.part,
+        work=matrix.size * thin.vectors,
         settings=(thin, walk),
     )
     operands = [memory_of(_unwidened(matrix)), memory_of(vectors)]

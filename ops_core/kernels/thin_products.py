@@ -43,7 +43,7 @@ class Thin(NamedTuple):
     depth: int
     part: int
     pitch: int  # the matrix's one stride that is not 1
-    count: int  # of vectors; only `dot_rows` takes several
+    vectors: int  # only `dot_rows` takes several
     vector_pitch: int
 
 

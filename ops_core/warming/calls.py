@@ -14,7 +14,7 @@ _Shaped = tuple[list[Shape], dict[str, Any]]
 _MATRICES: list[_Shaped] = [
     ([(rows, depth), (depth, columns)], {})
     for rows in (1, 32, 512)
-    for depth in (3, 512)
+    for depth in (3, 32, 512)
     for columns in (1, 10, 32, 48, 512)
 ]
 _WINDOWS = [
@@ -53,6 +53,8 @@ _LARGE: dict[str, list[_Shaped]] = {
     "matmul": _MATRICES,
     "conv2d": _layers((7, 7, 3, 64), (3, 3, 64, 64), (1, 1, 64, 256), (3, 3, 16, 32)),
     "depthwise_conv2d": _layers((3, 3, 64, 1)),
+    "softmax": [([(4096, 10)], {})],
+    "log_softmax": [([(4096, 10)], {})],
     "maxpool2d": _POOLS,
     "avgpool2d": _POOLS,
     "transpose": [([(512, 512)], {}), ([(4096, 3)], {}), ([(3, 4096)], {})],
