@@ -29,7 +29,10 @@ def lower_loop(node: Loop) -> tuple[Runner, int, int, Variant]:
     )
     count = -(-size // BLOCK)
     cost = BLOCK * (4 * formula.cost + widest_bytes(formula, len(node.operands)) - 4) // 4
-    is_large = sum(result.spec.nbytes for result in node.results) > PAST_THE_CACHES
+    written = sum(result.spec.nbytes for result in node.results)
+    read = sum(size * view.dtype.itemsize for view in node.operands if not view.is_broadcast)
+    # What is read pushes the results out of the caches too, but a small result should stay there.
+    is_large = written + min(read, 4 * written) // 3 > PAST_THE_CACHES
     can_stream = is_large and (axes[-1][0] == size or axes[-1][0] % LANES == 0)
     code: Code | None = None  # compiled only once the plan has been admitted
 
