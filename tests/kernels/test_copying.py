@@ -113,6 +113,15 @@ def test_pieces_are_joined_in_their_own_layout(axis):
 
 
 @pytest.mark.parametrize("dtype", WIDTHS)
+def test_short_rows_are_streamed_together(dtype, monkeypatch):
+    monkeypatch.setattr(copier, "PAST_THE_CACHES", 0)
+    x = np.random.default_rng(7).integers(1, 250, (3, 301, 140)).astype(dtype)
+    for width in (*range(4, 35), 127):
+        got = traced(lambda t, w=width: t[:, :0:-1, :w], x)
+        assert np.array_equal(got, x[:, :0:-1, :width]), width
+
+
+@pytest.mark.parametrize("dtype", WIDTHS)
 @pytest.mark.parametrize("step", [1, -1])
 def test_streamed_rows_of_any_alignment(dtype, step, monkeypatch):
     monkeypatch.setattr(copier, "PAST_THE_CACHES", 0)

@@ -2,8 +2,8 @@
 
 from ops_core.dtypes import Array
 from ops_core.kernels.copying.tiles import Plane, Tile, next_tile
-from ops_core.kernels.lanes.basic import as_int64
-from ops_core.kernels.lanes.expr import Expr, shuffle
+from ops_core.kernels.lanes.basic import as_int32, as_int64
+from ops_core.kernels.lanes.expr import Expr, lane_numbers, shuffle
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
     Vector,
@@ -98,6 +98,33 @@ def _copy_vectors(
     store(target, at + last, final)
 
 
+@lanewise
+def _from_lane(first: Expr) -> Expr:
+    return lane_numbers() >= first
+
+
+@device
+def _stream_joined(source: Array, target: Array, plane: Plane, tile: Tile) -> None:
+    """Rows that are one run in the target go past the caches, two in a vector where they meet."""
+    origin, at, width, height = tile
+    pitch, end, (ahead, _) = plane.source_pitch, at + width * height, next_tile(plane, tile)
+    prefetch(target, end + width * height)  # the streams would wait for the next tile's last line
+    column = -(address(target, at) // target.itemsize) & (LANES - 1)
+    store(target, at, load(source, origin, column), column)
+    at += column
+    while at + LANES <= end:
+        left = width - column
+        prefetch(source, origin + column + ahead)
+        if left >= LANES:
+            stream(target, at, load(source, origin + column))
+        else:
+            following = load(source, origin + pitch - left, _from_lane(splat(as_int32(left))))
+            stream(target, at, load(source, origin + column, left) | following)
+            origin, column = origin + pitch, -left
+        at, column = at + LANES, column + LANES
+    store(target, at, load(source, origin + column, end - at), end - at)
+
+
 @device
 def _by_elements(source: Array, target: Array, plane: Plane, tile: Tile, width: int) -> None:
     origin, at = tile.origin, tile.at
@@ -114,7 +141,9 @@ def by_rows(source: Array, target: Array, plane: Plane, tile: Tile, is_large: in
     _, step, target_step, _, source_pitch, target_pitch = plane
     if target_step == 1 and width >= LANES and -1 <= step <= 1:
         # A constant step gives each its own loop.
-        if step == 1:
+        if step == 1 and is_large and target_pitch == width < _STREAMED_RUN <= width * height:
+            _stream_joined(source, target, plane, tile)
+        elif step == 1:
             _by_runs(source, target, plane, tile, 1, is_large)
         elif step == 0:
             _by_runs(source, target, plane, tile, 0, is_large)
