@@ -20,6 +20,7 @@ from ops_core.families.products import Tile, contract, rounded_up
 from ops_core.kernels import thin_products
 from ops_core.kernels.kernel import Kernel
 from ops_core.kernels.shallow_products import (
+    CHUNK,
     LARGEST_TINY,
     TINY_AN_ITEM,
     Shallow,
@@ -32,8 +33,8 @@ from ops_core.kernels.walk import coalesced, walk_of
 from ops_core.trace import Tensor, broadcast_shape, detached, differentiable, full
 from ops_core.trace.nodes import Loop
 
-# Products up to these depths need no blocks; the second is for results one vector wide.
-_SHALLOW_DEPTH, _NARROW_DEPTH = 64, 512
+# Depths up to which a product needs no packing: of any b, of a small one, and of a narrow one.
+_SHALLOW_DEPTH, _SMALL_DEPTH, _NARROW_DEPTH, _SMALL_BYTES = 48, 128, 4096, 2**16
 _SHALLOW_BLOCK, _FEW_ITEMS = 2**16, 16  # a block of b stays in the second cache
 _LEAST_DEPTH, _DEPTH_A_VECTOR = 4, 20  # for vectors to run along the depth
 _SHALLOW_TILES = (Tile(1, 1), Tile(4, 1), Tile(8, 1), Tile(6, 2))
@@ -125,12 +126,21 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
         return _times_vectors(a, transposed(b))
     if depth > _LEAST_DEPTH and rows_a_matrix <= _FEW_VECTORS and max(depth, columns) > LANES:
         return transposed(_times_vectors(transposed(b), a))
-    if depth <= (_SHALLOW_DEPTH if columns > LANES else _NARROW_DEPTH):
+    if _is_shallow(a, b):
         return _shallow(a, _with_dense_rows(b))
     is_b_far_larger = columns > 8 * rows_a_matrix and depth > 8 * rows_a_matrix
     if is_b_far_larger and not (_has_dense_rows(b) or b.is_constant):
         return transposed(_tiled(transposed(b), transposed(a)))
     return _tiled(a, b)
+
+
+def _is_shallow(a: Tensor, b: Tensor) -> bool:
+    depth, columns = b.shape[-2:]
+    if columns <= LANES:
+        has_long_rows = _has_dense_rows(a) and a.shape[-2] > 2 * LANES
+        return depth <= (_NARROW_DEPTH if has_long_rows else CHUNK)
+    is_small = depth * columns * b.dtype.itemsize <= _SMALL_BYTES
+    return depth <= (_SMALL_DEPTH if is_small else _SHALLOW_DEPTH)
 
 
 def _tiled(a: Tensor, b: Tensor) -> Tensor:
@@ -175,7 +185,7 @@ def _shallow(a: Tensor, b: Tensor) -> Tensor:
     )
     cost = tile.rows * block * (depth + 8) // 6
     items = tiles * -(-columns // block)
-    job = Job(shallow_rows(*tile), items, cost, a.size * columns, settings)
+    job = Job(shallow_rows(*tile, depth > CHUNK), items, cost, a.size * columns, settings)
     spec = Spec(a.dtype, (rows * columns,))
     flat = finishing_step(job, [memory_of(a), memory_of(b)], spec, columns)
     return flat.reshape((*outer, columns))
@@ -189,7 +199,8 @@ def _tiny_rows(a: Tensor, b: Tensor) -> int:
 def _are_tiny(a: Tensor, b: Tensor) -> bool:
     rows, (depth, columns) = _tiny_rows(a, b), b.shape[-2:]
     areas = rows * depth, depth * columns, rows * columns
-    return max(areas) <= LARGEST_TINY and a.size >= TINY_AN_ITEM * rows * depth
+    is_repeated = a.view.is_broadcast or (b.view.is_broadcast and not _is_one_matrix(b))
+    return max(areas) <= LARGEST_TINY and a.size >= TINY_AN_ITEM * rows * depth and not is_repeated
 
 
 def _tiny(a: Tensor, b: Tensor) -> Tensor:

@@ -7,12 +7,13 @@ from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel, kernel_family
 from ops_core.kernels.lanes.basic import fma
-from ops_core.kernels.simd import get, load, prefetch, scalar_like, splat, stack, store
+from ops_core.kernels.simd import device, get, load, prefetch, scalar_like, splat, stack, store
 from ops_core.kernels.spreading import collect_from_lanes, spread_over_lanes
 from ops_core.kernels.target import LANES
 from ops_core.kernels.tiles import Finish, bias_at, store_finished
 from ops_core.kernels.walk import advance, seek
 
+CHUNK = 512
 LARGEST_TINY = 16  # elements in a matrix
 _A_LANE = 8
 TINY_AN_ITEM = _A_LANE * LANES
@@ -32,13 +33,37 @@ class Shallow(NamedTuple):
 
 
 @kernel_family
-def shallow_rows(tile_rows: int, vectors: int) -> Callable[..., None]:
+def shallow_rows(tile_rows: int, vectors: int, is_deep: bool) -> Callable[..., None]:
     """An item is a tile of rows that share a b, whose own rows are dense, in a block of columns.
 
     The walk steps through a and b, over those rows and then the batches. A matrix has at least one
-    whole tile, and its last tile overlaps the one before.
+    whole tile, and its last tile overlaps the one before. Only with `is_deep` may the depth pass
+    a `CHUNK`, which is as far as one running sum goes.
     """
     width, size = vectors * LANES, tile_rows * vectors * LANES
+
+    @device
+    def multiply(
+        shallow: Shallow,
+        a: Array,
+        b: Array,
+        corners: tuple[int, int, int],
+        first: int,
+        end: int,
+        sums: Array,
+    ) -> None:
+        a_at, b_at, count = corners
+        next_tile = a_at + max(tile_rows * shallow.a_pitch, _AHEAD)
+        for at in range(0, size, LANES):
+            store(sums, at, splat(scalar_like(sums, 0)))
+        for k in range(first, end):
+            prefetch(a, next_tile + k * tile_rows)
+            for lane in range(0, width, LANES):
+                factors = load(b, b_at + k * shallow.b_pitch + lane, count - lane)
+                for row in range(tile_rows):
+                    entry = get(a, a_at + k * shallow.a_step + row * shallow.a_pitch)
+                    at = row * width + lane
+                    store(sums, at, fma(entry, factors, load(sums, at)))
 
     def body(
         start: int,
@@ -50,8 +75,9 @@ def shallow_rows(tile_rows: int, vectors: int) -> Callable[..., None]:
         out: Array,
         finish: Finish,
     ) -> None:
-        counters, bases, sums = stack(_WALK_RANK, walk), stack(2, walk), stack(size, out)
-        block, tiles, depth, columns, a_step, a_pitch, b_pitch = shallow
+        counters, bases = stack(_WALK_RANK, walk), stack(2, walk)
+        sums, more = stack(size, out), stack(size, out)
+        block, tiles, depth, columns, _, a_pitch, _ = shallow
         rows, item = walk[0, 0], start
         tiles_a_matrix = -(-rows // tile_rows)
         ahead = max(tile_rows * columns, _AHEAD) if columns <= _AHEAD else _AHEAD // 4
@@ -65,21 +91,15 @@ def shallow_rows(tile_rows: int, vectors: int) -> Callable[..., None]:
                 seek(walk, matrix, counters, bases)
             top, right = min(tile * tile_rows, rows - tile_rows), min(left + block, columns)
             a_at, column = bases[0] + top * a_pitch, left
-            for at in range(0, tile_rows * depth if a_step == 1 else 0, LANES):
-                prefetch(a, a_at + max(tile_rows * a_pitch, _AHEAD) + at)
             for at in range(tile * share, (tile + 1) * share, LANES):
                 prefetch(b, bases[1] + walk[1, 2] + at)
             while column < right:
-                for at in range(0, size, LANES):
-                    store(sums, at, splat(scalar_like(out, 0)))
-                for k in range(depth):
-                    for vector in range(vectors):
-                        lane = column + vector * LANES
-                        factors = load(b, bases[1] + k * b_pitch + lane, columns - lane)
-                        for row in range(tile_rows):
-                            entry = get(a, a_at + k * a_step + row * a_pitch)
-                            at = row * width + vector * LANES
-                            store(sums, at, fma(entry, factors, load(sums, at)))
+                corners = a_at, bases[1] + column, columns - column
+                multiply(shallow, a, b, corners, 0, min(depth, CHUNK) if is_deep else depth, sums)
+                for first in range(CHUNK, depth if is_deep else 0, CHUNK):
+                    multiply(shallow, a, b, corners, first, min(first + CHUNK, depth), more)
+                    for at in range(0, size, LANES):
+                        store(sums, at, load(sums, at) + load(more, at))
                 for vector in range(vectors):
                     at, count = (matrix * rows + top) * columns + column, columns - column
                     bias = bias_at(finish, column, count)

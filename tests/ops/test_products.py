@@ -34,11 +34,12 @@ SHAPES = [
     ((0, 2, 3), (3, 2)),
     ((301, 3), (3, 2)),
     ((131, 2, 4), (131, 4, 3)),
-    ((2, 131, 1, 3), (131, 3, 1)),
+    ((2, 131, 1, 3), (2, 131, 3, 1)),
     ((3, 37, 90), (3, 90, 3)),
     ((21, 9000), (9000, 2)),
     ((2, 13, 9), (9, 8000)),
     ((45, 200), (200, 11)),
+    ((45, 1100), (1100, 7)),
     ((4, 1, 3), (4, 3, 20)),
     ((150, 600), (600, 150)),
     ((333,), (333, 41)),
@@ -92,7 +93,7 @@ def test_long_products_do_not_drift(rows, columns):
     assert_close(run("matmul", x, y), np.full((rows, columns), depth * 0.1))
 
 
-@pytest.mark.parametrize("shapes", [SHAPES[k] for k in (0, 7, 8, 12, 17, 23)], ids=str)
+@pytest.mark.parametrize("shapes", [SHAPES[k] for k in (0, 7, 8, 12, 17, 23, 24)], ids=str)
 def test_nan_and_infinity_reach_only_their_own_results(shapes):
     x, y = drawn(*shapes, dtype=np.float32)
     larger = x if x.size > y.size else y
