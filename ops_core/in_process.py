@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from ops_core.dtypes import Array
 from ops_core.trace.invocation import plain
 from ops_core.trace.plan import Plan
 from ops_core.trace.plan_cache import with_values
+from ops_core.trace.recording import findings
+from ops_core.trace.shortcuts import Shortcut
 
 _NONE = ()
 _MOST_SHORTCUTS = 512
@@ -20,8 +22,12 @@ _LONGEST_SPELLING = 512
 _MOST_HELD_BYTES = 64 * 1024
 
 # Calls that have run before, by their spelling: binding again would cost more than their work.
-# A tuple names the inputs whose values are part of the key.
+# A tuple names the inputs whose values are part of the key, and a `_Probe` finds a further part.
 _shortcuts: dict[Hashable, Any] = {}
+
+
+class _Probe(NamedTuple):
+    run: Shortcut
 
 
 def _key(name: str, inputs: list[Any], spelling: object) -> Hashable:
@@ -42,7 +48,8 @@ def _key(name: str, inputs: list[Any], spelling: object) -> Hashable:
 
 
 def _remember(key: Hashable, plan: Plan, inputs: list[Array]) -> None:
-    held_bytes = sum(value.nbytes for value in plan.slots if value is not None)
+    held = [*plan.slots, *(value for probe, _ in plan.probes for value in probe.slots)]
+    held_bytes = sum(value.nbytes for value in held if value is not None)
     if plan.guarded is None or held_bytes > _MOST_HELD_BYTES:
         return
     if len(_shortcuts) >= _MOST_SHORTCUTS:
@@ -50,7 +57,14 @@ def _remember(key: Hashable, plan: Plan, inputs: list[Array]) -> None:
     if plan.guarded:
         _shortcuts[key] = plan.guarded
         key = with_values(key, plan.guarded, inputs)
-    _shortcuts[key] = plan.shortcut(inputs) or (lambda inputs: plan.run(current.get(), inputs))
+    for probe, found in plan.probes:
+        _shortcuts[key] = _Probe(_runner(probe, inputs))
+        key = key, found
+    _shortcuts[key] = _runner(plan, inputs)
+
+
+def _runner(plan: Plan, inputs: list[Array]) -> Shortcut:
+    return plan.shortcut(inputs) or (lambda inputs: plan.run(current.get(), inputs))
 
 
 def execute(
@@ -69,9 +83,11 @@ def execute(
     if out is None and type(inputs) is list:
         is_plain_call = args is None and i_args is t_args is b_args is d_args is _NONE
         key = _key(name, inputs, None if is_plain_call else (args, i_args, t_args, b_args, d_args))
-        shortcut = _shortcuts.get(key)
+        shortcut = _shortcuts.get(found := key)
         if type(shortcut) is tuple:
-            shortcut = _shortcuts.get(with_values(key, shortcut, inputs))
+            shortcut = _shortcuts.get(found := with_values(key, shortcut, inputs))
+        while type(shortcut) is _Probe:
+            shortcut = _shortcuts.get(found := (found, findings(shortcut.run(inputs))))
         if shortcut is not None:
             outputs: list[Array] = shortcut(inputs)
             return outputs

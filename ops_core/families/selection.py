@@ -5,16 +5,18 @@ import secrets
 import numpy as np
 
 from ops_core.dtypes import INT32, INT64, Array, Spec
-from ops_core.families.indexing import take
+from ops_core.families.indexing import take_known
 from ops_core.kernels import memory, pool
 from ops_core.kernels.lanes.expr import Expr
 from ops_core.kernels.reduce import selection
 from ops_core.kernels.reduce.ordering import rank_largest
 from ops_core.trace import Tensor, apply, compute, full
+from ops_core.trace.elementwise import copy
 
 # Unknown to callers, so that none can choose values that collide. No result depends on it.
 _SALT = secrets.randbits(63) | 1
 _TASK_SIZE = 2**16
+_NUMBERED_TWICE = 2**15
 
 
 def best_positions(x: Tensor, k: int, largest: bool, by_value: bool) -> Tensor:
@@ -91,6 +93,7 @@ def distinct(x: Tensor) -> tuple[Tensor, Tensor]:
         selection.number_distinct(1, 100 * size, values, _SALT, table, found)
 
     spec = Spec(INT64, (2 * size + 1,))
-    found = compute(run, [x], spec, work=32 * size, scratch_bytes=16 * slots)
-    (count,) = found[-1].ints()
-    return take(x, found[size : size + count], 0), found[:size]
+    found = compute(run, [x], spec, work=32 * size, scratch_bytes=16 * slots, launches_only=True)
+    # A plan that depends on the count alone can be kept, which is worth numbering a few twice.
+    (count,) = (copy(found[-1]) if size <= _NUMBERED_TWICE else found[-1]).ints()
+    return take_known(x, found[size : size + count], 0), found[:size]

@@ -80,7 +80,7 @@ class Invocation:
             plan = self.plan(trace, outputs)
         plan.names = (plan.upgrade or plan).names = names
         guarded, probes = trace.guards()
-        plan.guarded = guarded if probes == [] else None
+        plan.guarded, plan.probes = (None, ()) if probes is None else (guarded, probes)
         if probes is not None:
             self.plans.put(self.signature, self.arrays, plan, guarded, probes)
         return plan

@@ -34,8 +34,9 @@ class Plan:
     names: Sequence[str] = ()
     upgrade: "Plan | None" = None  # a faster plan, whose kernels are yet to be compiled
     successor: "Plan | None" = None  # the same, once they are
-    # The inputs whose values it holds for; None if only computing on them can tell.
+    # The inputs whose values it holds for, or None if it holds for this call only.
     guarded: tuple[int, ...] | None = ()
+    probes: Sequence[tuple["Plan", bytes]] = ()  # and what these plans must find in the inputs
     has_run: bool = field(default=False, init=False)
     _tiny: Shortcut | None = field(default=None, init=False)
     was_used: bool = field(default=False, init=False)

@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import ops_core
 from ops_core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8, INT64, UINT64
+from ops_core.errors import InvalidCallError
 from tests.checks import assert_close, assert_refused, run, seeded
 
 NAN, INF = np.nan, np.inf
@@ -89,6 +91,18 @@ def test_unique(size, kinds):
     np.testing.assert_array_equal(values, x[np.sort(firsts)])
     np.testing.assert_array_equal(values[indices], x)
     np.testing.assert_array_equal(occurrences, counts[firsts.argsort()])
+
+
+def test_repeated_calls_follow_the_values_that_shape_their_results():
+    random = np.random.default_rng(0)
+    for kinds in (5, 5, 9, 5, 9, 5):
+        x = random.permutation(np.arange(300) % kinds)
+        values, indices = ops_core.execute("unique", [x])
+        assert (len(values), values[indices].tolist()) == (kinds, x.tolist())
+        assert ops_core.execute("bincount", [x])[0].tolist() == np.bincount(x).tolist()
+    x[7] = -1
+    with pytest.raises(InvalidCallError, match="Index -1"):
+        ops_core.execute("bincount", [x])
 
 
 def test_unique_joins_nans_and_zeros():
