@@ -10,7 +10,7 @@ _TORCH_NAMES = {"sum": "sum", "mean": "mean", "prod": "prod", "max": "amax", "mi
 
 
 def _segment_cases(draw: Draw, kind: str, are_sorted: bool) -> Iterator[Case]:
-    width = draw.choice(1, 24, 100)
+    width = draw.choice(1, 3, 24, 100)
     rows = max(2, draw.size // width)
     count = max(1, rows // draw.choice(4, 50))
     # Uneven, as real segments are, but none is empty, where the peers differ.
@@ -34,14 +34,21 @@ def _segment_cases(draw: Draw, kind: str, are_sorted: bool) -> Iterator[Case]:
     def backward(jax: Any, x: Any, ids: Any, grad: Any) -> Any:
         return jax.vjp(lambda x: by_jax(jax, x, ids), x)[1](grad)[0]
 
+    def torch_backward(torch: Any, x: Any, ids: Any, grad: Any) -> Any:
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad(by_torch(torch, x, ids), x, grad)[0]
+
     op = f"segment_{kind}" if are_sorted else f"unsorted_segment_{kind}"
     args, note = {} if are_sorted else {"num_segments": count}, f"into {count}"
     yield Case(
         op, [x, ids], args, jax=by_jax, torch=by_torch if kind in _TORCH_NAMES else None, note=note
     )
-    # JAX has no gradient for products of repeated indices.
-    if is_float(draw.dtype) and kind != "prod":
-        yield Case(f"{op}_bp", [x, ids, draw.tensor((count, width))], args, jax=backward, note=note)
+    if is_float(draw.dtype):
+        inputs = [x, ids, draw.tensor((count, width))]
+        if kind == "prod":  # JAX has no gradient for products of repeated indices
+            yield Case(f"{op}_bp", inputs, args, torch=torch_backward, note=note)
+        else:
+            yield Case(f"{op}_bp", inputs, args, jax=backward, note=note)
 
 
 def _top_k_case(draw: Draw, most: int) -> Case:
