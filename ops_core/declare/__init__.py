@@ -6,7 +6,7 @@ from ops_core.declare.elementwise import elementwise
 from ops_core.declare.examples import Example, Sample
 from ops_core.declare.op import Op, op
 from ops_core.declare.outputs import Known, Output, dtype_of
-from ops_core.declare.roles import Anything, Float, Index, Integer, Mask, Number, Own, Real
+from ops_core.declare.roles import Anything, Float, Index, Indices, Integer, Mask, Number, Own, Real
 
 __all__ = [
     "Anything",
@@ -17,6 +17,7 @@ __all__ = [
     "Float",
     "IArg",
     "Index",
+    "Indices",
     "Integer",
     "Known",
     "Mask",

@@ -22,6 +22,7 @@ class Role:
     promoted: bool = True
     converted_to: DType | None = None
     makes_float: bool = False
+    unconverted: tuple[DType, ...] = ()
 
     @property
     def bare_dtype(self) -> DType | None:
@@ -34,7 +35,11 @@ class Role:
             require(x < 2**63, f"The input {name} holds a value above the range of int64.")
         if self.converted_to == INT64 and is_float(x.dtype):
             require(apply(_is_index, x), f"The input {name} must hold whole numbers within int64.")
-        return x if self.converted_to is None else x.astype(self.converted_to)
+        return (
+            x
+            if self.converted_to is None or x.dtype in self.unconverted
+            else x.astype(self.converted_to)
+        )
 
 
 def _is_index(x: Expr) -> Expr:
@@ -49,6 +54,10 @@ Integer = Annotated[Tensor, Role(dtypes.INTEGERS)]
 Anything = Annotated[Tensor, Role(dtypes.ALL)]
 Own = Annotated[Tensor, Role(dtypes.ALL, promoted=False)]  # keeps its own dtype
 Index = Annotated[Tensor, Role(dtypes.NUMBERS, promoted=False, converted_to=INT64)]
+# An `Index` that may stay int32, for `families.indexing`.
+Indices = Annotated[
+    Tensor, Role(dtypes.NUMBERS, promoted=False, converted_to=INT64, unconverted=(dtypes.INT32,))
+]
 Mask = Annotated[Tensor, Role(dtypes.ALL, promoted=False, converted_to=BOOL)]  # nonzero is true
 
 

@@ -13,7 +13,9 @@ from ops_core.dtypes import BOOL, INT64, UINT8, Array, DType, Shape, Spec, widen
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families.lookups import (
     INDEX_COST,
+    as_indices,
     check_fault,
+    counting_dtype,
     of_elements,
     of_slices,
     require_indices,
@@ -31,6 +33,7 @@ from ops_core.trace import Tensor, compute, concat, differentiable, full, where
 _ON_BOOLS: dict[Combination, Combination] = {"add": "max", "mul": "min"}
 # Rows from this length on go straight to their places, and are not joined first.
 _STITCHED_ROW = 16
+_WIDE_ROW = 256  # bytes
 
 
 def take(
@@ -38,7 +41,7 @@ def take(
 ) -> Tensor:
     """As `np.take`. The first `batch_dims` axes, which lie before `axis`, are common to both."""
     lookup, shape = of_slices(x.shape, indices.shape, axis, batch_dims, negative)
-    return _gather(x, indices.astype(INT64), lookup, shape)
+    return _gather(x, as_indices(indices), lookup, shape)
 
 
 def take_known(x: Tensor, indices: Tensor, axis: int) -> Tensor:
@@ -49,7 +52,7 @@ def take_known(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 def take_along(x: Tensor, indices: Tensor, axis: int, *, negative: bool = False) -> Tensor:
     """As `np.take_along_axis`, for shapes that agree on every other axis."""
     lookup = of_elements(x.shape, indices.shape, axis, negative)
-    return _gather(x, indices.astype(INT64), lookup, indices.shape)
+    return _gather(x, as_indices(indices), lookup, indices.shape)
 
 
 def scatter(
@@ -69,7 +72,7 @@ def scatter(
     """
     lookup, shape = of_slices(base.shape, indices.shape, axis, batch_dims, negative)
     _check_updates(updates, shape)
-    return _scatter(base, indices.astype(INT64), updates, lookup, how, are_sorted)
+    return _scatter(base, as_indices(indices), updates, lookup, how, are_sorted)
 
 
 def scatter_along(
@@ -84,12 +87,12 @@ def scatter_along(
     """As `scatter`, into the elements that `take_along` would read."""
     lookup = of_elements(base.shape, indices.shape, axis, negative)
     _check_updates(updates, indices.shape)
-    return _scatter(base, indices.astype(INT64), updates, lookup, how)
+    return _scatter(base, as_indices(indices), updates, lookup, how)
 
 
-def occurrences(indices: Tensor, extent: int) -> Tensor:
+def occurrences(indices: Tensor, extent: int, dtype: DType = INT64) -> Tensor:
     """How often each of 0 to `extent - 1` stands in `indices`."""
-    return scatter(full((extent,), 0, INT64), indices, full(indices.shape, 1, INT64), 0)
+    return scatter(full((extent,), 0, dtype), indices, full(indices.shape, 1, dtype), 0)
 
 
 def stitch(places: Sequence[Tensor], parts: Sequence[Tensor], extent: int) -> Tensor:
@@ -121,7 +124,15 @@ def _gathering_loop(lookup: Lookup, dtype: DType) -> Callable[..., None]:
         )
         kernel, word = gathering.gather_rows, next(fitting, 1)
     inner, bits = row_bytes // word, np.dtype(f"u{word}")
-    if kernel is gathering.gather_rows:
+    together = gathering.JOINED // (lookup.picks * lookup.width or 1)
+    if (
+        2 < together < lookup.outer
+        and lookup.sharing in (1, lookup.outer)
+        and row_bytes <= _WIDE_ROW * lookup.width
+    ):
+        kernel, items = gathering.gather_slabs, -(-lookup.outer // together)
+        cost = gathering.JOINED * (INDEX_COST + row_bytes // (2 * lookup.width or 1))
+    elif kernel is gathering.gather_rows:
         spans = -(-inner // gathering.SPAN)
         items, cost = rows * spans, 2 * INDEX_COST + row_bytes // (2 * spans or 1)
     else:
@@ -221,8 +232,8 @@ class _Gradient:
 
     def _of_factors(self, base: Tensor, updates: Tensor, grad: Tensor) -> Tensor:
         """The product of the other factors, without dividing by a zero."""
-        is_zero = (updates == 0).astype(widened(grad.dtype))
-        nonzero = where(is_zero, 1, updates)
+        is_zero = (updates == 0).astype(counting_dtype(self.lookup.picks))
+        nonzero = where(updates == 0, 1, updates)
         zeros = self._read(self._write(full(base.shape, 0, is_zero.dtype), is_zero, "add"))
         product = self._read(grad * self._write(base, nonzero, "mul"))
         return where(zeros == is_zero, product / nonzero, 0)

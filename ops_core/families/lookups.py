@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ops_core.dtypes import INT64, Array, Shape, Spec
+from ops_core.dtypes import INT32, INT64, Array, DType, Shape, Spec, bits_of
 from ops_core.errors import InvalidCallError, brief
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.gathering import Lookup, flatten
@@ -14,6 +14,17 @@ from ops_core.trace.recording import current_trace
 
 # Of following one index.
 INDEX_COST = 16
+_MANY_INDICES = 256
+
+
+def as_indices(indices: Tensor) -> Tensor:
+    """As kernels read them: int64, but for int32 so many that they repay kernels of their own."""
+    is_kept = indices.dtype == INT32 and indices.size >= _MANY_INDICES
+    return indices if is_kept else indices.astype(INT64)
+
+
+def counting_dtype(highest: int) -> DType:
+    return INT32 if highest < 2**31 else INT64
 
 
 def of_slices(
@@ -58,7 +69,10 @@ def spanned(indices: Tensor) -> int:
 
 def check_indices(indices: Array, extent: int, negative: bool = False) -> None:
     lowest = -extent if negative else 0
-    if indices.size and (indices.min() < lowest or indices.max() >= extent):
+    # Read without its sign, an index below 0 is above any extent that its dtype can span.
+    if not indices.size or indices.view(bits_of(indices.dtype)).max() < min(extent, 2**31):
+        return
+    if indices.min() < lowest or indices.max() >= extent:
         index = indices.flat[np.argmax((indices < lowest) | (indices >= extent))]
         allowed = f"indices {lowest} to {extent - 1}" if extent else "no indices"
         raise InvalidCallError(
@@ -72,6 +86,7 @@ def require_indices(indices: Tensor, extent: int, negative: bool = False) -> Non
     def run(array: Array) -> None:
         check_indices(array, extent, negative)
 
+    indices = as_indices(indices)
     current_trace().checks.append(Routine(run, [indices.view], [], work=indices.size))
 
 

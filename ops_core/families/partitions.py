@@ -1,16 +1,19 @@
 """Dealing rows out to parts, and merging parts again."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from ops_core.dtypes import INT64, Array, Spec, bits_of
-from ops_core.families.lookups import INDEX_COST, check_fault, check_indices
+from ops_core.families.lookups import INDEX_COST, check_indices
 from ops_core.kernels.bound import BoundKernel
-from ops_core.kernels.gathering import Lookup
+from ops_core.kernels.kernel import scratch
 from ops_core.kernels.pool import thread_count
-from ops_core.kernels.scattering.parts import sort_by_index, stitch_rows
+from ops_core.kernels.scattering.parts import deal_rows, stitch_rows
 from ops_core.trace import Tensor, compute, compute_many
+
+_MOST_CHUNKS = 8
 
 
 def stitched(places: Sequence[Tensor], parts: Sequence[Tensor], spec: Spec) -> Tensor:
@@ -31,20 +34,16 @@ def stitched(places: Sequence[Tensor], parts: Sequence[Tensor], spec: Spec) -> T
     return compute(run, [*places, *parts], spec, work=work, scratch_bytes=extent)
 
 
-def grouped(indices: Tensor, extent: int) -> list[Tensor]:
-    """`bounds` and `order`: `order[bounds[i]:bounds[i + 1]]` are the flat places that hold i."""
-    return _sorted(indices.astype(INT64), Lookup(1, extent, 1, indices.size, 1, 1, 0))
+def dealt(rows: Tensor, indices: Tensor, sizes: Sequence[int]) -> list[Tensor]:
+    """The rows of each part, without a gradient. `sizes` counts how often each is named."""
+    specs, count = [Spec(rows.dtype, (size, *rows.shape[1:])) for size in sizes], len(sizes)
+    # Each chunk counts the indices before it, so there are few.
+    chunks, width = min(thread_count(), _MOST_CHUNKS), math.prod(rows.shape[1:])
+    chunk = -(-indices.size // chunks)
+    known, cost = (count, chunk, width), chunk * (INDEX_COST + width)
+    loop = BoundKernel(deal_rows, chunks, cost, *known, seen_as={0: bits_of(rows.dtype)})
 
+    def run(x: Array, listed: Array, *parts: Array) -> None:
+        loop(x, listed, parts, scratch(count, INT64))
 
-def _sorted(indices: Tensor, lookup: Lookup) -> list[Tensor]:
-    groups = lookup.outer // lookup.sharing
-    specs = [Spec(INT64, (groups * (lookup.extent + 1),)), Spec(INT64, (indices.size,))]
-    cost = INDEX_COST * (1 + lookup.extent + 4 * lookup.picks)
-    loop = BoundKernel(sort_by_index, groups, cost, lookup)
-
-    def run(listed: Array, bounds: Array, order: Array) -> None:
-        fault = np.zeros(1, INT64)
-        loop(listed, bounds, order, fault)
-        check_fault(fault, listed, lookup)
-
-    return compute_many(run, [indices], specs, work=specs[0].size + 2 * indices.size)
+    return compute_many(run, [rows, indices], specs, work=2 * rows.size)

@@ -1,7 +1,7 @@
 """Choosing the kernel of a scatter, and cutting its work so that what it sums in stays cached.
 
 Threads own bands of the result, since moving a table between cores costs more than filling it.
-Only shares change how a result is rounded, and they follow the shapes alone.
+Only shares and interleaving change how a result is rounded, and they follow the shapes alone.
 """
 
 from collections.abc import Callable
@@ -20,20 +20,24 @@ from ops_core.kernels.scattering.buckets import Buckets, group_by_bucket
 from ops_core.kernels.scattering.chains import links_needed, scatter_chains
 from ops_core.kernels.scattering.tables import Cuts, scatter_table
 from ops_core.kernels.scattering.totals import Combination, Summary, total_of
-from ops_core.kernels.scattering.updates import LONGEST_SHORT_ROW
+from ops_core.kernels.scattering.updates import LONGEST_SHORT_ROW, STRETCH
 from ops_core.kernels.target import LANES, PAST_THE_CACHES
 from ops_core.trace import Tensor, compute
 
 # Bytes of a table that is at ease in the first cache, and in the second.
 _NEAREST, _NEAR = 2**15, 2**18
 _LONGEST_SPAN = 1024
-# Updates for each row, from which its table is padded to whole vectors, and is shared out.
-_BUSY, _CROWDED = 3, 32
+# In elements: a slab that is not worth an item, what such slabs are joined to, and the cost of
+# staging a row alone.
+_TINY_SLAB, _JOINED_SLABS, _VISIT = 32, 1024, 128
+# Updates for each row, from which its table is padded to whole vectors, sorted ones are
+# interleaved, and they are shared out.
+_BUSY, _LONG_RUN, _CROWDED = 3, 4, 32
 _SMALLEST_SHARE, _MOST_SHARES, _LARGEST_SHARED_TABLE = 2**14, 16, 2**22
 _MOST_BANDS, _LONGEST_BAND = 8, 2**22  # each one reads every index
 _SHORTEST_CHUNK, _MEAN_RUN = 4096, 512
 # A link that misses the cache costs as much as a row of this length.
-_CHAINED_ROW, _LONG_ROW, _CACHED_LINKS, _FEWEST_CHAINS = 32, 256, 2**15, 8
+_CHAINED_ROW, _LONG_ROW, _CACHED_LINKS, _FEWEST_CHAINS = 32, 256, 2**15, 4
 
 # (base, indices, updates, result, status)
 _Launcher = Callable[[Array, Array, Array, Array, Array], None]
@@ -51,6 +55,12 @@ def scattered(
     # Where only the bits matter, one kernel serves each width.
     is_modular = how in ("add", "sub", "mul") and not is_float(base.dtype)
     dtype = bits_of(base.dtype) if how == "set" or is_modular else base.dtype
+    outer, extent, inner, picks, sharing, width, _ = lookup
+    if outer > 1 and (sharing > 1 or width < inner) and max(extent, picks) * inner <= _TINY_SLAB:
+        # Only slabs with an index for each element can be joined.
+        listed = indices.reshape((outer // sharing, 1, picks, 1))
+        indices = listed.broadcast_to((outer // sharing, sharing, picks, inner))
+        lookup = lookup._replace(sharing=1, width=inner)
     job = _Job(lookup, how, dtype, are_sorted)
     launch, room = _by_chains(job) if job.is_chained() else _by_tables(job)
 
@@ -97,13 +107,16 @@ class _Job(NamedTuple):
         outer, _, _, picks, _, width, _ = self.lookup
         return outer * (4 * self.slab_size() + INDEX_COST * picks * width) // items + 1
 
+    def can_reorder(self) -> bool:
+        return self.lookup.outer == 1 and total_of(self.how, self.dtype).merge is not None
+
     def shares(self) -> int:
-        outer, extent, inner, picks, _, _, _ = self.lookup
+        _, extent, inner, picks, _, _, _ = self.lookup
         is_small = (
             inner <= _LONGEST_SPAN and extent * inner * self.cell_bytes() <= _LARGEST_SHARED_TABLE
         )
         is_worthwhile = picks >= _CROWDED * extent and picks * inner >= 2 * _SMALLEST_SHARE
-        if not (outer == 1 and is_small and is_worthwhile and total_of(self.how, self.dtype).merge):
+        if not (is_small and is_worthwhile and self.can_reorder()):
             return 1
         affordable = min(picks * inner // _SMALLEST_SHARE, picks // (_CROWDED * extent))
         return 1 << max(1, min(affordable, _MOST_SHARES).bit_length() - 1)
@@ -131,11 +144,12 @@ def _by_chains(job: _Job) -> tuple[_Launcher, int]:
 def _by_tables(job: _Job) -> tuple[_Launcher, int]:
     lookup, lanes, blank = job.lookup, job.lanes(), total_of(job.how, job.dtype).blank
     (cuts, buckets), wide = _cuts(job), blank[0].dtype
-    items, table = lookup.outer * cuts.bands * cuts.spans * cuts.shares, len(blank) * cuts.plane
+    items = -(-lookup.outer // cuts.slabs) * cuts.bands * cuts.spans * cuts.shares
+    table, known = len(blank) * cuts.plane, (lookup, buckets, cuts, _pattern(lookup, cuts))
     own, shared = (table, 0) if cuts.shares == 1 else (0, table * cuts.shares)
     types = dict.fromkeys((0, 2, 3), job.dtype) | {6: job.dtype if lanes else UINT32}
     kernel = scatter_table(job.how, job.dtype, lanes)
-    loop = BoundKernel(kernel, items, job.cost(items), lookup, buckets, cuts, seen_as=types)
+    loop = BoundKernel(kernel, items, job.cost(items), *known, seen_as=types)
     group, unshared = _Grouping(job, buckets), np.empty(0, wide)
 
     def launch(old: Array, listed: Array, values: Array, out: Array, status: Array) -> None:
@@ -147,8 +161,18 @@ def _by_tables(job: _Job) -> tuple[_Launcher, int]:
     return launch, wide.itemsize * (own * thread_count() + shared) + group.nbytes
 
 
+def _pattern(lookup: Lookup, cuts: Cuts) -> Array:
+    """As in `Updates`."""
+    if lookup.width == cuts.slabs == 1:
+        return np.empty(0, INT64)
+    slab_size = lookup.picks * lookup.inner
+    period = cuts.span if cuts.slabs == 1 else cuts.slabs * slab_size
+    places = np.arange(period + STRETCH) % period
+    return places // slab_size * lookup.extent * lookup.inner + places % cuts.span
+
+
 def _cuts(job: _Job) -> tuple[Cuts, Buckets]:
-    _, extent, inner, picks, _, width, _ = job.lookup
+    outer, extent, inner, picks, sharing, width, _ = job.lookup
     longest, shares = _LONGEST_SPAN, job.shares()
     if width > 1 and shares == 1:
         longest = max(LANES, min(longest, _NEAR // (job.cell_bytes() * extent) // LANES * LANES))
@@ -156,22 +180,33 @@ def _cuts(job: _Job) -> tuple[Cuts, Buckets]:
     is_padded = not job.lanes() and picks >= _BUSY * extent
     pitch = _in_vectors(span) if is_padded else span
     height, buckets = extent, Buckets(1, 0, 1, picks, job.are_sorted)
-    if width == shares == 1 and job.slab_size() >= 2 * _SMALLEST_SHARE:
-        height, buckets = _bands(job, pitch * job.cell_bytes(), buckets)
+    slabs = 1
+    if width == span == inner and sharing == 1:
+        slabs = max(1, min(outer, _JOINED_SLABS // (max(extent, picks) * inner)))
+    is_sparse = (
+        width == slabs == 1 and span == inner and picks * (_VISIT + 2 * inner) < extent * inner
+    )
+    if width == shares == slabs == 1 and job.slab_size() >= 2 * _SMALLEST_SHARE:
+        height, buckets = _bands(job, pitch * job.cell_bytes(), is_sparse, buckets)
     # The last vector may overhang, and planes should not lie a power of two apart.
-    plane = _in_vectors(min(height, extent) * pitch) + 5 * LANES
+    plane = _in_vectors(slabs * min(height, extent) * pitch) + 5 * LANES
+    interleaves = (
+        job.are_sorted and job.can_reorder() and job.lanes() > 0 and picks >= _LONG_RUN * extent
+    )
+    bands, spans = -(-extent // height), -(-inner // span)
     return Cuts(
-        height, -(-extent // height), span, -(-inner // span), shares, pitch, plane
+        slabs, height, bands, span, spans, shares, pitch, plane, interleaves, is_sparse
     ), buckets
 
 
-def _bands(job: _Job, row_bytes: int, ungrouped: Buckets) -> tuple[int, Buckets]:
+def _bands(job: _Job, row_bytes: int, is_sparse: bool, ungrouped: Buckets) -> tuple[int, Buckets]:
     """Their height. A few bands sift the indices; for more, those are grouped first."""
     outer, extent, _, picks, _, _, _ = job.lookup
     whole = extent * row_bytes
     # Short rows move with their indices, which slabs may share.
-    if (job.are_sorted or whole > PAST_THE_CACHES) and (outer == 1 or not job.lanes()):
-        bucket_bytes = min(_NEAR, max(_NEAREST, whole // 64))
+    can_group = not is_sparse and (outer == 1 or not job.lanes())
+    if can_group and (job.are_sorted or whole > PAST_THE_CACHES):
+        bucket_bytes = min(_NEAR, max(min(_NEAREST, whole // 16), whole // 64))
         shift = min(16, max(1, bucket_bytes // row_bytes).bit_length() - 1)
         number = -(-extent >> shift)
         chunk = picks if job.are_sorted or number == 1 else max(_SHORTEST_CHUNK, _MEAN_RUN * number)

@@ -7,7 +7,7 @@ import numpy as np
 from ops_core.dtypes import INT64, Array, Spec, is_float, widened
 from ops_core.errors import InvalidCallError
 from ops_core.families.indexing import occurrences, scatter, take
-from ops_core.families.lookups import check_indices, of_slices, require_indices
+from ops_core.families.lookups import as_indices, check_indices, of_slices, require_indices
 from ops_core.families.scattering import scattered
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.lanes.basic import maximum, sqrt
@@ -79,13 +79,14 @@ class Segments(NamedTuple):
             require_indices(self.ids, self.number)
             return base
         lookup, _ = of_slices(base.shape, self.ids.shape, 0, 0, False)
-        return scattered(base, self.ids, self.x, lookup, how, self.are_sorted)
+        return scattered(base, as_indices(self.ids), self.x, lookup, how, self.are_sorted)
 
 
 def sorted_count(ids: Tensor) -> int:
     """How many segments a vector of ids has. Ids out of order, or negative, are refused."""
     if not ids.size:
         return 0
+    ids = as_indices(ids)
     loop = BoundKernel(find_descent, ids.size - 1, 2)
 
     def run(listed: Array, last: Array) -> None:

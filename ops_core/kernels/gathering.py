@@ -6,10 +6,12 @@ from ops_core.dtypes import UINT64, Array
 from ops_core.kernels.copying.tiles import copy_run
 from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import as_int64, where
-from ops_core.kernels.lanes.expr import Expr, bitcast
+from ops_core.kernels.lanes.expr import Expr, bitcast, shuffle
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
     Vector,
+    address,
+    call_native,
     device,
     get,
     load,
@@ -27,8 +29,11 @@ from ops_core.kernels.target import LANES
 BLOCK = 1024
 SPAN = 4096
 _ROWS_AHEAD = 16
+_WORTH_A_CALL = 8192  # bytes
 _NEAR_BYTES = 2 * 1024 * 1024  # a table that stays in the cache needs no prefetching
 _STRETCH = 1024
+# The most elements or rows in one item of `gather_slabs`.
+JOINED = 512
 _INDICES_AHEAD = 256
 
 
@@ -91,16 +96,6 @@ def indices_at(indices: Array, place: int, count: int, lookup: Lookup) -> tuple[
     return index, mask_bits(~is_below(index, lookup.extent)) != 0
 
 
-@device
-def lane_columns(width: int) -> Vector:
-    """For a vector that begins a row, each lane's column."""
-    columns, column = stack(LANES, width), 0
-    for lane in range(LANES):
-        put(columns, lane, column)
-        column = column + 1 if column + 1 < width else 0
-    return load(columns, 0)
-
-
 @kernel
 def gather_rows(
     start: int, stop: int, lookup: Lookup, table: Array, indices: Array, out: Array, fault: Array
@@ -128,6 +123,11 @@ def gather_rows(
                 prefetch(table, coming + length - 1)
             if length == LANES:
                 store(out, at + step * inner, load(table, get(origins, step)))
+            elif length * out.itemsize >= _WORTH_A_CALL:
+                source = address(table, get(origins, step))
+                call_native(
+                    "memcpy", address(out, at + step * inner), source, length * out.itemsize
+                )
             else:
                 copy_run(table, get(origins, step), out, at + step * inner, length)
         item += count
@@ -143,7 +143,9 @@ def gather_elements(
     slab, first = position // slab_size, position % slab_size
     group, turn = slab // lookup.sharing, slab % lookup.sharing
     offsets, held = stack(_STRETCH, start), -1
-    lanes, stride = lane_columns(inner), LANES % inner
+    for lane in range(LANES):
+        put(offsets, lane, lane % inner)
+    lanes, stride = load(offsets, 0), LANES % inner
     while position < end:
         length = min(slab_size - first, end - position, _STRETCH)
         listed, origin = group * slab_size + first, slab * lookup.extent * inner
@@ -171,6 +173,47 @@ def gather_elements(
 
 
 @kernel
+def gather_slabs(
+    start: int, stop: int, lookup: Lookup, table: Array, indices: Array, out: Array, fault: Array
+) -> None:
+    """An item is as many small slabs as `JOINED` allows. All share their indices, or none do."""
+    inner, width, slab_size = lookup.inner, lookup.width, lookup.extent * lookup.inner
+    pieces, length, is_shared = lookup.picks * width, inner // width, lookup.sharing > 1
+    together, origins, offsets = JOINED // pieces, stack(_STRETCH, start), stack(_STRETCH, start)
+    for piece in range(pieces):
+        index = index_at(indices, piece, lookup) if is_shared else 0
+        if index < 0:
+            fault[0] = 1
+            return
+        put(origins, piece, index * inner + (piece % width if width > 1 else 0))
+    made = 1
+    while made < together:
+        for piece in range(0, min(made, together - made) * pieces, LANES):
+            store(origins, made * pieces + piece, load(origins, piece) + made * slab_size)
+        made *= 2
+    for slab in range(start * together, stop * together, together):
+        count, first = min(together, lookup.outer - slab) * pieces, slab * pieces
+        for piece in range(0, 0 if is_shared else count, LANES):
+            index, is_faulty = indices_at(indices, first + piece, count - piece, lookup)
+            if is_faulty:
+                fault[0] = 1
+                return
+            store(offsets, piece, index * inner + load(origins, piece))
+        found, origin = origins if is_shared else offsets, slab * slab_size
+        if length == 1:
+            for piece in range(count):
+                put(out, first + piece, get(table, origin + get(found, piece)))
+        else:
+            for piece in range(count):
+                copy_run(table, origin + get(found, piece), out, (first + piece) * length, length)
+
+
+@lanewise
+def _unzipped(low: Expr, high: Expr) -> tuple[Expr, Expr]:
+    return shuffle(low, high, range(0, 2 * LANES, 2)), shuffle(low, high, range(1, 2 * LANES, 2))
+
+
+@kernel
 def flatten(
     start: int,
     stop: int,
@@ -181,6 +224,16 @@ def flatten(
     fault: Array,
 ) -> None:
     rank = len(extents)
+    while rank == 2 and start + LANES <= stop:
+        prefetch_vector(coordinates, 2 * start + _INDICES_AHEAD)
+        prefetch_vector(coordinates, 2 * start + LANES + _INDICES_AHEAD)
+        rows, columns = _unzipped(
+            load(coordinates, 2 * start), load(coordinates, 2 * start + LANES)
+        )
+        if mask_bits(~(is_below(rows, extents[0]) & is_below(columns, extents[1]))):
+            break  # the loop below takes what is negative or out of range
+        store(out, start, rows * extents[1] + columns)
+        start += LANES
     for row in range(start, stop):
         place = 0
         for axis in range(rank):

@@ -115,6 +115,41 @@ def test_scatter_in_bands(how, row, size):
         assert_refused(f"Index {len(x)} ", name, x, faulty, updates, **args)
 
 
+@pytest.mark.parametrize("shape", [(1001, 2), (301, 5, 3), (70, 37)])
+@pytest.mark.parametrize("index_dtype", ["int64", "int32"])
+def test_many_small_slabs(shape, index_dtype):
+    random = np.random.default_rng(9)
+    x, updates = random.normal(size=(2, *shape)).astype("float32")
+    indices, key = random.integers(-shape[1], shape[1], shape, index_dtype), list(np.indices(shape))
+    key[1], listed = indices, indices[0].ravel()[: shape[1]] % shape[1]
+    assert_close(run("gather_elements", x, indices, axis=1), x[tuple(key)])
+    added = run("scatter_elements", x, indices, updates, axis=1, reduction="add")
+    assert_close(added, scattered("add", x, tuple(key), updates))
+    assert_close(run("gather", x, listed, axis=1), x[:, listed])
+    x_grad, _ = ops_core.grad("gather", [x, listed], [updates], args={"axis": 1})
+    assert_close(x_grad, scattered("add", np.zeros(shape), (slice(None), listed), updates))
+    indices.flat[-1] = listed[-1] = shape[1]
+    assert_refused(f"Index {shape[1]} ", "gather_elements", x, indices, axis=1)
+    assert_refused(f"Index {shape[1]} ", "gather", x, listed, axis=1)
+    assert_refused(f"Index {shape[1]} ", "scatter_elements", x, indices, updates, axis=1)
+
+
+@pytest.mark.parametrize("row", [(), (3,), (19,)])
+def test_a_few_updates_of_many_rows(row):
+    random = np.random.default_rng(10)
+    x, indices = random.normal(size=(40_001, *row)).astype("float32"), [40_000, 7, 8, 7, 20_000]
+    updates = random.normal(size=(5, *row)).astype("float32")
+    assert_close(run("scatter_add", x, indices, updates), scattered("add", x, indices, updates))
+
+
+def test_pairs_of_coordinates_in_vectors():
+    pairs = np.random.default_rng(11).integers(0, X.shape[:2], (100, 2))
+    pairs[70] = -1
+    assert_close(run("gather_nd", X, pairs, negative_indices=True), X[tuple(pairs.T)])
+    pairs[20] = 0, 5
+    assert_refused("Index 5 ", "gather_nd", X, pairs, negative_indices=True)
+
+
 @pytest.mark.parametrize("how", ["add", "sub", "max"])
 @pytest.mark.parametrize("shape", [(7,), (2001, 3)])
 def test_scatter_in_shares(how, shape):
@@ -166,6 +201,17 @@ def test_stitching_undoes_partitioning():
         assert_close(part, X[owners == number])
     places = [np.flatnonzero(owners == number) for number in range(4)]
     assert_close(run("dynamic_stitch", *places, *parts), X.reshape(15, 4))
+
+
+@pytest.mark.parametrize("row", [(), (19,)])
+def test_partitioning_many_rows(row):
+    random = np.random.default_rng(12)
+    x, owners = random.normal(size=(20_001, *row)), random.choice([0, 1, 3], 20_001)
+    parts = run("dynamic_partition", x, owners, count=4)
+    assert all(np.array_equal(part, x[owners == number]) for number, part in enumerate(parts))
+    assert np.array_equal(run("dynamic_partition_bp", x, owners, *parts, count=4)[0], x)
+    places = [np.flatnonzero(owners == number) for number in range(4)]
+    assert np.array_equal(run("dynamic_stitch", *places, *parts), x)
 
 
 @pytest.mark.parametrize("width", [1, 37])

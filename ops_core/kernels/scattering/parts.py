@@ -2,36 +2,46 @@
 
 from ops_core.dtypes import Array
 from ops_core.kernels.copying.tiles import copy_run
-from ops_core.kernels.gathering import Lookup, index_at
+from ops_core.kernels.gathering import is_below
 from ops_core.kernels.kernel import kernel
 from ops_core.kernels.simd import Reference, array_among, get, put, store
 from ops_core.kernels.target import LANES
 
 
 @kernel
-def sort_by_index(
-    start: int, stop: int, lookup: Lookup, indices: Array, bounds: Array, order: Array, fault: Array
+def deal_rows(
+    start: int,
+    stop: int,
+    count: int,
+    chunk: int,
+    width: int,
+    x: Array,
+    indices: Array,
+    parts: Reference,
+    filled: Array,
 ) -> None:
-    """For each list of indices, `order[bounds[i]:bounds[i + 1]]` gets the places that hold i."""
-    for group in range(start, stop):
-        listed, origin = group * lookup.picks, group * (lookup.extent + 1)
-        for index in range(lookup.extent + 1):
-            put(bounds, origin + index, 0)
-        for place in range(lookup.picks):
-            index = index_at(indices, listed + place, lookup)
-            if index < 0:
-                fault[0] = 1
-                return
-            put(bounds, origin + index, get(bounds, origin + index) + 1)
-        end = listed
-        for index in range(lookup.extent + 1):
-            end += get(bounds, origin + index)
-            put(bounds, origin + index, end)
-        for place in range(lookup.picks - 1, -1, -1):
-            bound = origin + index_at(indices, listed + place, lookup)
-            slot = get(bounds, bound) - 1
-            put(bounds, bound, slot)
-            put(order, slot, place)
+    """An item is a chunk of the rows. Each part has room for those that name it.
+
+    The indices were checked as they were counted; any that has changed since is passed over.
+    """
+    first = start * chunk
+    filled[:] = 0
+    for place in range(first):
+        number = get(indices, place)
+        if is_below(number, count):
+            put(filled, number, get(filled, number) + width)
+    for place in range(first, min(stop * chunk, len(indices))):
+        number = get(indices, place)
+        if not is_below(number, count):
+            continue
+        part, at = array_among(parts, number, x), get(filled, number)
+        put(filled, number, at + width)
+        if at + width > len(part):
+            continue
+        if width == 1:
+            put(part, at, get(x, place))
+        else:
+            copy_run(x, place * width, part, at, width)
 
 
 @kernel

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ops_core.dtypes import Array, DType
-from ops_core.kernels.gathering import Lookup, lane_columns
+from ops_core.kernels.gathering import Lookup, index_at
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.scattering.buckets import FIRST_BOUND, WAS_MOVED, Buckets
@@ -31,8 +31,10 @@ class Cuts(NamedTuple):
     """An item updates `span` columns of one band of rows of one slab, or takes one of `shares`.
 
     Each share of the indices fills a table of its own, and the last to end merges them in order.
+    Small slabs go `slabs` to an item. If `is_sparse`, the table holds only the rows that are named.
     """
 
+    slabs: int
     height: int
     bands: int
     span: int
@@ -40,10 +42,13 @@ class Cuts(NamedTuple):
     shares: int
     pitch: int  # of a table's rows
     plane: int
+    interleaves: bool
+    is_sparse: bool
 
 
 class _Item(NamedTuple):
     slab: int
+    slabs: int
     group: int  # its list of indices
     band: int
     left: int
@@ -60,7 +65,9 @@ def _item(number: int, lookup: Lookup, cuts: Cuts) -> _Item:
     number, share = _divided(number, cuts.shares)
     number, span = _divided(number, cuts.spans)
     slab, band = _divided(number, cuts.bands)
-    return _Item(slab, _divided(slab, lookup.sharing)[0], band, span * cuts.span, share)
+    slab *= cuts.slabs
+    slabs, group = min(cuts.slabs, lookup.outer - slab), _divided(slab, lookup.sharing)[0]
+    return _Item(slab, slabs, group, band, span * cuts.span, share)
 
 
 @device
@@ -84,7 +91,14 @@ def _run(
     end = _divided(picks * (item.share + 1), cuts.shares)[0]
     first = (item.group * picks + begin) * width
     origin = (item.slab * picks + begin) * lookup.inner + item.left
-    return Run(first, first + (end - begin) * width, False, first, origin)
+    return Run(first, first + (end - begin) * width * item.slabs, False, first, origin)
+
+
+@device
+def _copy(base: Array, varies: int, out: Array, first: int, size: int) -> None:
+    for at in range(first, first + size, LANES):
+        count = first + size - at
+        store_each((out,), at, (load_strided(base, at * varies, varies, count),), count, False)
 
 
 @kernel_family
@@ -101,6 +115,7 @@ def scatter_table(how: Combination | Summary, dtype: DType, lanes: int) -> Calla
         lookup: Lookup,
         buckets: Buckets,
         cuts: Cuts,
+        pattern: Array,
         base: Array,
         indices: Array,
         values: Array,
@@ -113,31 +128,32 @@ def scatter_table(how: Combination | Summary, dtype: DType, lanes: int) -> Calla
         status: Array,
     ) -> None:
         inner, plane, varies = lookup.inner, cuts.plane, int(len(base) == len(out))
-        updates, columns = Updates(lookup, indices, values, rows, carried), lane_columns(cuts.span)
+        updates = Updates(lookup, indices, values, rows, carried, pattern)
         runs = lookup.picks if lookup.width > 1 and cuts.spans > 1 else buckets.chunks
         empty, is_in_place = splat(get(base, 0)), address(base, 0) == address(out, 0)
+        sifts, interleaves = cuts.bands > buckets.number, cuts.interleaves
         for number in range(start, stop):
             item = _item(number, lookup, cuts)
-            if is_in_place and runs == 1:
-                run = _run(0, item, lookup, cuts, buckets, bounds)
-                if run.first == run.last:
-                    continue
             low, width = item.band * cuts.height, min(cuts.span, inner - item.left)
             height = min(cuts.height, lookup.extent - low)
             cells = shared[item.share * parts * plane :] if cuts.shares > 1 else own
             corner = (item.slab * lookup.extent + low) * inner + item.left
-            is_flat = cuts.pitch == inner == width
-            lines, length = (1, height * inner) if is_flat else (height, width)
-            for line in range(lines):
-                room = (height - line) * inner if width == inner else width
-                for column in range(0, length, LANES):
+            listed = item.group * lookup.picks
+            size, lines, length = item.slabs * height * inner, height, width
+            if cuts.is_sparse:
+                lines = lookup.picks
+                _copy(base, varies, out, corner, 0 if is_in_place else size)
+            elif cuts.pitch == inner == width:
+                lines, length = 1, size
+            for turn in range(lines):
+                line = index_at(indices, listed + turn, lookup) - low if cuts.is_sparse else turn
+                room = size - line * inner if width == inner else width
+                for column in range(0, length if 0 <= line < height else 0, LANES):
                     state, at = blank(empty), corner + line * inner + column
                     if item.share == 0:
                         state = begin(load_strided(base, at * varies, varies, room - column))
                     store_fields(cells, line * cuts.pitch + column, plane, state)
-            table = Table(
-                cells, plane, cuts.pitch, low, height, width, columns, cuts.bands > buckets.number
-            )
+            table = Table(cells, plane, cuts.pitch, low, height, width, sifts, interleaves)
             for turn in range(runs):
                 if not follow(table, updates, _run(turn, item, lookup, cuts, buckets, bounds)):
                     status[FAULT] = 1
@@ -146,9 +162,10 @@ def scatter_table(how: Combination | Summary, dtype: DType, lanes: int) -> Calla
                 if atomic_add(status, _SHARES_DONE, 1) < cuts.shares - 1:
                     continue
                 cells = shared
-            for line in range(lines):
-                room = (height - line) * inner if width == inner else width
-                for column in range(0, length, LANES):
+            for turn in range(lines):
+                line = index_at(indices, listed + turn, lookup) - low if cuts.is_sparse else turn
+                room = size - line * inner if width == inner else width
+                for column in range(0, length if 0 <= line < height else 0, LANES):
                     cell, at = line * cuts.pitch + column, corner + line * inner + column
                     state = load_fields(cells, cell, plane, parts)
                     for share in range(1, cuts.shares):

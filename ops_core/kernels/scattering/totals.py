@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from ops_core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, is_float
-from ops_core.kernels.lanes.basic import maximum, minimum, sqrt
+from ops_core.kernels.lanes.basic import fma, maximum, minimum, sqrt
 from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, select
+from ops_core.kernels.lanes.floats import bits
 from ops_core.kernels.reduce import reducers
 from ops_core.kernels.reduce.reducers import limits
 
@@ -16,7 +17,7 @@ Combination = Literal["set", "max", "min", "add", "sub", "mul", "div"]
 Summary = Literal["mean", "sqrt_n", "highest", "lowest"]
 Parts = Sequence[Expr]
 
-_MOST_DIGITS = 2.0**64
+_EXPONENT_BITS, _ONE_BITS = 0x7FF << 52, 0x3FF << 52
 
 
 class Total(NamedTuple):
@@ -100,11 +101,11 @@ def _product(combine: Callable[[Expr, Expr], Expr]) -> Total:
         return reducers.split(cast(x, FLOAT64))
 
     def step(state: Parts, term: Parts) -> Parts:
-        digits = combine(state[0], term[0])
-        power = state[1] + term[1] if grows else state[1] - term[1]
-        is_far = abs(digits) > _MOST_DIGITS if grows else abs(digits) < 1 / _MOST_DIGITS
-        shift = 64 if grows else -64
-        return [select(is_far, digits * 2.0**-shift, digits), select(is_far, power + shift, power)]
+        # Of two significands, so the power of two below it is 1 or 2, or for a quotient 1/2 or 1.
+        digits = bits(combine(state[0], term[0]))
+        unit = bitcast(digits & _EXPONENT_BITS, FLOAT64)
+        power = term[1] + (unit - 1) if grows else fma(unit, 2, -2) - term[1]
+        return [bitcast(digits & ~_EXPONENT_BITS | _ONE_BITS, FLOAT64), state[1] + power]
 
     blank = [constant(1, FLOAT64), constant(0, FLOAT64)]
     return Total(blank, apart, apart, step, step, lambda state, _: reducers.joined(*state))

@@ -10,12 +10,11 @@ import numpy as np
 
 from ops_core.dtypes import UINT64, Array, DType, widened
 from ops_core.kernels.gathering import Lookup, int_at, is_below, prefetch_vector, wrapped_at
-from ops_core.kernels.lanes.basic import maximum, minimum, where
+from ops_core.kernels.lanes.basic import maximum, minimum
 from ops_core.kernels.lanes.expr import Expr, bitcast, constant, lane_numbers, select
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.scattering.totals import Parts, Total
 from ops_core.kernels.simd import (
-    Vector,
     device,
     get,
     get_fields,
@@ -36,8 +35,8 @@ from ops_core.kernels.target import LANES
 
 # Rows up to this length have a loop of their own, and are not padded in a table.
 LONGEST_SHORT_ROW = min(8, LANES)
-_STRETCH = 256
-_TWO_STRETCHES = 2 * _STRETCH
+STRETCH = 256
+_TWO_STRETCHES = 2 * STRETCH
 _ELEMENTS_AHEAD = 512
 _MOST_ROWS_AHEAD = 24
 _CACHED_BYTES = 2**20
@@ -46,6 +45,7 @@ _CACHED_BYTES = 2**20
 _BITS = np.unpackbits(np.arange(258).astype(np.uint8)[:, None], axis=1, bitorder="little")
 _SET_BITS = np.argsort(1 - _BITS, kind="stable").astype(np.uint8).ravel()
 _BIT_COUNTS = _BITS.sum(1, np.uint8)
+_INTERLEAVED = np.arange(STRETCH, dtype=np.uint8).reshape(8, -1).T.ravel()
 
 
 class Table(NamedTuple):
@@ -57,8 +57,8 @@ class Table(NamedTuple):
     low: int
     height: int
     width: int
-    columns: Vector  # of the lanes of a vector that begins a row
     sifts: bool  # it is shown the indices of other tables too, and picks out its own
+    interleaves: bool  # it takes the updates of a stretch out of their order
 
 
 class Updates(NamedTuple):
@@ -69,6 +69,9 @@ class Updates(NamedTuple):
     values: Array
     rows: Array
     carried: Array
+    # With an index for each element, the cells that the index 0 names along a run: for one period,
+    # and a stretch more. Empty if all are 0.
+    pattern: Array
 
 
 class Run(NamedTuple):
@@ -85,6 +88,7 @@ class _Stretch(NamedTuple):
     rows: Array
     picked: Array
     taken: int
+    is_picked: bool  # else all are taken, in their order
 
 
 _unsigned = lanewise(lambda x: bitcast(x, UINT64))
@@ -132,14 +136,19 @@ def follower(total: Total, dtype: DType, lanes: int) -> Callable[..., bool]:
 
     @device
     def follow(table: Table, updates: Updates, run: Run) -> bool:
-        rows, picked = stack(_STRETCH, run.first), stack(_TWO_STRETCHES, _SET_BITS)
-        for first in range(run.first, run.last, _STRETCH):
-            length = min(_STRETCH, run.last - first)
+        rows, picked = stack(STRETCH, run.first), stack(_TWO_STRETCHES, _SET_BITS)
+        for first in range(run.first, run.last, STRETCH):
+            length = min(STRETCH, run.last - first)
             count = _list_rows(table, updates, run, first, length, rows, picked)
             if count < 0:
                 return False
+            # Sorted indices come in runs, in which each step would wait for the one before.
+            interleaves = table.interleaves and length == STRETCH
+            for at in range(0, STRETCH if interleaves else 0, LANES):
+                store(picked, at, load(_INTERLEAVED, at))
             if count:
-                combine(table, updates, run, _Stretch(first, length, rows, picked, count))
+                stretch = _Stretch(first, length, rows, picked, count, table.sifts or interleaves)
+                combine(table, updates, run, stretch)
         return True
 
     return follow
@@ -156,30 +165,31 @@ def _values_from(updates: Updates, run: Run, first: int, lanes: int) -> tuple[Ar
 def _of_elements(total: Total, dtype: DType) -> Callable[..., None]:
     term, step = lanewise(total.term), lanewise(total.step)
     parts, term_parts = len(total.blank), len(total.term(constant(0, widened(dtype))))
+    keeps_order = not total.merge
 
     @device
     def combine(table: Table, updates: Updates, run: Run, stretch: _Stretch) -> None:
-        terms, cells, width = stack(_TWO_STRETCHES, table.cells), stretch.rows, table.width
-        if table.pitch > 1:
-            columns = table.columns + (stretch.first - run.first) % width
+        terms, cells = stack(_TWO_STRETCHES, table.cells), stretch.rows
+        if len(updates.pattern):
+            phase = (stretch.first - run.first) % (len(updates.pattern) - STRETCH)
             for at in range(0, stretch.length, LANES):
-                columns = where(columns >= width, columns - width, columns)
-                store(cells, at, load(cells, at) * table.pitch + columns)
-                columns += LANES % width
+                store(cells, at, load(cells, at) * table.pitch + load(updates.pattern, phase + at))
         if len(updates.values) > 1:
             values, origin = _values_from(updates, run, stretch.first, 1)
             for at in range(0, stretch.length, LANES):
                 prefetch_vector(values, origin + at + _ELEMENTS_AHEAD)
                 new = load_strided(values, origin + at, 1, stretch.length - at)
-                store_fields(terms, at, _STRETCH, term(new))
+                store_fields(terms, at, STRETCH, term(new))
         else:
             for at in range(0, stretch.length, LANES):
-                store_fields(terms, at, _STRETCH, term(splat(get(updates.values, 0))))
+                store_fields(terms, at, STRETCH, term(splat(get(updates.values, 0))))
         for number in range(stretch.taken):
-            at = int_at(stretch.picked, number) if table.sifts else number
+            at = int_at(stretch.picked, number) if stretch.is_picked else number
             cell = get(cells, at)
+            if keeps_order:  # this keeps LLVM from gathering and scattering, which is far slower
+                prefetch(table.cells, cell)
             old = get_fields(table.cells, cell, table.plane, parts)
-            state = step(old, get_fields(terms, at, _STRETCH, term_parts))
+            state = step(old, get_fields(terms, at, STRETCH, term_parts))
             for part in range(parts):
                 put(table.cells, cell + part * table.plane, state[part])
 
@@ -202,7 +212,7 @@ def _of_rows(total: Total, lanes: int) -> Callable[..., None]:
         """LLVM joins these lanes into narrow accesses, which unlike a mask spare the neighbours."""
         values, origin = _values_from(updates, run, stretch.first, lanes)
         for number in range(stretch.taken):
-            at = int_at(stretch.picked, number) if table.sifts else number
+            at = int_at(stretch.picked, number) if stretch.is_picked else number
             state, cell = zeros(splat(0)), get(stretch.rows, at) * lanes
             for k in range(lanes):
                 state = _with_lane(state, k, get_fields(table.cells, cell + k, table.plane, parts))
@@ -216,9 +226,9 @@ def _of_rows(total: Total, lanes: int) -> Callable[..., None]:
     def long_rows(table: Table, updates: Updates, run: Run, stretch: _Stretch) -> None:
         values, cells, plane, width = updates.values, table.cells, table.plane, table.width
         ahead, last = min(1 + _ELEMENTS_AHEAD // width, _MOST_ROWS_AHEAD), (width - 1) & -LANES
-        sources, targets = stack(_STRETCH, width), stack(_STRETCH, width)
+        sources, targets = stack(STRETCH, width), stack(STRETCH, width)
         for number in range(stretch.taken):
-            at = int_at(stretch.picked, number) if table.sifts else number
+            at = int_at(stretch.picked, number) if stretch.is_picked else number
             place = stretch.first + at - run.chunk
             if run.was_moved:
                 place = int_at(updates.carried, stretch.first + at)

@@ -4,12 +4,24 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from ops_core.declare import Anything, BArg, Example, IArg, Index, Output, Sample, dtype_of, op
+from ops_core.declare import (
+    Anything,
+    BArg,
+    Example,
+    IArg,
+    Index,
+    Indices,
+    Output,
+    Sample,
+    dtype_of,
+    op,
+)
 from ops_core.declare.arguments import Positional
 from ops_core.declare.values import Count, Int, Ints
 from ops_core.dtypes import INT64
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families.indexing import scatter, take, take_along
+from ops_core.families.lookups import counting_dtype
 from ops_core.families.parameters import missing, one_integer
 from ops_core.families.sequences import arange
 from ops_core.ops.indexing.addressing import Elements, Indexed, by_coordinates, reached
@@ -45,7 +57,7 @@ class GatherArgs(Batched):
     examples=[Example([_MATRIX, [2, 0]], [[[5, 6], [1, 2]]])],
     samples=[Sample([(5, 37), [3, 0, 3]]), Sample([(5, 37), [[3, 0], [36, 3]]], axis=1)],
 )
-def gather(x: Anything, indices: Index | None, axis: Index | None, args: GatherArgs) -> Tensor:
+def gather(x: Anything, indices: Indices | None, axis: Index | None, args: GatherArgs) -> Tensor:
     """The slices of x at the indices, whose shape takes the place of the axis.
 
     The inputs override the arguments. An index out of range is always refused, where ND4J checks
@@ -76,7 +88,7 @@ def gather_nd(x: Anything, indices: Index, args: Batched) -> Tensor:
     onnx="GatherElements",
     examples=[Example([_MATRIX, [[2, 0]]], [[[5, 2]]])],
 )
-def gather_elements(x: Anything, indices: Index, args: Elements) -> Tensor:
+def gather_elements(x: Anything, indices: Indices, args: Elements) -> Tensor:
     """One element for each index: `x[indices[i, j], j]` along axis 0. ND4J has no such op."""
     box = x[reached(x.shape, indices.shape, args.axis)]
     return take_along(box, indices, args.axis, negative=args.negative_indices)
@@ -87,7 +99,7 @@ class LookupArgs(Indexed):
 
 
 @op(java="EmbeddingLookup", examples=[Example([_MATRIX, [2, 0]], [[[5, 6], [1, 2]]])])
-def embedding_lookup(table: list[Anything], ids: Index, args: LookupArgs) -> Tensor:
+def embedding_lookup(table: list[Anything], ids: Indices, args: LookupArgs) -> Tensor:
     """The rows of a table that the ids name.
 
     As in ND4J, with several tables each id names a whole table, and the ids are flattened.
@@ -104,10 +116,11 @@ def embedding_lookup(table: list[Anything], ids: Index, args: LookupArgs) -> Ten
     outputs=[Output("output", dtype_of("x"))],
     examples=[Example([[2, 0, 1]], [[1, 2, 0]])],
 )
-def invert_permutation(x: Index) -> Tensor:
+def invert_permutation(x: Indices) -> Tensor:
     """The permutation y with `y[x[i]] = i`."""
     if x.size not in x.shape:
         raise InvalidCallError(f"x has shape {brief(x.shape)}, but must be a vector.")
-    inverse = scatter(full([x.size], -1, INT64), x.reshape([x.size]), arange(x.size), 0, "set")
+    places = arange(x.size).astype(counting_dtype(x.size))
+    inverse = scatter(full([x.size], -1, places.dtype), x.reshape([x.size]), places, 0, "set")
     require(inverse >= 0, f"x must hold each index from 0 to {x.size - 1} once, but repeats one.")
     return inverse.reshape(x.shape)

@@ -1,6 +1,5 @@
 """Dealing the slices of a tensor out to several, and merging them again."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -10,10 +9,13 @@ from ops_core.declare import Anything, Args, Example, IArg, Index, Output, dtype
 from ops_core.declare.backward import check_grad_shape
 from ops_core.declare.op import MAX_INPUTS
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.indexing import stitch, take_known
+from ops_core.families.indexing import occurrences, stitch
 from ops_core.families.lookups import spanned
-from ops_core.families.partitions import grouped
+from ops_core.families.partitions import dealt
+from ops_core.families.sequences import arange
 from ops_core.trace import Tensor, concat, differentiable_many
+
+_MANY = 4096  # indices, which cost more to join than to search
 
 
 class PartitionArgs(Args):
@@ -30,18 +32,9 @@ def _rows(x: Tensor, indices: Tensor) -> Tensor:
     return x.reshape([indices.size, *x.shape[indices.ndim :]])
 
 
-def _partition(x: Tensor, indices: Tensor, count: int) -> list[Tensor]:
-    rows = _rows(x, indices)
-    bounds, order = grouped(indices, count)
-    parts = [
-        take_known(rows, order[start:end], 0) for start, end in itertools.pairwise(bounds.ints())
-    ]
-    return differentiable_many(parts, [rows], lambda *grads: [_rejoined(grads, order)])
-
-
-def _rejoined(parts: Sequence[Tensor], order: Tensor) -> Tensor:
-    ends = itertools.accumulate((part.shape[0] for part in parts), initial=0)
-    return stitch([order[start:end] for start, end in itertools.pairwise(ends)], parts, order.size)
+def _rejoined(parts: Sequence[Tensor], indices: Tensor) -> Tensor:
+    sizes = [part.shape[0] for part in parts]
+    return stitch(dealt(arange(indices.size), indices, sizes), parts, indices.size)
 
 
 @op(
@@ -55,7 +48,9 @@ def dynamic_partition(x: Anything, indices: Index, args: PartitionArgs) -> list[
 
     An index out of range is refused, where ND4J drops the slice.
     """
-    return _partition(x, indices, args.count)
+    rows = _rows(x, indices)
+    parts = dealt(rows, indices, occurrences(indices, args.count).ints())
+    return differentiable_many(parts, [rows], lambda *grads: [_rejoined(grads, indices)])
 
 
 @op(
@@ -72,11 +67,10 @@ def dynamic_partition_bp(
     """
     if len(grads) != args.count:
         raise InvalidCallError(f"There are {len(grads)} upstream gradients for {args.count} parts.")
-    bounds, order = grouped(indices, args.count)
     rows = _rows(x, indices)
-    for grad, (start, end) in zip(grads, itertools.pairwise(bounds.ints()), strict=True):
-        check_grad_shape(grad, rows[start:end])
-    return [_rejoined(grads, order).reshape(x.shape), indices]
+    for grad, size in zip(grads, occurrences(indices, args.count).ints(), strict=True):
+        check_grad_shape(grad, rows[:size])
+    return [_rejoined(grads, indices).reshape(x.shape), indices]
 
 
 class StitchArgs(Args):
@@ -109,5 +103,6 @@ def dynamic_stitch(indices: list[Index], data: list[Anything], args: StitchArgs)
             f"Slices must have one shape, not {brief(row_shapes[0])} and {brief(row_shapes[1])}."
         )
     places = [listed.reshape([listed.size]) for listed, _ in pairs]
-    extent = spanned(concat(places, 0))
+    highest = [listed.max().reshape([1]) if listed.size > _MANY else listed for listed in places]
+    extent = spanned(concat(highest, 0))
     return stitch(places, [rows for _, rows in pairs], extent)

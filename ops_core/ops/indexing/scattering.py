@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Unpack
 
 from pydantic import Field
 
-from ops_core.declare import Anything, BArg, Example, IArg, Index, Number, Sample, op
+from ops_core.declare import Anything, BArg, Example, IArg, Index, Indices, Number, Sample, op
 from ops_core.declare.op import Details
 from ops_core.declare.values import coded
 from ops_core.dtypes import is_float
@@ -21,8 +21,8 @@ Reduction = Annotated[
 ]
 _RULES = (
     "Every update that names a place applies, and of replacements the last stays. Floats are "
-    "combined in float64, and sums do not drift. An index out of range is always refused, where "
-    "ND4J checks only on request."
+    "combined in float64; sums do not drift, and only the result of a product can leave the range. "
+    "An index out of range is always refused, where ND4J checks only on request."
 )
 _ROWS = [Sample([(4, 19), [3, 0, 3], (3, 19)], low=1), Sample([(5,), [3, 0, 3], (3,)], low=1)]
 
@@ -47,7 +47,7 @@ def _along_rows(
         return scatter(x, indices, updates, 0, how, negative=args.negative_indices)
 
     operand = Number if how in ("sub", "div") else Anything
-    function.__annotations__ |= {"x": operand, "indices": Index, "updates": operand}
+    function.__annotations__ |= {"x": operand, "indices": Indices, "updates": operand}
     function.__doc__ = f"{summary}\n\n`updates` has the shape of `gather(x, indices)`. {_RULES}"
     example = Example([[12, 5, 1], [0, 2, 0], [2, 4, 3]], [result])
     defaults: Details = {"in_place": True, "examples": [example], "samples": _ROWS}
@@ -185,7 +185,9 @@ class ElementsArgs(Elements):
     in_place=True,
     examples=[Example([[[1, 2], [3, 4]], [[1, 0]], [[10, 20]]], [[[1, 20], [10, 4]]])],
 )
-def scatter_elements(x: Anything, indices: Index, updates: Anything, args: ElementsArgs) -> Tensor:
+def scatter_elements(
+    x: Anything, indices: Indices, updates: Anything, args: ElementsArgs
+) -> Tensor:
     """Replace or combine with updates the elements that `gather_elements` reads.
 
     Of several updates that replace one element, the last stays. ND4J has no such op.

@@ -10,6 +10,7 @@ from ops_core.declare import (
     Example,
     IArg,
     Index,
+    Indices,
     Number,
     Output,
     Real,
@@ -117,11 +118,11 @@ def _gradients(kind: _Kind, x: Tensor, ids: Tensor, grad: Tensor, count: int | N
 
 
 def _declare_sorted(kind: _Kind) -> None:
-    def forward(x: Number, segment_ids: Index) -> Tensor:
+    def forward(x: Number, segment_ids: Indices) -> Tensor:
         rows, ids = _rows_and_ids(x, segment_ids)
         return kind.rule(Segments(rows, ids, sorted_count(ids), True))
 
-    def backward(x: Number, segment_ids: Index, grad: Number, args: SortedBackward) -> Any:
+    def backward(x: Number, segment_ids: Indices, grad: Number, args: SortedBackward) -> Any:
         return _gradients(kind, x, segment_ids, grad, None)
 
     declared = _declare(
@@ -138,7 +139,7 @@ def _declare_sorted(kind: _Kind) -> None:
 
 def _declare_unsorted(kind: _Kind) -> None:
     def forward(
-        x: Number, segment_ids: Index, num_segments: Index | None, args: Unsorted
+        x: Number, segment_ids: Indices, num_segments: Index | None, args: Unsorted
     ) -> Tensor:
         count = _given_count(num_segments, args)
         if count is None:
@@ -146,7 +147,7 @@ def _declare_unsorted(kind: _Kind) -> None:
         return kind.rule(Segments(*_rows_and_ids(x, segment_ids), count, False))
 
     def backward(
-        x: Number, segment_ids: Index, grad: Number, num_segments: Index | None, args: Unsorted
+        x: Number, segment_ids: Indices, grad: Number, num_segments: Index | None, args: Unsorted
     ) -> Any:
         return _gradients(kind, x, segment_ids, grad, _given_count(num_segments, args))
 

@@ -5,7 +5,19 @@ from typing import Annotated
 from pydantic import Field
 
 from ops_core.control import check_shape
-from ops_core.declare import Args, DArg, Example, IArg, Index, Known, Number, Output, Sample, op
+from ops_core.declare import (
+    Args,
+    DArg,
+    Example,
+    IArg,
+    Index,
+    Indices,
+    Known,
+    Number,
+    Output,
+    Sample,
+    op,
+)
 from ops_core.declare.values import Count, DTypeName, Int
 from ops_core.dtypes import INT32, INT64, DType, is_float
 from ops_core.errors import InvalidCallError, brief
@@ -16,9 +28,9 @@ from ops_core.kernels.lanes.basic import maximum, minimum
 from ops_core.trace import Tensor, apply, full
 
 
-def _tally(labels: Tensor, weights: Tensor | None, length: int) -> Tensor:
+def _tally(labels: Tensor, weights: Tensor | None, length: int, dtype: DType | None) -> Tensor:
     if weights is None:
-        return occurrences(labels, length)
+        return occurrences(labels, length, INT32 if dtype == INT32 else INT64)
     return scatter(full((length,), 0, weights.dtype), labels, weights, 0)
 
 
@@ -65,7 +77,7 @@ def _bound(name: str, given: Tensor) -> int:
     samples=[Sample([[1, 3, 1, 0, 6], (5,)], max_length=5)],
 )
 def bincount(
-    values: Index,
+    values: Indices,
     weights: Number | None,
     min_length: Index | None,
     max_length: Index | None,
@@ -85,9 +97,9 @@ def bincount(
     else:
         length = max(least, spanned(values))
         if most is None or length <= most:
-            return _tally(values, weights, length)
+            return _tally(values, weights, length, args.dtype or INT32)
         length = most
-    return _tally(apply(minimum, values, length), weights, length + 1)[:length]
+    return _tally(apply(minimum, values, length), weights, length + 1, args.dtype or INT32)[:length]
 
 
 class Classes(Args):
@@ -129,4 +141,6 @@ def confusion_matrix(
     require_indices(predictions, classes)
     if weights is not None and not is_float(weights.dtype):
         weights = weights.astype(INT64)
-    return _tally(labels * classes + predictions, weights, classes**2).reshape((classes, classes))
+    return _tally(labels * classes + predictions, weights, classes**2, args.dtype).reshape(
+        (classes, classes)
+    )
