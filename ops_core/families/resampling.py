@@ -17,8 +17,10 @@ from ops_core.kernels.resampling import (
     SPAN,
     Planes,
     Weights,
-    resample_planes,
+    pick_lines,
     stage_size,
+    weigh_deep_lines,
+    weigh_transposed_lines,
     weighted_sums,
 )
 from ops_core.kernels.target import LANES
@@ -26,6 +28,7 @@ from ops_core.trace import Tensor, compute, differentiable, full
 
 _BYTES_A_TERM = 96
 _LARGEST_STAGE = 2**18  # elements
+_SHORTEST_RUN = 4  # fewer elements are quicker one at a time
 _UNCHANGED = Stretch(1, 1, 1.0, "asymmetric", 0.0, 1.0)
 
 
@@ -104,29 +107,51 @@ def _along(x: Tensor, last: int, matrices: list[_Matrix]) -> Tensor:
             grad = scatter(zeros, _cells(matrix.stretch, columns.rule), grad, axis)
         return [grad]
 
-    return differentiable(_in_planes(x, planes, rows, columns).reshape(shape), [x], pullback)
+    in_planes = _weighed if isinstance(columns.rule, Filter) else _picked
+    return differentiable(in_planes(x, planes, rows, columns).reshape(shape), [x], pullback)
 
 
-def _in_planes(x: Tensor, planes: Planes, rows: _Matrix, columns: _Matrix) -> Tensor:
-    picks, is_deep = isinstance(columns.rule, Nearest), planes.depth >= LANES
-    working = np.dtype(f"u{x.dtype.itemsize}") if picks else widened(x.dtype)
-    seen_as = dict.fromkeys((0, 1), working) if picks else None
+def _picked(x: Tensor, planes: Planes, rows: _Matrix, columns: _Matrix) -> Tensor:
+    bits, depth = np.dtype(f"u{x.dtype.itemsize}"), planes.depth
+    across = (depth, 1) if depth >= _SHORTEST_RUN else (1, depth)
+
+    @functools.cache
+    def loop() -> BoundKernel:
+        tables = rows.weights(FLOAT64, planes.source_length), columns.weights(FLOAT64, *across)
+        known, seen_as = (planes, *(table.sources for table in tables)), {0: bits, 1: bits}
+        cost = planes.length * (1 if depth >= LANES else 4)
+        return BoundKernel(pick_lines, planes.lines, cost, *known, seen_as=seen_as)
+
+    spec = Spec(x.dtype, (planes.lines, planes.length))
+    scratch_bytes = _BYTES_A_TERM * (rows.size + columns.size * across[1])
+    return compute(
+        lambda *arrays: loop()(*arrays),
+        [x],
+        spec,
+        work=spec.size,
+        scratch_bytes=scratch_bytes,
+        launches_only=True,
+    )
+
+
+def _weighed(x: Tensor, planes: Planes, rows: _Matrix, columns: _Matrix) -> Tensor:
+    working, is_deep = widened(x.dtype), planes.depth >= LANES
+    across = (planes.depth, 1) if is_deep else (LANES, planes.depth)
     items = planes.lines if is_deep else -(-planes.lines // LANES)
     down = planes.lines * rows.size // rows.results * planes.source_length
     work = down + planes.lines * columns.size * planes.depth
 
     @functools.cache
     def loop() -> BoundKernel:
-        across = (planes.depth, 1) if is_deep else (LANES, planes.depth)
         tables = rows.weights(working, planes.source_length), columns.weights(working, *across)
-        kernel = resample_planes(picks, is_deep)
-        return BoundKernel(kernel, items, work // items + 1, planes, *tables, seen_as=seen_as)
+        kernel = weigh_deep_lines if is_deep else weigh_transposed_lines
+        return BoundKernel(kernel, items, work // items + 1, planes, *tables)
 
     def run(source: Array, out: Array) -> None:
         loop()(source, out, scratch(stage_size(planes), working))
 
-    terms = rows.size + columns.size * (1 if is_deep else planes.depth)
-    scratch_bytes = _BYTES_A_TERM * terms + thread_count() * stage_size(planes) * working.itemsize
+    scratch_bytes = _BYTES_A_TERM * (rows.size + columns.size * across[1])
+    scratch_bytes += thread_count() * stage_size(planes) * working.itemsize
     spec = Spec(x.dtype, (planes.lines, planes.length))
     return compute(run, [x], spec, work=work, scratch_bytes=scratch_bytes, launches_only=True)
 

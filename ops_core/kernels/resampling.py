@@ -1,11 +1,10 @@
 """Sparse matrices applied along one axis of an array, or along two neighbouring ones."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ops_core.dtypes import Array
-from ops_core.kernels.copying.tiles import transposed
-from ops_core.kernels.kernel import kernel, kernel_family
+from ops_core.kernels.copying.tiles import copy_run, transposed
+from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import fma
 from ops_core.kernels.pooling.staging import aligned
 from ops_core.kernels.simd import (
@@ -15,6 +14,7 @@ from ops_core.kernels.simd import (
     load,
     load_rows,
     prefetch,
+    put,
     scalar_like,
     splat,
     store,
@@ -53,28 +53,16 @@ def _added(weights: Weights, term: int, x: Array, origin: int, count: int, total
 
 
 @device
-def _picked(weights: Weights, result: int, x: Array, origin: int, count: int) -> Vector:
-    """Every result has one term, which is taken as it is."""
-    return load(x, origin + get(weights.sources, result), count)
-
-
-def _make_run(vector: Any) -> Any:
-    @device
-    def run(
-        weights: Weights, result: int, source: Any, length: int, out: Array, at: int, step: int
-    ) -> None:
-        """`length` neighbouring cells of a result, as vectors that lie `step` apart."""
-        x, origin = source
-        while length >= LANES:
-            store(out, at, vector(weights, result, x, origin, LANES))
-            origin, at, length = origin + LANES, at + step, length - LANES
-        if length:
-            store(out, at, vector(weights, result, x, origin, length), length)
-
-    return run
-
-
-_weighted_run = _make_run(_weighted)
+def _weighted_run(
+    weights: Weights, result: int, source: Any, length: int, out: Array, at: int, step: int
+) -> None:
+    """`length` neighbouring cells of a result, as vectors that lie `step` apart."""
+    x, origin = source
+    while length >= LANES:
+        store(out, at, _weighted(weights, result, x, origin, LANES))
+        origin, at, length = origin + LANES, at + step, length - LANES
+    if length:
+        store(out, at, _weighted(weights, result, x, origin, length), length)
 
 
 @kernel
@@ -105,61 +93,78 @@ def stage_size(planes: Planes) -> int:
     return length if planes.depth >= LANES else (length + 2 * LANES) * LANES
 
 
-@kernel_family
-def resample_planes(picks: bool, is_deep: bool) -> Callable[..., None]:
-    """A line is resampled down into scratch, and from there across.
+@kernel
+def weigh_deep_lines(
+    start: int,
+    stop: int,
+    planes: Planes,
+    rows: Weights,
+    columns: Weights,
+    x: Array,
+    out: Array,
+    stage: Array,
+) -> None:
+    """An item is a line, resampled down into `stage` and then across, a pixel at a time."""
+    held, depth, width = aligned(stage), planes.depth, planes.length // planes.depth
+    for line in range(start, stop):
+        source = x, line // planes.height * planes.source_size
+        _weighted_run(rows, line % planes.height, source, planes.source_length, stage, held, LANES)
+        for pixel in range(width):
+            at = line * planes.length + pixel * depth
+            _weighted_run(columns, pixel, (stage, held), depth, out, at, LANES)
 
-    With deep pixels an item is a line, and the lanes are a pixel's elements. Otherwise it is
-    `LANES` lines, transposed to lie in the lanes, and `columns` has a result for every element.
+
+@kernel
+def weigh_transposed_lines(
+    start: int,
+    stop: int,
+    planes: Planes,
+    rows: Weights,
+    columns: Weights,
+    x: Array,
+    out: Array,
+    stage: Array,
+) -> None:
+    """An item is `LANES` lines, which lie in the lanes while they are resampled across.
+
+    `columns` has a result for every element.
     """
-    vector = _picked if picks else _weighted
-    run = _make_run(vector)
+    square, length = aligned(stage), planes.length
+    held = square + _SQUARE
+    for line in range(start * LANES, stop * LANES, LANES):
+        count, (plane, row) = min(LANES, planes.lines - line), divmod(line, planes.height)
+        for lane in range(count):
+            source, at = (x, plane * planes.source_size), held + lane * LANES
+            _weighted_run(rows, row, source, planes.source_length, stage, at, _SQUARE)
+            plane, row = (plane, row + 1) if row + 1 < planes.height else (plane + 1, 0)
+        for at in range(held, held + planes.source_length * LANES, _SQUARE):
+            store_rows(stage, at, LANES, transposed(load_rows(stage, at, LANES)))
+        for first in range(0, length, LANES):
+            width = min(LANES, length - first)
+            for place in range(width):
+                cells = _weighted(columns, first + place, stage, held, LANES)
+                store(stage, square + place * LANES, cells)
+                prefetch(out, (line + LANES) * length + (first + place) * LANES)
+            results = transposed(load_rows(stage, square, LANES))
+            store_rows(out, line * length + first, length, results, count, width)
 
-    def deep_lines(
-        start: int,
-        stop: int,
-        planes: Planes,
-        rows: Weights,
-        columns: Weights,
-        x: Array,
-        out: Array,
-        stage: Array,
-    ) -> None:
-        held, depth, width = aligned(stage), planes.depth, planes.length // planes.depth
-        for line in range(start, stop):
-            source = x, line // planes.height * planes.source_size
-            run(rows, line % planes.height, source, planes.source_length, stage, held, LANES)
-            for pixel in range(width):
-                at = line * planes.length + pixel * depth
-                run(columns, pixel, (stage, held), depth, out, at, LANES)
 
-    def transposed_lines(
-        start: int,
-        stop: int,
-        planes: Planes,
-        rows: Weights,
-        columns: Weights,
-        x: Array,
-        out: Array,
-        stage: Array,
-    ) -> None:
-        square, length = aligned(stage), planes.length
-        held = square + _SQUARE
-        for line in range(start * LANES, stop * LANES, LANES):
-            count, (plane, row) = min(LANES, planes.lines - line), divmod(line, planes.height)
-            for lane in range(count):
-                source, at = (x, plane * planes.source_size), held + lane * LANES
-                run(rows, row, source, planes.source_length, stage, at, _SQUARE)
-                plane, row = (plane, row + 1) if row + 1 < planes.height else (plane + 1, 0)
-            for at in range(held, held + planes.source_length * LANES, _SQUARE):
-                store_rows(stage, at, LANES, transposed(load_rows(stage, at, LANES)))
-            for first in range(0, length, LANES):
-                width = min(LANES, length - first)
-                for place in range(width):
-                    cells = vector(columns, first + place, stage, held, LANES)
-                    store(stage, square + place * LANES, cells)
-                    prefetch(out, (line + LANES) * length + (first + place) * LANES)
-                results = transposed(load_rows(stage, square, LANES))
-                store_rows(out, line * length + first, length, results, count, width)
-
-    return deep_lines if is_deep else transposed_lines
+@kernel
+def pick_lines(
+    start: int, stop: int, planes: Planes, rows: Array, columns: Array, x: Array, out: Array
+) -> None:
+    """An item is a line. `columns` has a source for every pixel, or for every element."""
+    length, before = planes.length, -1
+    run = length // len(columns)
+    for line in range(start, stop):
+        plane, row = divmod(line, planes.height)
+        origin, at = plane * planes.source_size + get(rows, row), line * length
+        if origin == before:
+            copy_run(out, at - length, out, at, length)
+        elif run > 1:
+            for pixel in range(len(columns)):
+                copy_run(x, origin + get(columns, pixel), out, at + pixel * run, run)
+        else:
+            for place in range(length):
+                put(out, at + place, get(x, origin + get(columns, place)))
+        before = origin

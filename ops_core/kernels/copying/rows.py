@@ -118,7 +118,8 @@ def _stream_joined(source: Array, target: Array, plane: Plane, tile: Tile) -> No
         if left >= LANES:
             stream(target, at, load(source, origin + column))
         else:
-            following = load(source, origin + pitch - left, _from_lane(splat(as_int32(left))))
+            later: Vector = _from_lane(splat(as_int32(left)))
+            following = load(source, origin + pitch - left, later)
             stream(target, at, load(source, origin + column, left) | following)
             origin, column = origin + pitch, -left
         at, column = at + LANES, column + LANES
