@@ -18,7 +18,9 @@ from ops_core.trace.copies import move_of
 from ops_core.trace.nodes import Buffer, Loop, Node, View
 from ops_core.trace.shapes import dense_strides
 
-_VERY_SHORT_ROW, _SHORT_ROW, _LONG_ROW, _LONGEST_ROW = 12, 400, 1024, 64 * 1024
+# The rows that are worth a copy in full, a long pattern, and a short one.
+_VERY_SHORT_ROW, _SHORTER_ROW, _SHORT_ROW = 12, 32, 100
+_LONG_ROW, _LONGEST_ROW = 1024, 64 * 1024
 _FEWEST_LONG_ROWS = 8
 _LEAST_SLAB = 16 * 1024  # elements; a pattern is written anew for each
 
@@ -71,7 +73,8 @@ class Rows:
         """
         first = min(self._apart.values(), default=0)
         repeats = self._repeats(first, self._size)
-        if not (self._apart and repeats) or self._extents[-1] >= _SHORT_ROW:
+        is_short = self._extents[-1] < (_SHORTER_ROW if repeats == 1 else _SHORT_ROW)
+        if not (self._apart and repeats and is_short):
             return self.axes, {}
         shape = (repeats, *self._extents[first:])
         patterns = {

@@ -136,7 +136,10 @@ class _Group:
         unread = sum((count - 1) * buffer.spec.nbytes for buffer, count in reads.items())
         unread -= sum(buffer.spec.nbytes for buffer in kept)
         saves = unwritten >= _WORTH_SAVING_BYTES or unread >= _WORTH_NOT_READING_BYTES
-        return saves and len(self._cuts) > 1 and self._largest_bytes >= _WORTH_SAVING_BYTES
+        # Copies alone are joined in a better way.
+        computes = not all(isinstance(cut.node, Loop) and cut.node.is_copy for cut in self._cuts)
+        is_large = self._largest_bytes >= _WORTH_SAVING_BYTES
+        return saves and computes and is_large and len(self._cuts) > 1
 
     def _joined(self, kept: list[Buffer]) -> Routine | None:
         rows = self._rows
