@@ -15,6 +15,8 @@ import numpy as np
 
 from ops_core.dtypes import Array, DType, Shape
 
+Allocator = Callable[[Shape, DType], Array]
+
 POOLED_BYTES = 64 * 1024
 # Idle blocks beyond these bytes are kept only for so long.
 _LASTING_BYTES, _GRACE_SECONDS = 1024 * 1024 * 1024, 5.0
@@ -130,7 +132,7 @@ def empty(shape: Shape, dtype: DType) -> Array:
     return _blocks.lease(-(-nbytes // step) * step, shape, dtype)
 
 
-def allocator(nbytes: int) -> Callable[[Shape, DType], Array]:
+def allocator(nbytes: int) -> Allocator:
     """What `empty` comes to for that size, outside any recording."""
     return np.empty if nbytes < POOLED_BYTES else empty
 

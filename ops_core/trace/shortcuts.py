@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
 
-from ops_core.dtypes import Array, DType, Shape, Spec
-from ops_core.kernels import memory
+from ops_core.dtypes import Array, Spec
 from ops_core.trace import spares
 from ops_core.trace.steps import Outlet, Step
 
@@ -24,7 +23,7 @@ def shortcut_of(
     if len(made) == len(outlets) == 1 and outlets[0]:
         _, shape, dtype, *_ = allocations[0]
         given_shape, is_as_given = outlets[0].shape, outlets[0].shape == shape
-        allocate = _allocator(Spec(dtype, shape))
+        allocate = spares.allocator(Spec(dtype, shape), 0)
 
         def run_for_one(inputs: list[Any]) -> list[Any]:
             result = allocate(shape, dtype)
@@ -33,7 +32,10 @@ def shortcut_of(
 
         return run_for_one
 
-    wanted = [(memory.allocator(Spec(a.dtype, a.shape).nbytes), *a[1:3]) for a in allocations]
+    wanted = [
+        (spares.allocator(Spec(dtype, shape), place), shape, dtype)
+        for place, (_, shape, dtype, *_) in enumerate(allocations)
+    ]
     given = [outlet and (made.index(outlet.slot), outlet.shape) for outlet in outlets]
 
     def run_for_several(inputs: list[Any]) -> list[Any]:
@@ -49,8 +51,3 @@ def _picker(places: list[int]) -> Callable[[list[Any]], tuple[Any, ...]]:
         (place,) = places
         return lambda items: (items[place],)
     return itemgetter(*places) if places else lambda _: ()
-
-
-def _allocator(spec: Spec) -> Callable[[Shape, DType], Array]:
-    is_middling = memory.POOLED_BYTES <= spec.nbytes <= spares.LARGEST_BYTES
-    return spares.empty if is_middling else memory.allocator(spec.nbytes)
