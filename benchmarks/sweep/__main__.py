@@ -27,6 +27,7 @@ from ops_core.dtypes import by_name
 
 FAMILIES = [module.name for module in pkgutil.iter_modules(families.__path__)]
 UNITS = {"KB": 1e3, "MB": 1e6}
+CLOSE = 1.1
 
 
 def drawn_cases(options: argparse.Namespace) -> Iterator[tuple[str, str, Case]]:
@@ -76,6 +77,11 @@ def contenders_of(case: Case, peers: list[str]) -> dict[str, Contender]:
 
 def measure(family: str, size: str, case: Case, contenders: dict[str, Contender]) -> dict[str, Any]:
     seconds = race(contenders)
+    fastest = min(seconds.keys() - {"ndops"}, key=seconds.__getitem__)
+    if (
+        "MB" in size.upper() and seconds[fastest] < CLOSE * seconds["ndops"]
+    ):  # then only a longer race counts
+        seconds = race({name: contenders[name] for name in ("ndops", fastest)}, rounds=9)
     ours = seconds.pop("ndops")
     limit = copy_seconds(sum(x.nbytes for x in (*case.inputs, *contenders["ndops"]())) // 2)
     peer = min(seconds, key=seconds.__getitem__)
