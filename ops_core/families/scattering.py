@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ops_core.dtypes import INT64, UINT16, UINT32, Array, DType, bits_of, is_float
+from ops_core.dtypes import FLOAT64, INT64, UINT16, UINT32, Array, DType, bits_of, is_float
 from ops_core.families.lookups import INDEX_COST, check_fault
 from ops_core.kernels import memory
 from ops_core.kernels.bound import BoundKernel
@@ -19,7 +19,15 @@ from ops_core.kernels.pool import thread_count
 from ops_core.kernels.scattering.buckets import Buckets, group_by_bucket
 from ops_core.kernels.scattering.chains import links_needed, scatter_chains
 from ops_core.kernels.scattering.tables import Cuts, scatter_table
-from ops_core.kernels.scattering.totals import Combination, Summary, total_of
+from ops_core.kernels.scattering.totals import (
+    FAULT,
+    GAVE_UP,
+    STATUS_WORDS,
+    Combination,
+    Rule,
+    Summary,
+    total_of,
+)
 from ops_core.kernels.scattering.updates import LONGEST_SHORT_ROW, STRETCH
 from ops_core.kernels.target import LANES, PAST_THE_CACHES
 from ops_core.trace import Tensor, compute
@@ -38,6 +46,8 @@ _MOST_BANDS, _LONGEST_BAND = 8, 2**22  # each one reads every index
 _SHORTEST_CHUNK, _MEAN_RUN = 4096, 512
 # A link that misses the cache costs as much as a row of this length.
 _CHAINED_ROW, _LONG_ROW, _CACHED_LINKS, _FEWEST_CHAINS = 32, 256, 2**15, 4
+
+_ATTEMPTS: dict[Rule, Rule] = {"mul": "plain mul", "div": "plain div"}
 
 # (base, indices, updates, result, status)
 _Launcher = Callable[[Array, Array, Array, Array, Array], None]
@@ -62,10 +72,15 @@ def scattered(
         indices = listed.broadcast_to((outer // sharing, sharing, picks, inner))
         lookup = lookup._replace(sharing=1, width=inner)
     job = _Job(lookup, how, dtype, are_sorted)
-    launch, room = _by_chains(job) if job.is_chained() else _by_tables(job)
+    work, is_narrow = base.size + updates.size, is_float(dtype) and dtype != FLOAT64
+    # A few updates of a large base should go in place, which an attempt cannot.
+    attempts = (
+        how in _ATTEMPTS and is_narrow and updates.size >= max(_SMALLEST_SHARE, base.size // 8)
+    )
+    launch, room = _attempting(job) if attempts else _launcher(job)
 
     def run(old: Array, listed: Array, values: Array, out: Array) -> None:
-        status = np.zeros(2, INT64)
+        status = np.zeros(len(STATUS_WORDS), INT64)
         launch(old, listed, values, out, status)
         check_fault(status, listed, lookup)
 
@@ -74,8 +89,8 @@ def scattered(
         indices,
         _unless_uniform(updates) if lookup.inner == 1 else updates,
     ]
-    work = base.size + updates.size
-    return compute(run, operands, base.spec, work=work, scratch_bytes=room, overwrites=(0,))
+    overwrites = () if attempts else (0,)
+    return compute(run, operands, base.spec, work=work, scratch_bytes=room, overwrites=overwrites)
 
 
 def _unless_uniform(x: Tensor) -> Tensor:
@@ -88,7 +103,7 @@ def _in_vectors(count: int) -> int:
 
 class _Job(NamedTuple):
     lookup: Lookup
-    how: Combination | Summary
+    how: Rule
     dtype: DType
     are_sorted: bool
 
@@ -127,6 +142,28 @@ class _Job(NamedTuple):
         return is_long and outer * extent >= _FEWEST_CHAINS and self.shares() == 1
 
 
+def _launcher(job: _Job) -> tuple[_Launcher, int]:
+    """And the bytes that it allocates."""
+    return _by_chains(job) if job.is_chained() else _by_tables(job)
+
+
+def _attempting(job: _Job) -> tuple[_Launcher, int]:
+    attempt, least = _launcher(job._replace(how=_ATTEMPTS[job.how]))
+    sure, room = _launcher(job)
+    has_run = False
+
+    def launch(old: Array, listed: Array, values: Array, out: Array, status: Array) -> None:
+        nonlocal has_run
+        if not has_run:  # a plan that has run compiles nothing more
+            sure(old, listed, values, out, np.zeros_like(status))
+            has_run = True
+        attempt(old, listed, values, out, status)
+        if status[GAVE_UP] and not status[FAULT]:
+            sure(old, listed, values, out, np.zeros_like(status))
+
+    return launch, max(least, room)
+
+
 def _by_chains(job: _Job) -> tuple[_Launcher, int]:
     lookup = job.lookup
     wanted = max(thread_count() // lookup.outer, job.slab_size() // _LONGEST_BAND, 1)
@@ -154,7 +191,7 @@ def _by_tables(job: _Job) -> tuple[_Launcher, int]:
 
     def launch(old: Array, listed: Array, values: Array, out: Array, status: Array) -> None:
         grouped = group(listed, values, status)
-        if not status[0]:
+        if not status[FAULT]:
             tables = scratch(own, wide), memory.empty((shared,), wide) if shared else unshared
             loop(old, listed, values, out, *grouped, *tables, status)
 

@@ -1,5 +1,7 @@
 """Segments, selections and tallies, against plain NumPy."""
 
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -180,6 +182,25 @@ def test_only_the_result_of_a_product_or_mean_can_leave_the_range(row, dtype, po
     np.testing.assert_allclose(
         run("unsorted_segment_mean", highest, [0] * 3, 1), highest[:1], 1e-15
     )
+
+
+@pytest.mark.parametrize(("row", "count"), [((), 4), ((), 9000), ((40,), 900)])
+@pytest.mark.parametrize(
+    ("factors", "expected"),
+    [
+        ([2, 3], 6),
+        ([2, 0], 0),
+        ([*[2.0**100] * 11, 0], 0),
+        ([*[2.0**-106] * 10, 1.0001, *[2.0**106] * 10], 1.0001),
+    ],
+)
+def test_a_large_product_is_redone_if_float64_is_too_narrow(row, count, factors, expected):
+    ids = np.arange(36_000 // math.prod(row) * 2) % count
+    x = np.ones((len(ids) + len(factors), *row), FLOAT32)
+    x.T[..., len(ids) :] = factors
+    products = run("unsorted_segment_prod", x, np.r_[ids, [1] * len(factors)], num_segments=count)
+    assert (products[1] == np.float32(expected)).all()
+    assert (np.delete(products, 1, 0) == 1).all()
 
 
 @pytest.mark.parametrize("kind", ["sum", "max"])

@@ -6,7 +6,7 @@ from ops_core.dtypes import Array, DType
 from ops_core.kernels.gathering import Lookup, index_at, is_below, prefetch_vector
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.function import lanewise
-from ops_core.kernels.scattering.totals import Combination, Summary, total_of
+from ops_core.kernels.scattering.totals import FAULT, GAVE_UP, Rule, total_of
 from ops_core.kernels.simd import (
     Vector,
     address,
@@ -15,6 +15,7 @@ from ops_core.kernels.simd import (
     load,
     load_fields,
     load_strided,
+    mask_bits,
     prefetch,
     put,
     splat,
@@ -59,11 +60,12 @@ def links_needed(lookup: Lookup, height: int) -> int:
 
 
 @kernel_family
-def scatter_chains(how: Combination | Summary, dtype: DType) -> Callable[..., None]:
+def scatter_chains(how: Rule, dtype: DType) -> Callable[..., None]:
     """An item is a band of `band` rows of one slab. `base` may be one element."""
     total = total_of(how, dtype)
     parts, begin, finish = len(total.blank), lanewise(total.begin), lanewise(total.finish)
     step = lanewise(lambda state, x: total.step(state, total.term(x)))
+    gave_up = lanewise(total.gave_up)
 
     def body(
         start: int,
@@ -75,7 +77,7 @@ def scatter_chains(how: Combination | Summary, dtype: DType) -> Callable[..., No
         values: Array,
         out: Array,
         links: Array,
-        fault: Array,
+        status: Array,
     ) -> None:
         inner, picks, varies = lookup.inner, lookup.picks, int(len(base) == len(out))
         empty, is_in_place = splat(get(base, 0)), address(base, 0) == address(out, 0)
@@ -85,7 +87,7 @@ def scatter_chains(how: Combination | Summary, dtype: DType) -> Callable[..., No
             slab, low = item // bands, item % bands * band
             height = min(band, lookup.extent - low)
             if not _link(lookup, indices, slab // lookup.sharing * picks, low, height, links):
-                fault[0] = 1
+                status[FAULT] = 1
                 return
             scout = picks
             for _ in range(_BYTES_AHEAD // (inner * values.itemsize) + 1):
@@ -120,6 +122,8 @@ def scatter_chains(how: Combination | Summary, dtype: DType) -> Callable[..., No
                                 state = load_fields(held, cell, _SPAN, parts)
                             state = step(state, load(values, source + column))
                             if following >= picks:
+                                if mask_bits(gave_up(state)):
+                                    status[GAVE_UP] = 1
                                 store(out, at + column, finish(state, empty))
                             else:
                                 store_fields(held, cell, _SPAN, state)

@@ -8,7 +8,7 @@ from ops_core.kernels.gathering import Lookup, index_at
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.scattering.buckets import FIRST_BOUND, WAS_MOVED, Buckets
-from ops_core.kernels.scattering.totals import Combination, Summary, total_of
+from ops_core.kernels.scattering.totals import FAULT, GAVE_UP, SHARES_DONE, Rule, total_of
 from ops_core.kernels.scattering.updates import Run, Table, Updates, follower
 from ops_core.kernels.simd import (
     address,
@@ -17,14 +17,12 @@ from ops_core.kernels.simd import (
     get,
     load_fields,
     load_strided,
+    mask_bits,
     splat,
     store_each,
     store_fields,
 )
 from ops_core.kernels.target import LANES
-
-# The words of a call's `status`.
-FAULT, _SHARES_DONE = range(2)
 
 
 class Cuts(NamedTuple):
@@ -102,12 +100,13 @@ def _copy(base: Array, varies: int, out: Array, first: int, size: int) -> None:
 
 
 @kernel_family
-def scatter_table(how: Combination | Summary, dtype: DType, lanes: int) -> Callable[..., None]:
+def scatter_table(how: Rule, dtype: DType, lanes: int) -> Callable[..., None]:
     """`lanes` is as in `follower`. `base` may be one element."""
     total = total_of(how, dtype)
     parts, follow = len(total.blank), follower(total, dtype, lanes)
     blank, begin = lanewise(lambda _: total.blank), lanewise(total.begin)
     merge, finish = lanewise(total.merge or total.step), lanewise(total.finish)
+    gave_up = lanewise(total.gave_up)
 
     def body(
         start: int,
@@ -159,7 +158,7 @@ def scatter_table(how: Combination | Summary, dtype: DType, lanes: int) -> Calla
                     status[FAULT] = 1
                     return
             if cuts.shares > 1:
-                if atomic_add(status, _SHARES_DONE, 1) < cuts.shares - 1:
+                if atomic_add(status, SHARES_DONE, 1) < cuts.shares - 1:
                     continue
                 cells = shared
             for turn in range(lines):
@@ -171,6 +170,8 @@ def scatter_table(how: Combination | Summary, dtype: DType, lanes: int) -> Calla
                     for share in range(1, cuts.shares):
                         other = load_fields(cells, cell + share * parts * plane, plane, parts)
                         state = merge(state, other)
+                    if mask_bits(gave_up(state)) & ((1 << min(length - column, LANES)) - 1):
+                        status[GAVE_UP] = 1
                     store_each((out,), at, (finish(state, empty),), room - column, False)
 
     return body

@@ -1,11 +1,12 @@
 """How the values that meet in one place are combined. Floats are combined in float64."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
-from ops_core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, is_float
+from ops_core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, is_float
 from ops_core.kernels.lanes.basic import fma, maximum, minimum, sqrt
 from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, select
 from ops_core.kernels.lanes.floats import bits
@@ -15,9 +16,16 @@ from ops_core.kernels.reduce.reducers import limits
 Combination = Literal["set", "max", "min", "add", "sub", "mul", "div"]
 # These have no base: it gives only the result of a place that no value reaches.
 Summary = Literal["mean", "sqrt_n", "highest", "lowest"]
+# Of narrower floats. These may give up, and then "mul" or "div" must take over.
+Attempt = Literal["plain mul", "plain div"]
+Rule = Combination | Summary | Attempt
 Parts = Sequence[Expr]
 
 _EXPONENT_BITS, _ONE_BITS = 0x7FF << 52, 0x3FF << 52
+_NEARLY_SUBNORMAL = 2.0**-850  # in float64, if the next factor is the least float32
+
+# The words of a call's `status`.
+FAULT, GAVE_UP, SHARES_DONE = STATUS_WORDS = range(3)
 
 
 class Total(NamedTuple):
@@ -29,10 +37,11 @@ class Total(NamedTuple):
     step: Callable[[Parts, Parts], Parts]
     merge: Callable[[Parts, Parts], Parts] | None  # of states, unless the order of steps matters
     finish: Callable[[Parts, Expr], Expr]  # also given the result for no values
+    gave_up: Callable[[Parts], Expr] = lambda _: constant(False, BOOL)
 
 
 @functools.cache
-def total_of(how: Combination | Summary, dtype: DType) -> Total:
+def total_of(how: Rule, dtype: DType) -> Total:
     if how in ("mean", "sqrt_n"):
         return _average(dtype, sqrt if how == "sqrt_n" else lambda count: count)
     if how in ("max", "min", "highest", "lowest"):
@@ -42,9 +51,12 @@ def total_of(how: Combination | Summary, dtype: DType) -> Total:
         return total if how == "add" else total._replace(term=lambda x: total.term(-x))
     if how == "set":
         return _folding(lambda _, new: new, constant(0, dtype))._replace(merge=None)
-    combine = operator.mul if how == "mul" else operator.truediv
-    total = _product(combine) if is_float(dtype) else _folding(combine, constant(1, dtype))
-    return total if how == "mul" else total._replace(merge=None)
+    combine = operator.mul if how.endswith("mul") else operator.truediv
+    if how.startswith("plain"):
+        total = _plain_product(combine)
+    else:
+        total = _product(combine) if is_float(dtype) else _folding(combine, constant(1, dtype))
+    return total if combine is operator.mul else total._replace(merge=None)
 
 
 def _folding(combine: Callable[[Expr, Expr], Expr], blank: Expr) -> Total:
@@ -109,6 +121,21 @@ def _product(combine: Callable[[Expr, Expr], Expr]) -> Total:
 
     blank = [constant(1, FLOAT64), constant(0, FLOAT64)]
     return Total(blank, apart, apart, step, step, lambda state, _: reducers.joined(*state))
+
+
+def _plain_product(combine: Callable[[Expr, Expr], Expr]) -> Total:
+    """In half the room of `_product`. One that comes near the ends of float64 stays non-finite."""
+
+    def step(a: Expr, b: Expr) -> Expr:
+        result = combine(a, b)
+        return select((abs(result) < _NEARLY_SUBNORMAL) & (result != 0), math.nan, result)
+
+    def merge(a: Parts, b: Parts) -> Parts:
+        result = step(a[0], b[0])
+        return [select((result == 0) & (a[0] != 0) & (b[0] != 0), math.nan, result)]
+
+    total = _folding(step, constant(1, FLOAT64))
+    return total._replace(merge=merge, gave_up=lambda state: ~reducers.is_finite(state[0]))
 
 
 def _extreme(dtype: DType, is_highest: bool, has_base: bool) -> Total:
