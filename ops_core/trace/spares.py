@@ -10,23 +10,24 @@ from ops_core.dtypes import Array, DType, Shape, Spec
 from ops_core.kernels import memory
 
 _LARGEST_BYTES = 4 * 1024 * 1024
-_UNVIEWED = 2  # the local name, and the argument of `getrefcount`
+# A spare's box, and the argument of `getrefcount`. A local name would count less from Python 3.14.
+_UNVIEWED = 2
 
 
 class _Spare:
     def __init__(self) -> None:
-        self._held: deque[Array] = deque(maxlen=1)
+        self._held: deque[tuple[Array]] = deque(maxlen=1)
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
         """As `memory.empty`. Every view of the result holds a reference to its spare."""
         try:
-            spare = self._held.pop()  # out of the queue, no other thread can choose it
+            box = self._held.pop()  # out of the queue, no other thread can choose it
         except IndexError:
-            spare = memory.empty(shape, dtype)
-        if sys.getrefcount(spare) > _UNVIEWED or spare.shape != shape or spare.dtype != dtype:
-            spare = memory.empty(shape, dtype)
-        result = spare.view()
-        self._held.append(spare)
+            box = (memory.empty(shape, dtype),)
+        if sys.getrefcount(box[0]) > _UNVIEWED or box[0].shape != shape or box[0].dtype != dtype:
+            box = (memory.empty(shape, dtype),)
+        result = box[0].view()
+        self._held.append(box)
         return result
 
 
