@@ -11,6 +11,7 @@ import numpy as np
 from ops_core.dtypes import INT64, UINT8, Array
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.kernel import kernel, scratch
+from ops_core.kernels.runtime.signature import Scratch
 from ops_core.kernels.simd import Reference, address, array_among, call_native, stack
 from ops_core.kernels.tape import FIRST_BASE, MOST_BASES, Place, rehearsed, relocated
 
@@ -38,7 +39,10 @@ class Recording:
 
     def __init__(self, run: Callable[..., object], arrays: Sequence[Array]) -> None:
         launches, temporaries = rehearsed(run, *arrays)
-        lines = (-(-array.nbytes // 64) * 64 for array in temporaries)
+        # One thread plays a slab, so it needs only the first row of each scratch.
+        per_thread = {id(arg.rows) for x in launches for arg in x.args if type(arg) is Scratch}
+        sizes = (x[0].nbytes if id(x) in per_thread else x.nbytes for x in temporaries)
+        lines = (-(-size // 64) * 64 for size in sizes)
         *offsets, self.room_bytes = itertools.accumulate(lines, initial=0)
         homes = [(array, Place(0, at)) for array, at in zip(temporaries, offsets, strict=True)]
         homes += [(array, Place(place, 0)) for place, array in enumerate(arrays, 1)]
@@ -49,7 +53,7 @@ class Slabs:
     """Slab i plays `recordings[kinds[i]]`, from `offsets[i, k]` bytes into the k-th array."""
 
     def __init__(self, recordings: Sequence[Recording], kinds: Array, offsets: Array) -> None:
-        self._recordings = recordings  # the table holds only addresses, so this keeps them alive
+        self._recordings = list(recordings)
         launches = [launch for recording in recordings for launch in recording.launches]
         table = np.array([(x.code.address, id(x.args), x.items) for x in launches], INT64)
         ends = np.cumsum([0, *(len(recording.launches) for recording in recordings)])
@@ -59,4 +63,5 @@ class Slabs:
         self._room_bytes = max(recording.room_bytes for recording in recordings)
 
     def __call__(self, arrays: tuple[Array, ...]) -> None:
-        self._play(arrays, scratch(self._room_bytes, UINT8))
+        # The table holds only addresses, and a tape may keep this launch for longer than `self`.
+        self._play((*arrays, self._recordings), scratch(self._room_bytes, UINT8))

@@ -25,6 +25,7 @@ _WORTH_SAVING_BYTES = 16 * SLAB_BYTES
 _WORTH_NOT_READING_BYTES = 4 * _WORTH_SAVING_BYTES
 _FEWEST_ROWS, _WHOLE_ROWS = 4, 16
 _MOST_STEPS, _MOST_ARRAYS = 16, 128
+_MOST_WORK = 2**26  # of one slab, which can be neither cancelled nor shared
 
 # Makes the step again, on other operands and over other axes.
 _Remake = Callable[[Sequence[View], Shape], Node]
@@ -41,6 +42,14 @@ class _Cut(NamedTuple):
     @property
     def rows(self) -> int:
         return self.views[0].shape[0]
+
+
+class _Slab(NamedTuple):
+    """A group's steps on a few rows."""
+
+    plan: Plan
+    inputs: list[Spec]
+    scratch_bytes: int  # for all threads together
 
 
 def in_slabs(nodes: Sequence[Node], outputs: Collection[Buffer]) -> Iterator[Node]:
@@ -154,7 +163,9 @@ class _Group:
             if view.buffer not in self._made
         )
         slabs = [self._slab(each, operands, kept) for each in (height, height + rows % height)]
-        if not all(step.launches_only for plan, _ in slabs for step in plan.steps):
+        usual, last = slabs
+        can_be_recorded = all(step.launches_only for slab in slabs for step in slab.plan.steps)
+        if not can_be_recorded or usual.plan.work > _MOST_WORK:
             return None
         pitches = [*operands, *((buffer, buffer.spec.size // rows) for buffer in kept)]
         row_bytes = [pitch * buffer.spec.dtype.itemsize for buffer, pitch in pitches]
@@ -163,24 +174,22 @@ class _Group:
         def player() -> Slabs:
             numbers = np.arange(count)
             kinds, offsets = (numbers == count - 1).astype(INT64), np.outer(numbers, row_bytes)
-            return Slabs([_recorded(*slab) for slab in slabs], kinds, offsets * height)
+            return Slabs([_recorded(slab) for slab in slabs], kinds, offsets * height)
 
-        (usual, _), (last, _) = slabs
         joined = Routine(
             lambda *arrays: player()(arrays),
             [buffer.whole() for buffer, _ in operands],
             [],
-            work=usual.work * (count - 1) + last.work,
-            scratch_bytes=last.working_bytes * pool.thread_count(),
+            work=usual.plan.work * (count - 1) + last.plan.work,
+            scratch_bytes=last.scratch_bytes,
             launches_only=True,
         )
-        joined.results, joined.kernels = tuple(kept), (*usual.kernels, *last.kernels)
+        joined.results, joined.kernels = tuple(kept), (*usual.plan.kernels, *last.plan.kernels)
         return joined
 
     def _slab(
         self, height: int, operands: Collection[tuple[Buffer, int]], kept: list[Buffer]
-    ) -> tuple[Plan, list[Spec]]:
-        """The steps on so many rows, and what they take."""
+    ) -> _Slab:
         parts = {
             (buffer, pitch): Buffer(
                 Spec(buffer.spec.dtype, (buffer.spec.size - pitch * (self._rows - height),))
@@ -199,11 +208,17 @@ class _Group:
             ]
             made |= zip(cut.node.results, cut.remake(views, cut.axes).results, strict=True)
         outputs = [made[buffer] for buffer in kept]
-        plan = planned([*parts.values()], [b.whole() for b in outputs], needed_nodes(outputs))
-        return plan, [part.spec for part in parts.values()]
+        nodes = needed_nodes(outputs)
+        plan = planned([*parts.values()], [b.whole() for b in outputs], nodes)
+        # A recording gives each array a place of its own, so the plan's peak would be too little.
+        fresh = [a for step in plan.steps for a in step.allocations if a.reused is None]
+        nbytes = pool.thread_count() * sum(Spec(a.dtype, a.shape).nbytes for a in fresh)
+        nbytes += sum(node.scratch_bytes for node in nodes if isinstance(node, Routine))
+        return _Slab(plan, [part.spec for part in parts.values()], nbytes)
 
 
-def _recorded(plan: Plan, inputs: list[Spec]) -> Recording:
+def _recorded(slab: _Slab) -> Recording:
+    plan, inputs, _ = slab
     outlets = [outlet for outlet in plan.outlets if outlet]
     specs = [*inputs, *(Spec(outlet.dtype, outlet.shape) for outlet in outlets)]
 

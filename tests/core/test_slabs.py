@@ -1,12 +1,16 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ops_core.control import Control
+from ops_core.control import Control, current
 from ops_core.dtypes import FLOAT32, FLOAT64
 from ops_core.families.softmax import softmax
-from ops_core.kernels import pool
+from ops_core.kernels import memory, pool
+from ops_core.kernels.slabs import Recording
 from ops_core.trace import slabs
 from ops_core.trace.recording import Trace
 from tests.checks import seeded
@@ -73,6 +77,60 @@ def test_slabs_give_the_bits_of_whole_passes_in_less_memory(function, shape, mon
     if function is weighted:
         assert plan.working_bytes < 3 * slabs.SLAB_BYTES * pool.thread_count()
     assert_gives(in_passes.run(Control(), arrays), plan, arrays)
+
+
+def test_a_shortcut_outlives_its_plan(monkeypatch):
+    recordings = []
+
+    def watched(*args):
+        recordings.append(weakref.ref(recording := Recording(*args)))
+        return recording
+
+    monkeypatch.setattr(slabs, "Recording", watched)
+    arrays = [normal(300001, 2), normal(300001, 1)]
+    plan = planned(lambda x, b: [x + b], arrays)
+    plan.run(Control(), arrays)
+    shortcut = plan.shortcut(arrays)
+    del plan
+    gc.collect()
+    assert recordings
+    assert all(recording() for recording in recordings)
+    np.testing.assert_array_equal(shortcut(arrays)[0], arrays[0] + arrays[1])
+
+
+def test_the_room_of_slabs_is_counted_and_grows_as_the_threads_do(monkeypatch):
+    def chain(x):
+        for _ in range(7):
+            x = softmax(x[:, ::-1])
+        return [x.sum(-1)]
+
+    arrays, taken, alone, threads = [normal(1199, 517)], [], Control(), 64
+    alone.uses_helpers = False
+    empty = memory.empty
+
+    def noted(shape, dtype):
+        array = empty(shape, dtype)
+        taken.append(array.nbytes)
+        return array
+
+    monkeypatch.setattr(pool, "thread_count", lambda: threads)
+    monkeypatch.setattr(memory, "empty", noted)
+    plan = planned(chain, arrays)
+    token = current.set(alone)
+    try:
+        plan.run(alone, arrays)
+    finally:
+        current.reset(token)
+    assert len(plan.steps) == 1
+    assert 0.99 * max(taken) < plan.working_bytes < 16 * slabs.SLAB_BYTES * threads
+
+
+def test_steps_stay_apart_where_a_slab_would_take_too_long_to_cancel():
+    def steps(others):
+        arrays = [normal(65536, 8), normal(others, 8)]
+        return planned(lambda x, y: [(softmax(x)[:, None] * y).sum((1, 2))], arrays).steps
+
+    assert (len(steps(4)), len(steps(2**17))) == (1, 2)
 
 
 def random_chain(random, inputs):
