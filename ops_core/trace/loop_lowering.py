@@ -17,8 +17,8 @@ from ops_core.trace.steps import Runner
 def lower_loop(node: Loop) -> tuple[Runner, int, int, Variant]:
     """What runs it, its work, its scratch bytes, and its kernel."""
     size, uniforms, formula = math.prod(node.shape), node.uniforms, node.formula
-    axes, writers = Rows(node).joined()
-    offsets = [0 if k in writers else view.offset for k, view in enumerate(node.operands)]
+    axes, patterns = Rows(node).joined()
+    offsets = [0 if k in patterns else view.offset for k, view in enumerate(node.operands)]
     walk = walk_of([[1] * len(axes[0])] * (2 - len(axes)) + axes, offsets)
     kernel = map_loop(formula, len(node.operands))
     signature = (
@@ -30,7 +30,9 @@ def lower_loop(node: Loop) -> tuple[Runner, int, int, Variant]:
     count = -(-size // BLOCK)
     cost = BLOCK * (4 * formula.cost + widest_bytes(formula, len(node.operands)) - 4) // 4
     written = sum(result.spec.nbytes for result in node.results)
-    read = sum(size * view.dtype.itemsize for view in node.operands if not view.is_broadcast)
+    # Never more than the buffers hold, so that no step which fits on a tape streams.
+    full = [view for view in node.operands if not view.is_broadcast]
+    read = sum(min(size, view.buffer.spec.size) * view.dtype.itemsize for view in full)
     # What is read pushes the results out of the caches too, but a small result should stay there.
     is_large = written + min(read, 4 * written) // 3 > PAST_THE_CACHES
     can_stream = is_large and (axes[-1][0] == size or axes[-1][0] % LANES == 0)
@@ -39,12 +41,14 @@ def lower_loop(node: Loop) -> tuple[Runner, int, int, Variant]:
     def run(operands: tuple[Array, ...], results: tuple[Array, ...]) -> None:
         nonlocal code
         code = code or kernel.code(signature)
-        if writers:
-            operands = tuple([writers[k](x) if k in writers else x for k, x in enumerate(operands)])
+        if patterns:
+            operands = tuple(
+                [patterns[k](x) if k in patterns else x for k, x in enumerate(operands)]
+            )
         streams = can_stream and are_fresh_and_aligned(results, operands)
         launch(code, count, cost, (walk, uniforms, operands, results, streams))
 
-    scratch_bytes = sum(writer.spec.nbytes for writer in writers.values())
+    scratch_bytes = sum(pattern.spec.nbytes for pattern in patterns.values())
     return run, size * formula.cost, scratch_bytes, (kernel, signature)
 
 
