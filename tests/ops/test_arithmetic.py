@@ -289,6 +289,9 @@ def test_casts_round_once(dtype):
 def test_casts_to_integers_saturate():
     x = np.float32([NAN, -INF, -1.9, 3e9])
     assert run("cast", x, dtype="int32").tolist() == [0, -(2**31), -1, 2**31 - 1]
+    assert run("cast", x.astype(FLOAT64), dtype="int32").tolist() == [0, -(2**31), -1, 2**31 - 1]
+    assert run("cast", x, dtype="int8").tolist() == [0, -128, -1, 127]
+    assert run("cast", x, dtype="uint16").tolist() == [0, 0, 0, 65535]
     assert run("cast", np.int32([300, -1]), dtype="uint8").tolist() == [44, 255]
 
 

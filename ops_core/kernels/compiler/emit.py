@@ -20,6 +20,7 @@ from ops_core.dtypes import (
     is_float,
 )
 from ops_core.kernels.lanes import floats, halves, quotients
+from ops_core.kernels.lanes.basic import clamp
 from ops_core.kernels.lanes.expr import Expr, cast, select
 from ops_core.kernels.lanes.formula import Formula, parameter
 from ops_core.kernels.target import CONVERTS_FLOAT16, HAS_AVX512, LANES
@@ -270,6 +271,9 @@ def _saturating(target: DType) -> Callable[[Expr], Expr]:
     lowest, highest = np.iinfo(target).min, np.iinfo(target).max
 
     def rule(x: Expr) -> Expr:
+        if target.itemsize < x.dtype.itemsize:  # then the float holds both bounds exactly
+            clamped = clamp(select(x == x, x, 0.0), float(lowest), float(highest))
+            return Expr("to_integer", target, (clamped,))
         too_high = x >= float(highest + 1)
         inside = select(x > float(lowest), x, select(x == x, float(lowest), 0.0))
         converted = Expr("to_integer", target, (select(too_high, 0.0, inside),))
