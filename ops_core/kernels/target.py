@@ -22,6 +22,8 @@ def _host_cpu() -> str:
 
 
 CPU = os.environ.get("NDOPS_CPU") or _host_cpu()
+if CPU not in (*X86_LEVELS, "generic"):
+    raise ValueError(f"NDOPS_CPU must be one of {', '.join(X86_LEVELS)}, not {CPU!r}.")
 
 
 def runs_here() -> bool:

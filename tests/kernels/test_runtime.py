@@ -126,3 +126,9 @@ narrow = ops_core.execute('cast', [singles], d_args=['float16'])[0]
 print(np.array_equal(wide, halves, True), np.array_equal(narrow, singles.astype('f2'), True))
 """
     assert python(code, NDOPS_CPU="x86-64-v2") == ["True", "True"]
+
+
+@pytest.mark.parametrize(("name", "value"), [("NDOPS_CPU", "avx2"), ("NDOPS_THREADS", "auto")])
+def test_a_setting_that_cannot_be_used_is_named(name, value):
+    with pytest.raises(AssertionError, match=f"{name} must be .* not '{value}'"):
+        python("ops_core.execute('relu6', [9])", **{name: value})

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ops_core.dtypes import FLOAT32, FLOAT64, INT32, INT64, is_float
+from ops_core.dtypes import FLOAT64, INT32, INT64, is_float
 from ops_core.kernels.lanes.expr import Expr, Operand, arithmetic, cast, select, shuffle, unify
 from ops_core.kernels.lanes.function import Lanewise, lanewise
 from ops_core.kernels.target import LANES
@@ -22,7 +22,6 @@ rint = _instruction("rint")  # halves go to even
 copysign = _instruction("copysign")
 fmod = _instruction("rem")  # has the sign of the dividend; 0 for an integer divisor of 0
 
-as_float32 = lanewise(lambda x: cast(x, FLOAT32))
 as_float64 = lanewise(lambda x: cast(x, FLOAT64))
 as_int32 = lanewise(lambda x: cast(x, INT32))
 as_int64 = lanewise(lambda x: cast(x, INT64))
