@@ -19,7 +19,7 @@ from ops_core.trace.shapes import without
 # ND4J's callers send this one axis for all of them.
 _ALL_AXES = (2**31 - 1,)
 _AXES_DOC = (
-    "The input `axes` overrides `dimensions`. If it is empty nothing is reduced, as gradients of "
+    "The input `axes` overrides `dimensions`. Empty `axes` reduce nothing, as gradients of "
     "broadcasts need, where ND4J reduces all axes."
 )
 _AXES = Input("axes", role_of(Index), optional=True)

@@ -143,7 +143,7 @@ def truncatediv(x: Number, y: Number) -> Tensor:
 def floordiv(x: Number, y: Number) -> Tensor:
     """x / y, rounded down, as Python's `//`.
 
-    That holds for integers too, which ND4J rounds toward zero.
+    Integers are rounded down too, where ND4J rounds them toward zero.
     """
     return _divided(_floored, x, y)
 
@@ -209,8 +209,8 @@ floormod_bp = pair_backward(
     [1, 10],
     -13,
     "FloorModBpOp",
-    "That of y is -grad floor(x / y), where ND4J gives grad floormod(x, y).",
+    "The gradient of y is -grad floor(x / y), where ND4J gives grad floormod(x, y).",
 )
 mod_bp = pair_backward(
-    mod, [1, 10], -13, "ModBpOp", "They are grad and -grad floor(x / y), where ND4J gives zeros."
+    mod, [1, 10], -13, "ModBpOp", "It gives grad and -grad floor(x / y), where ND4J gives zeros."
 )

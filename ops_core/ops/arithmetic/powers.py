@@ -110,5 +110,5 @@ pow_bp = pair_backward(
     [14, 60],
     194.224703,
     "PowBp",
-    "As in ND4J, that of y is 0 where x is negative, though no derivative exists there.",
+    "As in ND4J, the gradient of y is 0 where x is negative, though no derivative exists there.",
 )

@@ -116,7 +116,7 @@ def _coded_dtype(args: SequenceMaskArgs) -> DType:
 def sequence_mask(lengths: Index, max_length: Index | None, args: SequenceMaskArgs) -> Tensor:
     """True at the first `length` places of a new last axis, for each length.
 
-    As in ND4J, that axis grows to the greatest length if `max_length` is less.
+    As in ND4J, the new axis grows to the greatest length if `max_length` is less.
     """
     extent = max(
         spanned(lengths) - 1, one_integer("max_length", max_length, args.max_length or 0), 0

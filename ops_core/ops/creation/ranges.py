@@ -79,7 +79,7 @@ def range_(
 ) -> Tensor:
     """start, start + delta, and so on, up to but without the limit.
 
-    The inputs override the arguments, and one input alone is the limit. Each must hold one value,
+    The inputs override the arguments, and one input alone is the limit. An input holds one value,
     where ND4J reads the first of many. A step away from the limit gives an empty vector, where
     ND4J refuses it.
     """

@@ -74,7 +74,7 @@ def rint(x: Expr) -> Expr:
 def round_(x: Expr) -> Expr:
     """Round to the nearest whole number, and halves away from zero.
 
-    That is ND4J's rule; ONNX, TensorFlow and NumPy send halves to the even number, as `rint` does.
+    ND4J sends halves away from zero; ONNX, TensorFlow and NumPy send them to even, as `rint` does.
     """
     if not is_float(x.dtype):
         return x
@@ -107,8 +107,8 @@ class Bounds(Args):
 def clipbyvalue(x: Number, args: Bounds) -> Tensor:
     """Clamp to [clip_value_min, clip_value_max].
 
-    NaN stays NaN, and the gradient passes at both bounds. They may be equal, which ND4J refuses.
-    For integers they are whole numbers, or beyond the dtype's range.
+    NaN stays NaN, and the gradient passes at both bounds. ND4J refuses equal bounds; we do not.
+    For integers the bounds are whole numbers, or beyond the dtype's range.
     """
 
     def bound(name: str, value: float) -> float:

@@ -97,7 +97,7 @@ def _declare_bp(function: Callable[..., Any], forward: Any, kind: _Kind, ids: li
     _declare(
         function,
         f"The gradient of `{forward.name}`, given the upstream gradient `grad`.\n\nThe ids may "
-        "come in any order. The second output is a copy of them, which ND4J's callers expect.",
+        "come in any order. The second output is a copy of the ids, as ND4J's callers expect.",
         kind,
         **_names(f"{forward.name}_bp", False),
         outputs=["x_grad", Output("segment_ids", dtype_of("segment_ids"))],

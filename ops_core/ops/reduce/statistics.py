@@ -61,7 +61,7 @@ def reduce_variance(x: Real, over: Shape, args: Population) -> Tensor:
 def reduce_stdev(x: Real, over: Shape, args: Population) -> Tensor:
     """The standard deviation over axes: the root of `reduce_variance`.
 
-    Where it is 0 the gradient is 0, and ND4J's NaN.
+    Where the result is 0 the gradient is 0, and ND4J's NaN.
     """
     return _deviation(x, over, args)
 
