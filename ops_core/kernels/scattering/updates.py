@@ -146,6 +146,10 @@ def follower(total: Total, dtype: DType, lanes: int) -> Callable[..., bool]:
             interleaves = table.interleaves and length == STRETCH
             for at in range(0, STRETCH if interleaves else 0, LANES):
                 store(picked, at, load(_INTERLEAVED, at))
+            if lanes and table.sifts and table.plane * table.cells.itemsize > 4 * _CACHED_BYTES:
+                # A bare loop has more misses in flight than one that also combines.
+                for number in range(count):
+                    prefetch(table.cells, get(rows, int_at(picked, number)) * lanes)
             if count:
                 stretch = _Stretch(first, length, rows, picked, count, table.sifts or interleaves)
                 combine(table, updates, run, stretch)
