@@ -15,6 +15,7 @@ from ops_core.families.lookups import (
     INDEX_COST,
     as_indices,
     check_fault,
+    check_indices,
     counting_dtype,
     of_elements,
     of_slices,
@@ -26,6 +27,7 @@ from ops_core.families.sequences import arange
 from ops_core.kernels import gathering
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.gathering import Lookup
+from ops_core.kernels.scattering.inverting import invert
 from ops_core.kernels.scattering.totals import Combination
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, compute, concat, differentiable, full, where
@@ -93,6 +95,23 @@ def scatter_along(
 def occurrences(indices: Tensor, extent: int, dtype: DType = INT64) -> Tensor:
     """How often each of 0 to `extent - 1` stands in `indices`."""
     return scatter(full((extent,), 0, dtype), indices, full(indices.shape, 1, dtype), 0)
+
+
+def inverted(x: Tensor) -> Tensor:
+    """The inverse of a permutation. Anything else is refused."""
+    x = as_indices(x)
+    loop = BoundKernel(invert, 1, INDEX_COST * x.size)
+
+    def run(listed: Array, out: Array) -> None:
+        fault = np.zeros(1, INT64)
+        loop(listed, out, fault)
+        if fault[0]:
+            check_indices(listed, listed.size)
+            raise InvalidCallError(
+                f"x must hold each index from 0 to {listed.size - 1} once, but repeats one."
+            )
+
+    return compute(run, [x], x.spec, work=3 * x.size)
 
 
 def stitch(places: Sequence[Tensor], parts: Sequence[Tensor], extent: int) -> Tensor:

@@ -189,6 +189,15 @@ def test_integers_and_bools():
     assert run("scatter_add", flags, [0, 1], np.ones(2, bool)).tolist() == [True, True, False]
 
 
+@pytest.mark.parametrize("size", [0, 1, 1001])
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_invert_permutation(size, dtype):
+    x = np.random.default_rng(13).permutation(size).astype(dtype)
+    np.testing.assert_array_equal(
+        run("invert_permutation", x), x.argsort().astype(dtype), strict=True
+    )
+
+
 def test_ties_share_the_gradient():
     x_grad, _, updates_grad = ops_core.grad("scatter_max", [[5.0], [0, 0], [5.0, 1.0]], [[6.0]])
     assert (x_grad.tolist(), updates_grad.tolist()) == ([3], [3, 0])
@@ -247,6 +256,7 @@ def test_the_gradient_of_a_partition_takes_integers():
         ("Index -1 ", "dynamic_stitch", [[-1], [2]], {}),
         ("1 upstream gradients for 2", "dynamic_partition_bp", [[1], [0], [1]], {"count": 2}),
         (r"\[2\].*\[1\]", "dynamic_partition_bp", [[1], [0], [1, 2]], {"count": 1}),
+        ("Index 2 ", "invert_permutation", [[0, 2]], {}),
         ("repeats one", "invert_permutation", [[0, 0]], {}),
         ("divided by zero", "scatter_div", [np.ones(2, int), [0], [0]], {}),
         (r"\[2, 5, 4\].*\[1, 5, 4\]", "scatter_upd", [X, [0], X[:2]], {}),

@@ -20,12 +20,10 @@ from ops_core.declare.arguments import Positional
 from ops_core.declare.values import Count, Int, Ints
 from ops_core.dtypes import INT64
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.indexing import scatter, take, take_along
-from ops_core.families.lookups import counting_dtype
+from ops_core.families.indexing import inverted, take, take_along
 from ops_core.families.parameters import missing, one_integer
-from ops_core.families.sequences import arange
 from ops_core.ops.indexing.addressing import Elements, Indexed, by_coordinates, reached
-from ops_core.trace import Tensor, constant, full, require
+from ops_core.trace import Tensor, constant
 from ops_core.trace.placement import stacked
 
 _MATRIX = [[1, 2], [3, 4], [5, 6]]
@@ -120,7 +118,4 @@ def invert_permutation(x: Indices) -> Tensor:
     """The permutation y with `y[x[i]] = i`."""
     if x.size not in x.shape:
         raise InvalidCallError(f"x has shape {brief(x.shape)}, but must be a vector.")
-    places = arange(x.size).astype(counting_dtype(x.size))
-    inverse = scatter(full([x.size], -1, places.dtype), x.reshape([x.size]), places, 0, "set")
-    require(inverse >= 0, f"x must hold each index from 0 to {x.size - 1} once, but repeats one.")
-    return inverse.reshape(x.shape)
+    return inverted(x)
