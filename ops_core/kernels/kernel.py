@@ -2,7 +2,7 @@
 
 An item's result must not depend on where the cuts fall; then no result depends on the thread
 count. The body gets C-order arrays, ints, floats, bools and (named) tuples of those. It cannot
-allocate or raise: it takes `scratch`, and reports through an array.
+allocate or raise: it takes `scratch`, and reports through an array or a nonzero result.
 """
 
 import functools

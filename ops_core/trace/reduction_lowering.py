@@ -20,9 +20,10 @@ _ENOUGH_ITEMS = 16
 _SMALLEST_ITEM, _LARGEST_ITEM = 2**14, 2**22  # in elements
 _SHORTEST_CHUNK = 64
 _BUSY_TILE, _FEW_SLOTS = 8192, 64  # in elements; and as many slots as stay in the nearest cache
-_NEAR_BYTES = 4 * 1024 * 1024  # stays in the cores' own caches, or nearly
+NEAR_BYTES = 4 * 1024 * 1024  # stays in the cores' own caches, or nearly
 _AHEAD = 1024  # elements
 _GATHER_COST = 12  # against a load of neighbouring elements
+_WASTEFUL = 4.5  # against full vectors
 
 
 class _Layout(NamedTuple):
@@ -79,7 +80,15 @@ def _streamed(node: Reduction) -> list[int]:
     return [k for k, view in enumerate(node.operands) if view.normal().strides == strides]
 
 
-def _layout(node: Reduction, leader: int) -> _Layout:
+def wastes_lanes(node: Reduction) -> bool:
+    """Whether vectors are so idle, whichever way they run, that a transposing copy repays."""
+    along, across = (axes[-1] for axes in _reduced_and_kept(node))
+    is_idle = min(_lane_cost(along), _lane_cost(across)) > _WASTEFUL * (1 + len(node.operands))
+    # On one operand the loop is lean, unless both axes are short.
+    return is_idle and (len(node.operands) > 1 or along[0] * across[0] < 4 * LANES)
+
+
+def _reduced_and_kept(node: Reduction) -> tuple[list[list[int]], list[list[int]]]:
     def merged(axes: Sequence[int]) -> list[list[int]]:
         strides = [tuple(view.strides[axis] for axis in axes) for view in node.operands]
         return coalesced(tuple(node.shape[axis] for axis in axes), strides)
@@ -87,10 +96,15 @@ def _layout(node: Reduction, leader: int) -> _Layout:
     def reach(axis: int) -> int:
         return max((abs(view.strides[axis]) for view in node.operands), default=0)
 
-    length = math.prod(node.shape[axis] for axis in node.axes)
     order = node.axes if node.reducer.reads_position else sorted(node.axes, key=reach, reverse=True)
-    reduced = merged(order if length else [])
-    kept = merged([axis for axis in range(len(node.shape)) if axis not in node.axes])
+    is_empty = any(node.shape[axis] == 0 for axis in node.axes)
+    kept = [axis for axis in range(len(node.shape)) if axis not in node.axes]
+    return merged([] if is_empty else order), merged(kept)
+
+
+def _layout(node: Reduction, leader: int) -> _Layout:
+    length = math.prod(node.shape[axis] for axis in node.axes)
+    reduced, kept = _reduced_and_kept(node)
     along = _lane_cost(reduced[-1]) + 2 * LANES / max(length, 1) < _lane_cost(kept[-1])
 
     outputs, (row, *steps) = math.prod(axis[0] for axis in kept), kept[-1]
@@ -148,7 +162,7 @@ def _tile(along: bool, row: int, rows: int, run: int, length: int) -> tuple[int,
 
 def _pace_across(pitch: int, tile: int, nbytes: int) -> tuple[int, int]:
     """The rows to read side by side, fewer the farther they come, and how far ahead to ask."""
-    is_near = nbytes <= _NEAR_BYTES
+    is_near = nbytes <= NEAR_BYTES
     rows = max(32 if is_near else 4 if nbytes > PAST_THE_CACHES else 8, _AHEAD // tile)
     return rows, 0 if is_near else max(rows, 8) * pitch
 

@@ -15,7 +15,8 @@ from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import coalesced
 from ops_core.trace import elementwise
 from ops_core.trace.copies import move_of
-from ops_core.trace.nodes import Buffer, Loop, Node, View
+from ops_core.trace.nodes import Buffer, Loop, Node, Reduction, View
+from ops_core.trace.reduction_lowering import NEAR_BYTES, wastes_lanes
 from ops_core.trace.shapes import dense_strides
 
 # The rows that are worth a copy in full, a long pattern, and a short one.
@@ -26,16 +27,38 @@ _LEAST_SLAB = 16 * 1024  # elements; a pattern is written anew for each
 
 
 def with_short_rows_joined(nodes: Iterable[Node]) -> Iterator[Node]:
-    """With a copy before each loop for each operand that does not repeat."""
+    """With copies before each loop that needs them."""
     for node in nodes:
-        if type(node) is Loop and not node.is_copy and (places := Rows(node).unrepeating()):
-            dense = {k: elementwise.copied(node.operands[k]) for k in places}
-            yield from (view.buffer.node for view in dense.values() if view.buffer.node)
+        if isinstance(node, Loop) and not node.is_copy and (copies := _copies_for(node)):
+            yield from (view.buffer.node for view in copies.values() if view.buffer.node)
             joined = copy.copy(node)
-            joined.operands = tuple(dense.get(k, view) for k, view in enumerate(node.operands))
+            joined.operands = tuple(copies.get(k, view) for k, view in enumerate(node.operands))
             yield joined
         else:
             yield node
+
+
+def _copies_for(node: Loop) -> dict[int, View]:
+    if math.prod(node.shape) < _LEAST_SLAB:
+        return {}
+    if isinstance(node, Reduction):
+        return _with_dense_slices(node)
+    return {k: elementwise.copied(node.operands[k]) for k in Rows(node).unrepeating()}
+
+
+def _with_dense_slices(node: Reduction) -> dict[int, View]:
+    """For long slices that are interleaved, as the channels of pixels are."""
+    full = {k: view for k, view in enumerate(node.operands) if not view.is_broadcast}
+    first = min(node.axes, default=0)
+    # Unless slabs can take it, a large copy costs more than it saves.
+    is_cheap = math.prod(node.shape[first:]) <= _LEAST_SLAB // 4
+    is_cheap = is_cheap or all(view.buffer.spec.nbytes <= NEAR_BYTES for view in full.values())
+    is_long = math.prod(node.shape[axis] for axis in node.axes) >= 4 * LANES
+    if not (is_cheap and is_long and wastes_lanes(node)):
+        return {}
+    order = sorted(range(len(node.shape)), key=lambda axis: axis in node.axes)
+    back = sorted(range(len(order)), key=order.__getitem__)
+    return {k: elementwise.copied(view.permuted(order)).permuted(back) for k, view in full.items()}
 
 
 class _Pattern:
@@ -90,7 +113,7 @@ class Rows:
 
     def unrepeating(self) -> list[int]:
         """The operands that are worth writing out in full."""
-        if self._extents[-1] >= _VERY_SHORT_ROW or self._size < _LEAST_SLAB:
+        if self._extents[-1] >= _VERY_SHORT_ROW:
             return []
         if self._repeats(min(self._apart.values(), default=0), self._size):
             return []

@@ -66,7 +66,7 @@ ORACLES = {
     "cosinedistance": lambda x, y: 1 - cosine(x, y),
 }
 # Between them: both lane directions, tails, several tiles, several chunks, mixed axes,
-# short slices, and tiles of several rows.
+# short slices, tiles of several rows, and interleaved slices.
 LAYOUTS = [
     ((35, 21), [1]),
     ((21, 1100), [0]),
@@ -79,6 +79,8 @@ LAYOUTS = [
     ((2, 2101), [0]),
     ((2, 75, 2, 37), [2]),
     ((9, 70, 19), [0, 2]),
+    ((41, 201, 2), [1]),
+    ((2001, 3, 3), [0, 2]),
 ]
 
 
