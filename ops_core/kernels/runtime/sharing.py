@@ -29,17 +29,35 @@ THREADS, CALLERS, TAKEN = 0, 1, 2
 OPEN_JOB, LAST_JOB, ENTRY, ARGUMENTS, BASES, GRAIN, BACKWARDS, STATUS = range(LINE, LINE + 8)
 JOINED = 2 * LINE
 SEATS = 3 * LINE
-NEXT, BEGIN, END, ASLEEP, LOCK, THREAD_ID, AVOIDED_CPU = range(7)  # within a thread's seat
+NEXT, BEGIN, END, ASLEEP, LOCK, THREAD_ID, AVOIDED_CPU, WAITED_IN = range(8)  # in a seat
 
 _CPU_SET_WORDS = 16
 _CLOCK = time.CLOCK_MONOTONIC
 # A helper never yields while it waits: that would hand its core to any spinning thread for good.
 _AWAKE_NANOSECONDS = 60_000
+_PATIENT_NANOSECONDS = 3_000
 _SPINS_BEFORE_YIELD = 20_000
 
 
 def board_size(threads: int) -> int:
     return SEATS + threads * LINE
+
+
+@device
+def _now() -> int:
+    moment = stack(2, 0)
+    call_native("clock_gettime", _CLOCK, address(moment, 0))
+    nanoseconds: int = moment[0] * 1_000_000_000 + moment[1]
+    return nanoseconds
+
+
+@device
+def _be_patient(board: Array, own_seat: int, seat: int) -> None:
+    """Once a loop, wait a little for a thread that has begun: its slices lie in its own cache."""
+    if board[own_seat + WAITED_IN] != board[LAST_JOB] and board[seat + NEXT] > board[seat + BEGIN]:
+        board[own_seat + WAITED_IN], deadline = board[LAST_JOB], _now() + _PATIENT_NANOSECONDS
+        while atomic_load(board, seat + NEXT) < board[seat + END] and _now() < deadline:
+            pass
 
 
 @device
@@ -49,6 +67,8 @@ def _take_slice(board: Array, worker: int) -> bool:
     for turn in range(threads):
         seat = SEATS + (worker + turn) % threads * LINE
         end = board[seat + END]
+        if turn and atomic_load(board, seat + NEXT) < end:
+            _be_patient(board, SEATS + worker * LINE, seat)
         if atomic_load(board, seat + NEXT) < end:
             start = atomic_add(board, seat + NEXT, grain)
             if start < end:
@@ -147,14 +167,6 @@ def lead(
         start += grain
     atomic_add(board, CALLERS, -1)
     return CANCELLED if atomic_load(stop_flag, 0) else status
-
-
-@device
-def _now() -> int:
-    moment = stack(2, 0)
-    call_native("clock_gettime", _CLOCK, address(moment, 0))
-    nanoseconds: int = moment[0] * 1_000_000_000 + moment[1]
-    return nanoseconds
 
 
 @Body
