@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from ops_core.control import Control, current
+from ops_core.dtypes import Array
 from ops_core.kernels.runtime import sharing
 from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import Opaque, signature_of
@@ -42,6 +43,12 @@ class Team:
                 for worker in range(1, self.size):
                     self._start_helper(assist, worker)
         return lead
+
+    @functools.cached_property
+    def manned_board(self) -> Array:
+        """For a caller that reaches `lead` by its address."""
+        _ = self.lead
+        return self.board
 
     def _start_helper(self, assist: Code, worker: int) -> None:
         seat = self.board[sharing.SEATS + worker * sharing.LINE :]

@@ -96,18 +96,17 @@ class Tape:
         self._table = np.array(rows, INT64).reshape(-1, 3)
         self._player = player()
         costs = [launch.items * launch.cost for launch in launches]
-        # The most threads that its scratch has room for, or 0 if it shares nothing.
-        self._threads = pool.thread_count() * any(cost >= kernel.WORTH_SHARING for cost in costs)
+        self._shares = any(cost >= kernel.WORTH_SHARING for cost in costs)
+        # Scratch lies in the arena, and has room only for as many threads as there are now.
+        self._most_threads = pool.thread_count() if arena_bytes else pool.MAX_THREADS
         is_brief = sum(costs) < kernel.WORTH_SHARING
         self._call = self._player.call_holding_gil if is_brief else self._player.call
 
     def play(self, operands: tuple[Array, ...], results: tuple[Array, ...]) -> None:
         control, table = current.get(), self._table
-        board: Array = table  # stands in for what is not needed
+        # The table stands in for what is not needed.
+        board = pool.team_for(control, self._most_threads).manned_board if self._shares else table
         arena = self._allocate(self._arena, UINT8) if self._arena else table
-        if self._threads:
-            team = pool.team_for(control, self._threads)
-            board, _ = team.board, team.lead  # the second starts the helpers
         bases = (control.stop_flag, board, arena, *operands, *results)
         status = self._call((table, bases, len(bases)), 0, len(table))
         if status:
@@ -119,7 +118,7 @@ def _as_native_call(launch: Launch) -> tuple[Code, tuple[Any, ...], int]:
     if items * cost < kernel.WORTH_SHARING:
         return code, args, items
     board, stop_flag = (
-        placed(_BOARD, 0, (sharing.board_size(pool.thread_count()),)),
+        placed(_BOARD, 0, (sharing.board_size(pool.MAX_THREADS),)),
         placed(_STOP_FLAG, 0, (1,)),
     )
     return pool.prepare(), sharing_job(*launch, board, stop_flag), items

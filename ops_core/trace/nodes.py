@@ -162,12 +162,16 @@ class Reduction(Loop):
         return Reduction(self.formula, operands, self.uniforms, shape, axes, self.reducer)
 
 
+# Makes a step again, on other operands and over other axes.
+Remake = Callable[[Sequence[View], Shape], Node]
+
+
 class Slicewise(NamedTuple):
     """For a routine that takes each slice over `axes` apart from the others."""
 
     operands: Sequence[View]  # broadcast to one shape
     axes: Shape
-    on: Callable[[Sequence[View], Shape], Node]  # as `Loop.on`
+    on: Remake
 
 
 class Routine(Node):

@@ -6,7 +6,7 @@ What passes from step to step then stays in a core's cache, and never exists in 
 import functools
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from ops_core.dtypes import INT64, Array, Shape, Spec
 from ops_core.kernels import pool
 from ops_core.kernels.slabs import Recording, Slabs
 from ops_core.kernels.walk import coalesced
-from ops_core.trace.nodes import Buffer, Loop, Node, Reduction, Routine, View, needed_nodes
+from ops_core.trace.nodes import Buffer, Loop, Node, Reduction, Remake, Routine, View, needed_nodes
 from ops_core.trace.plan import Plan
 from ops_core.trace.planner import planned
 
@@ -27,9 +27,6 @@ _FEWEST_ROWS, _WHOLE_ROWS = 4, 16
 _MOST_STEPS, _MOST_ARRAYS = 16, 128
 _MOST_WORK = 2**26  # of one slab, which can be neither cancelled nor shared
 
-# Makes the step again, on other operands and over other axes.
-_Remake = Callable[[Sequence[View], Shape], Node]
-
 
 class _Cut(NamedTuple):
     """A step whose operands have a first axis along which nothing interacts."""
@@ -37,7 +34,7 @@ class _Cut(NamedTuple):
     node: Node
     views: list[View]
     axes: Shape
-    remake: _Remake
+    remake: Remake
 
     @property
     def rows(self) -> int:
@@ -71,7 +68,7 @@ def in_slabs(nodes: Sequence[Node], outputs: Collection[Buffer]) -> Iterator[Nod
 
 def _cut_of(node: Node) -> _Cut | None:
     views: Sequence[View]
-    remake: _Remake
+    remake: Remake
     if isinstance(node, Loop):
         views, remake = node.operands, node.on
         axes = node.axes if isinstance(node, Reduction) else ()
