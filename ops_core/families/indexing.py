@@ -11,6 +11,7 @@ import numpy as np
 
 from ops_core.dtypes import BOOL, INT64, UINT8, Array, DType, Shape, Spec, widened
 from ops_core.errors import InvalidCallError, brief
+from ops_core.families.factors import mended
 from ops_core.families.lookups import (
     INDEX_COST,
     as_indices,
@@ -226,7 +227,10 @@ class _Gradient:
             cleared = self._write(grad, full(self.shape, 0, grad.dtype), "set")
             return [cleared, where(self._is_last(), self._read(grad), 0)]
         if how == "div":
-            return [self._write(grad, updates, "div"), -self._read(grad * output) / updates]
+            return [
+                self._write(grad, updates, "div"),
+                self._of_divisors(base, updates, output, grad),
+            ]
         if how == "mul":
             return [self._write(grad, updates, "mul"), self._of_factors(base, updates, grad)]
         base_wins, wins = base == output, updates == self._read(output)
@@ -254,5 +258,13 @@ class _Gradient:
         is_zero = (updates == 0).astype(counting_dtype(self.lookup.picks))
         nonzero = where(updates == 0, 1, updates)
         zeros = self._read(self._write(full(base.shape, 0, is_zero.dtype), is_zero, "add"))
-        product = self._read(grad * self._write(base, nonzero, "mul"))
-        return where(zeros == is_zero, product / nonzero, 0)
+        product = self._write(base, nonzero, "mul")
+        scaled = grad * product
+        quick = where(zeros == is_zero, self._read(scaled) / nonzero, 0)
+        operands = base, self.indices, updates
+        return mended(quick, product, scaled, grad, operands, self.lookup, divides=False)
+
+    def _of_divisors(self, base: Tensor, updates: Tensor, output: Tensor, grad: Tensor) -> Tensor:
+        scaled, operands = grad * output, (base, self.indices, updates)
+        quick = -self._read(scaled) / updates
+        return mended(quick, output, scaled, grad, operands, self.lookup, divides=True)

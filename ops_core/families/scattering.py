@@ -85,15 +85,16 @@ def scattered(
         check_fault(status, listed, lookup)
 
     operands = [
-        _unless_uniform(base),
+        unless_uniform(base),
         indices,
-        _unless_uniform(updates) if lookup.inner == 1 else updates,
+        unless_uniform(updates) if lookup.inner == 1 else updates,
     ]
     overwrites = () if attempts else (0,)
     return compute(run, operands, base.spec, work=work, scratch_bytes=room, overwrites=overwrites)
 
 
-def _unless_uniform(x: Tensor) -> Tensor:
+def unless_uniform(x: Tensor) -> Tensor:
+    """Its one element, if it only repeats that."""
     return x if any(x.view.strides) else x[(0,) * x.ndim]
 
 

@@ -9,6 +9,7 @@ from ops_core.errors import InvalidCallError, brief
 from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.kernels.lanes.formula import Formula, parameter
 from ops_core.kernels.reduce import reducers
+from ops_core.kernels.reduce.factors import leave_out
 from ops_core.kernels.reduce.reducers import Reducer, is_finite
 from ops_core.trace import elementwise, scans
 from ops_core.trace.autodiff import alias, differentiable, differentiable_many, gradients
@@ -95,7 +96,7 @@ def _along_direction(x: Expr, norm: Expr, grad: Expr) -> Expr:
 
 def _product_of_others(x: Tensor, over: Shape) -> Tensor:
     products = fold(reducers.product_apart(x.dtype), x, over)
-    others = elementwise.apply(_leave_out, x, *products, dtype=widened(x.dtype))
+    others = elementwise.apply(leave_out, x, *products, dtype=widened(x.dtype))
 
     def pullback(grad: Tensor) -> list[Tensor]:
         source = alias(x)
@@ -103,11 +104,6 @@ def _product_of_others(x: Tensor, over: Shape) -> Tensor:
         return gradients([before * after], [grad], [source])
 
     return differentiable(others, [x], pullback)
-
-
-def _leave_out(x: Expr, odd: Expr, rest: Expr, digits: Expr, power: Expr) -> Expr:
-    own_digits, own_power = reducers.split(x)
-    return select(is_extreme(x, odd), rest, reducers.joined(digits / own_digits, power - own_power))
 
 
 def first_best(rank: Callable[[Expr], Expr], x: Tensor, over: Shape) -> Tensor:

@@ -1,0 +1,53 @@
+"""Redoing the gradient of a scatter's factors or divisors if a product has left the range."""
+
+import ml_dtypes
+
+from ops_core.dtypes import FLOAT64, Array
+from ops_core.families.lookups import INDEX_COST
+from ops_core.families.scattering import unless_uniform
+from ops_core.kernels import memory
+from ops_core.kernels.bound import BoundKernel
+from ops_core.kernels.gathering import Lookup
+from ops_core.kernels.lanes.expr import Expr
+from ops_core.kernels.reduce.reducers import is_finite
+from ops_core.kernels.scattering.factors import PARTS, mend_factors
+from ops_core.trace import Tensor, apply, compute, differentiable
+
+# Each band reads every index.
+_MOST_BANDS, _SHORTEST_BAND = 8, 2**14
+
+
+def _is_lost(product: Expr, scaled: Expr, base: Expr, grad: Expr, least_normal: Expr) -> Expr:
+    is_tiny = (abs(product) < least_normal) | (abs(scaled) < least_normal)
+    return ~is_finite(scaled) | (is_tiny & (base != 0) & (grad != 0))
+
+
+def mended(
+    quick: Tensor,
+    product: Tensor,
+    scaled: Tensor,
+    grad: Tensor,
+    scatter: tuple[Tensor, Tensor, Tensor],
+    lookup: Lookup,
+    divides: bool,
+) -> Tensor:
+    """`quick` came from `scaled`, or `grad * product`. `scatter` is (base, indices, updates)."""
+    base, indices, updates = scatter
+    band = min(base.size, max(_SHORTEST_BAND, -(-base.size // _MOST_BANDS)))
+    loop = BoundKernel(mend_factors(divides), 1, INDEX_COST * updates.size, lookup)
+
+    def run(*arrays: Array) -> None:
+        loop(*arrays, memory.empty((PARTS * band,), FLOAT64))
+
+    least_normal = float(ml_dtypes.finfo(base.dtype).smallest_normal)  # type: ignore[no-untyped-call]
+    is_wrong = apply(_is_lost, product, scaled, base, grad, least_normal).any()
+    result = compute(
+        run,
+        [quick, is_wrong, unless_uniform(base), indices, updates, grad],
+        quick.spec,
+        work=updates.size,
+        scratch_bytes=PARTS * band * FLOAT64.itemsize,
+        overwrites=(0,),
+        launches_only=True,
+    )
+    return differentiable(result, [quick], lambda upstream: [upstream])
