@@ -38,8 +38,8 @@ def dealt(rows: Tensor, indices: Tensor, sizes: Sequence[int]) -> list[Tensor]:
     """The rows of each part, without a gradient. `sizes` counts how often each is named."""
     specs, count = [Spec(rows.dtype, (size, *rows.shape[1:])) for size in sizes], len(sizes)
     # Each chunk counts the indices before it, so there are few.
-    chunks, width = min(thread_count(), _MOST_CHUNKS), math.prod(rows.shape[1:])
-    chunk = -(-indices.size // chunks)
+    chunk = -(-indices.size // min(thread_count(), _MOST_CHUNKS)) or 1
+    chunks, width = -(-indices.size // chunk), math.prod(rows.shape[1:])
     known, cost = (count, chunk, width), chunk * (INDEX_COST + width)
     loop = BoundKernel(deal_rows, chunks, cost, *known, seen_as={0: bits_of(rows.dtype)})
 

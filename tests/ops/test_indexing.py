@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import ops_core
+from ops_core.kernels import pool
 from tests.checks import assert_close, assert_gradients_match_differences, assert_refused, run
 
 UFUNCS = {
@@ -221,6 +222,16 @@ def test_partitioning_many_rows(row):
     assert np.array_equal(run("dynamic_partition_bp", x, owners, *parts, count=4)[0], x)
     places = [np.flatnonzero(owners == number) for number in range(4)]
     assert np.array_equal(run("dynamic_stitch", *places, *parts), x)
+
+
+def test_partitioning_fewer_rows_than_there_are_threads():
+    x, threads = np.arange(600_000.0).reshape(2, -1), pool.thread_count()
+    try:
+        pool.set_thread_count(8)
+        parts = run("dynamic_partition", x, np.array([1, 0]), count=2)
+    finally:
+        pool.set_thread_count(threads)
+    assert np.array_equal(np.concatenate(parts), x[::-1])
 
 
 @pytest.mark.parametrize("width", [1, 37])
