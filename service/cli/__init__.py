@@ -1,11 +1,14 @@
 """The `ndops` command."""
 
 import pkgutil
+import sys
+from typing import Any
 
 import click
 
 from ndops import __version__
 
+_INTERRUPTED = 130  # as a shell reports Ctrl-C
 _COMMANDS = {
     "serve": "serve",
     "ops": "catalogue",
@@ -28,10 +31,17 @@ class _LazyGroup(click.Group):
         module = _COMMANDS.get(cmd_name)
         return pkgutil.resolve_name(f"{__name__}.{module}:{cmd_name}") if module else None
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # Click would exit with 1, which has other causes.
+            sys.exit(_INTERRUPTED)
+
 
 @click.group(
     "ndops",
     _LazyGroup,
+    commands=list(map(click.Command, _COMMANDS)),  # never run: Click suggests their names
     context_settings={
         "help_option_names": ["-h", "--help"],
         "max_content_width": 100,

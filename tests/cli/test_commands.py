@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from ndops import __version__
 from ops_core.dtypes import BFLOAT16
 from ops_core.errors import InvalidCallError
-from service.cli import arguments, main
+from service.cli import arguments, files, main
 
 X = np.array([[-1, 3], [9, 0.5]], np.float32)
 GRAPH = {
@@ -211,3 +211,15 @@ def test_values_as_people_type_them(texts, expected):
 def test_a_thousands_separator_is_not_taken_for_a_list():
     with pytest.raises(InvalidCallError, match="one number or several"):
         arguments.value("1,000")
+
+
+def test_a_misspelt_command_gets_a_suggestion():
+    assert "'describe'" in ndops("descibe", code=2)
+
+
+def test_an_interrupt_has_an_exit_code_of_its_own(monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(files, "read_tensors", interrupt)
+    assert ndops("run neg x.npy", code=130) == ""
