@@ -16,7 +16,7 @@ import orjson
 from ndops import windows
 from ndops.windows import Meter
 from ops_core import literals
-from ops_core.dtypes import Array, is_float
+from ops_core.dtypes import Array, is_float, native_dtype
 
 Buffer = bytes | memoryview
 
@@ -121,8 +121,9 @@ class _Json(Format):
 
 def _json_list(array: Array) -> bytes:
     """Floats are written as float64, so that they are exact in whatever a caller reads them as."""
+    dtype = native_dtype(array)
     with np.errstate(invalid="ignore"):  # Widening a signalling NaN raises the flag.
-        flat = np.require(array.ravel(), np.float64 if is_float(array.dtype) else None, ["A"])
+        flat = np.require(array.ravel(), np.float64 if is_float(dtype) else dtype, ["A"])
     numbers = flat if np.isfinite(flat).all() else literals.to_list(flat)
     return orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
 

@@ -108,3 +108,8 @@ def test_deep_nesting_is_refused(depth):
 def test_large_binary_data_is_a_view_of_the_body():
     body = np.frombuffer(msgpack.packb({"data": bytes(100_000)}), np.uint8)
     assert np.shares_memory(np.frombuffer(MSGPACK.decode(body.data)["data"], np.uint8), body)
+
+
+@pytest.mark.parametrize("dtype", [">i4", ">f4"])
+def test_json_takes_arrays_in_either_byte_order(dtype):
+    assert json.loads(b"".join(JSON.encode({"data": np.array([1, 2], dtype)}))) == {"data": [1, 2]}
