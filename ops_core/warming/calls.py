@@ -14,9 +14,11 @@ _Shaped = tuple[list[Shape], dict[str, Any]]
 _MATRICES: list[_Shaped] = [
     ([(rows, depth), (depth, columns)], {})
     for rows in (1, 32, 512)
-    for depth in (3, 32, 512)
-    for columns in (1, 10, 32, 48, 512)
+    for depth in (3, 32, 512, 1024)
+    for columns in (1, 4, 10, 32, 48, 512)
 ]
+_SMALL_MATRICES: list[_Shaped] = [([(1024, side, side)] * 2, {}) for side in (3, 8)]
+_SHORT_ROWS = (4096, 10)
 _WINDOWS = [
     {"kernel": 2, "stride": 2},
     {"kernel": 3, "stride": 2, "padding": 1},
@@ -47,16 +49,30 @@ def _layers(*filters: Shape) -> list[_Shaped]:
 _POOLS: list[_Shaped] = [
     ([image], window | layout) for image, layout in _images(64) for window in _WINDOWS
 ]
+_RESIZES: list[_Shaped] = [
+    ([image], {"sizes": [side] * 2, "axes": axes, "mode": mode})
+    for image, axes in [
+        ((2, 3, 96, 96), [2, 3]),
+        ((1, 96, 96, 3), [1, 2]),
+        ((2, 56, 56, 64), [1, 2]),
+    ]
+    for side in (40, 112)
+    for mode in ("nearest", "linear")
+]
 # These ops choose their kernels by size, and their samples are too small to reach them all.
 _LARGE: dict[str, list[_Shaped]] = {
     "add": [([(2**18, 3), (2**18, 1)], {})],
-    "matmul": _MATRICES,
+    "matmul": _MATRICES + _SMALL_MATRICES,
     "conv2d": _layers((7, 7, 3, 64), (3, 3, 64, 64), (1, 1, 64, 256), (3, 3, 16, 32)),
-    "depthwise_conv2d": _layers((3, 3, 64, 1)),
-    "softmax": [([(4096, 10)], {})],
-    "log_softmax": [([(4096, 10)], {})],
+    "depthwise_conv2d": _layers((3, 3, 64, 1), (5, 5, 64, 1), (7, 7, 64, 1)),
+    "softmax": [([_SHORT_ROWS], {})],
+    "log_softmax": [([_SHORT_ROWS], {})],
+    "softmax_cross_entropy_loss_with_logits": [([_SHORT_ROWS] * 2, {})],
+    "standardize": [([_SHORT_ROWS], {})],
     "maxpool2d": _POOLS,
     "avgpool2d": _POOLS,
+    "max_pool_with_argmax": _POOLS,
+    "resize": _RESIZES,
     "transpose": [([(512, 512)], {}), ([(4096, 3)], {}), ([(3, 4096)], {})],
 }
 _GROWN_SIZE = 2**16

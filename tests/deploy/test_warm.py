@@ -1,15 +1,18 @@
+import multiprocessing
 import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
+import ops_core
 from ops_core.catalogue import find
 from ops_core.dtypes import FLOAT32
 from ops_core.kernels.runtime import cache
 from ops_core.warming.compiling import store
-from ops_core.warming.rehearsal import rehearse
+from ops_core.warming.rehearsal import note_kernels, rehearse, run_calls
 from service.cli import main
 
 
@@ -25,6 +28,36 @@ def test_a_dry_run_finds_the_kernels_of_a_real_one():
     missed = kernels_of(names, is_dry=False).keys() - found.keys()
     assert not missed  # it may find more, by going on where real values are refused
     assert {"lead", "assist"} < {order.name for order in found.values()}
+
+
+SAME = {"same_mode": True}
+COMMON_CALLS = [
+    ("matmul", [(4096, 512), (512, 4)], {}),
+    ("matmul", [(700, 784), (784, 10)], {}),
+    ("matmul", [(4096, 4, 4)] * 2, {}),
+    ("softmax", [(8192, 2)], {}),
+    ("standardize", [(4096, 16)], {}),
+    ("softmax_cross_entropy_loss_with_logits", [(512, 10)] * 2, {}),
+    ("depthwise_conv2d", [(2, 32, 48, 48), (5, 5, 32, 1)], SAME),
+    ("depthwise_conv2d", [(2, 32, 48, 48), (7, 7, 32, 1)], SAME),
+    ("resize", [(2, 32, 32, 64)], {"sizes": [2, 64, 64, 64], "mode": "linear"}),
+]
+
+
+def kernels_that_warming_misses():
+    noted = note_kernels(is_dry=True)
+    for name in {name for name, _, _ in COMMON_CALLS}:
+        run_calls(find(name), [FLOAT32])
+    warmed = set(noted)
+    for name, shapes, args in COMMON_CALLS:
+        ops_core.execute(name, [np.ones(shape, FLOAT32) for shape in shapes], args=args)
+    return [noted[key].name for key in noted.keys() - warmed]
+
+
+@pytest.mark.slow
+def test_warming_reaches_the_kernels_of_common_large_shapes():
+    with multiprocessing.get_context("spawn").Pool(1) as process:
+        assert process.apply(kernels_that_warming_misses) == []
 
 
 @pytest.mark.slow
