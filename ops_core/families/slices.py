@@ -115,6 +115,7 @@ def _tiled(call: _Call, layout: Layout) -> tuple[Callable[..., None], int]:
     is_long = layout.in_rows and layout.places_walk[0, 0] >= _SHORTEST_STREAMED_RUN
     is_large = sum(x.spec.nbytes for x in call.operands) > PAST_THE_CACHES
     keeps = tiling.parts == 1 and bool(program.keep.results)
+    # Streaming looks at addresses, but a step this large is never recorded.
     may_stream = bool(is_long and not keeps and program.finish.results and is_large)
 
     def bound(phases: int, count: int, cost: int) -> BoundKernel:
