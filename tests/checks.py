@@ -1,12 +1,18 @@
 """Comparisons that the tests of every op family share."""
 
+import tracemalloc
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 import ops_core
+from ops_core.calls import bind
+from ops_core.catalogue import find
 from ops_core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, is_float
 from ops_core.errors import InvalidCallError
+from ops_core.kernels import memory
 
 TOLERANCES = {FLOAT16: 2e-3, BFLOAT16: 1.6e-2, FLOAT32: 2e-5, FLOAT64: 1e-11}
 
@@ -28,6 +34,24 @@ def run(name, *inputs, **args):
 def assert_refused(pattern, name, *inputs, **args):
     with pytest.raises(InvalidCallError, match=pattern):
         run(name, *inputs, **args)
+
+
+def assert_memory_is_counted(name, *inputs, **args):
+    """The plan's steps take no more than it says. A tape has a count of its own."""
+    call = bind(find(name), list(inputs), args)
+    call.run()
+    with (
+        mock.patch.object(memory, "POOLED_BYTES", 2**60),  # tracemalloc sees no pooled block
+        mock.patch("ops_core.trace.taping.taped", lambda steps, *_: (steps, 0)),
+    ):
+        tracemalloc.start()
+        try:
+            call.run()
+            _, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    counted = call.last_plan.working_bytes
+    assert 0.4 * counted < peak < 1.05 * counted, (peak, counted)
 
 
 def assert_close(actual, expected, slack=1):

@@ -12,7 +12,7 @@ from ops_core import control
 from ops_core.catalogue import find
 from ops_core.dtypes import FLOAT32, FLOAT64
 from ops_core.trace.recording import Trace
-from tests.checks import assert_close, assert_refused, run, seeded
+from tests.checks import assert_close, assert_memory_is_counted, assert_refused, run, seeded
 
 CONVOLUTIONS = {1: "conv1d", 2: "conv2d", 3: "conv3dnew"}
 SPATIAL = {1: "W", 2: "HW", 3: "DHW"}
@@ -222,6 +222,13 @@ def test_a_weight_that_is_not_finite_stays_in_the_cells_it_reaches(
     narrow = x.astype(FLOAT32), w.astype(FLOAT32)
     y = run("deconv2d", *narrow, weights_format="OIYX", data_format=data_format, **args)
     assert_close(y, expected)
+
+
+@pytest.mark.parametrize(("inputs", "groups"), [(8, 1), (1, 20)])
+def test_the_room_for_weights_that_are_not_finite_is_counted(inputs, groups):
+    x = np.ones((1, 300, 300, inputs * groups), FLOAT32)
+    w = np.full((3, 3, inputs, inputs * groups), np.inf, FLOAT32)
+    assert_memory_is_counted("deconv2d", x, w, groups=groups, data_format="NHWC")
 
 
 def test_a_channel_shuffle_before_a_convolution_is_one_copy():

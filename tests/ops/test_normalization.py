@@ -8,7 +8,7 @@ from torch.nn import functional
 from ops_core.calls import bind
 from ops_core.catalogue import find
 from ops_core.dtypes import FLOAT32
-from tests.checks import assert_close, assert_refused, run
+from tests.checks import assert_close, assert_memory_is_counted, assert_refused, run
 
 SLICINGS = [
     ((70, 37), 1),
@@ -162,6 +162,14 @@ def test_lrn_takes_little_memory_beyond_its_result(name, count, args, dtype):
     call = bind(find(name), [np.ones((80, 3, 200, 64), dtype)] * count, args)
     [result] = call.run()
     assert call.last_plan.working_bytes < 1.25 * result.nbytes
+
+
+@pytest.mark.parametrize(("name", "count"), [("lrn", 1), ("lrn_bp", 2)])
+@pytest.mark.parametrize(
+    ("shape", "depth"), [((500, 600), 150), ((2, 5000, 16), 2), ((2, 4096, 16), 127)]
+)
+def test_lrn_counts_the_room_for_long_windows_and_many_channels(name, count, shape, depth):
+    assert_memory_is_counted(name, *[np.ones(shape, FLOAT32)] * count, depth=depth, dimension=1)
 
 
 def test_refusals():

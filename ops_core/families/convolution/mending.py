@@ -3,14 +3,16 @@
 A transposed convolution has no padding, but its quick methods read zeros where no cell reaches.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from ops_core.control import current
-from ops_core.dtypes import Array
+from ops_core.dtypes import Array, Spec
 from ops_core.families.jobs import memory_of
 from ops_core.families.windows import Axis
+from ops_core.kernels import memory
 from ops_core.trace import Tensor, compute
 
 
@@ -22,29 +24,42 @@ def mended(x: Tensor, y: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tenso
     if weights.is_constant and are_finite.value():
         return x
     whole, read = memory_of(x), x.view.reader()
+    most_cells = math.prod(min(axis.output, -(-axis.size // axis.stride)) for axis in axes)
+    room = Spec(x.dtype, (most_cells * x.shape[-1],))  # for one tap's sums in one image
 
     def run(quick: Array, are_finite: Array, y: Array, weights: Array, out: Array) -> None:
         if not are_finite:
-            _tap_by_tap(y, weights, axes, read(out))
+            _tap_by_tap(y, weights, axes, read(out), memory.empty(room.shape, room.dtype))
         elif not np.may_share_memory(out, quick):
             out[...] = quick
 
-    operands = [whole, are_finite, y, weights]
-    out = compute(run, operands, whole.spec, work=weights.size, overwrites=(0,), strided=True)
+    out = compute(
+        run,
+        [whole, are_finite, y, weights],
+        whole.spec,
+        work=weights.size,
+        scratch_bytes=room.nbytes,
+        overwrites=(0,),
+        strided=True,
+    )
     return Tensor(x.view._replace(buffer=out.view.buffer))
 
 
-def _tap_by_tap(y: Array, weights: Array, axes: Sequence[Axis], x: Array) -> None:
+def _tap_by_tap(y: Array, weights: Array, axes: Sequence[Axis], x: Array, room: Array) -> None:
+    inputs, groups, outputs = weights.shape[-3:]
     x.fill(0)
     for taps in np.ndindex(weights.shape[:-3]):
         cells, windows = zip(*map(_joined, axes, taps), strict=True)
         for image in range(len(x)):
             current.get().check()
-            upstream = y[image][windows]
-            upstream = upstream.reshape(*upstream.shape[:-1], *weights.shape[-2:])
+            reached = x[image][cells]
+            upstream = y[image][windows].reshape(*reached.shape[:-1], groups, outputs)
+            sums = room[: reached.size].reshape(reached.shape)
+            by_group = sums.reshape(*reached.shape[:-1], groups, inputs)
             with np.errstate(all="ignore"):
-                sums = np.einsum("...go,igo->...gi", upstream, weights[taps])
-                x[image][cells] += sums.reshape(*sums.shape[:-2], x.shape[-1])
+                np.einsum("...go,igo->...gi", upstream, weights[taps], out=by_group)
+                sums += reached  # the other way round, NumPy may copy the strided cells first
+            reached[...] = sums
 
 
 def _joined(axis: Axis, tap: int) -> tuple[slice, slice]:
