@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, FilePath
 from pydantic_settings import NoDecode
 
-_SIZE = re.compile(r"\d+(\.0)?|\d*\.?\d+ *[a-z]+", re.IGNORECASE)
+_SIZE = re.compile(r"\d+(_\d+)*|\d+\.0|\d*\.?\d+ *[a-z]+", re.IGNORECASE)
 _POWER_OF_TEN = re.compile(r"\d+(\.\d+)?e\+?\d{1,2}", re.IGNORECASE)
 
 

@@ -48,7 +48,7 @@ def test_workers_threads_and_budget_follow_the_machine(monkeypatch, cpus, memory
     ("name", "texts", "expected"),
     [
         ("max_body_bytes", ["512MiB", "512Mi", " 512 mib ", "0.5GiB", "536870912"], 512 * MIB),
-        ("max_store_bytes", ["1.5GB", "1.5e9", "1500M"], 1_500_000_000),
+        ("max_store_bytes", ["1.5GB", "1.5e9", "1500M", "1_500_000_000"], 1_500_000_000),
         ("max_work", ["1e12", "1E+12", "1_000_000_000_000"], 10**12),
         ("log_level", ["INFO", "info\r"], "info"),
         ("host", ["[::1]", "::1 "], "::1"),
