@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ops_core.dtypes import FLOAT64, DType, Spec
 from ops_core.families.jobs import Job, step
-from ops_core.families.products import rounded_up
 from ops_core.families.slices import derived_from
+from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.lanes.basic import sqrt
 from ops_core.kernels.lanes.exponential import exp, log, power
 from ops_core.kernels.lanes.expr import Expr

@@ -16,8 +16,9 @@ from ops_core.dtypes import (
 )
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families.jobs import Job, finishing_step, memory_of, step
-from ops_core.families.products import Tile, contract, rounded_up
+from ops_core.families.products import Tile, contract
 from ops_core.kernels import thin_products
+from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.kernel import Kernel
 from ops_core.kernels.shallow_products import (
     CHUNK,

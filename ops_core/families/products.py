@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ops_core.dtypes import Array, DType, Shape, Spec
 from ops_core.families.jobs import Job, finishing_step, memory_of
 from ops_core.kernels.contraction import MOST_DEPTH, Blocking, contraction
+from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.pool import thread_count
 from ops_core.kernels.target import LANES, VECTOR_REGISTERS
 from ops_core.kernels.walk import coalesced, walk_of
@@ -38,10 +39,6 @@ class Tile(NamedTuple):
     @property
     def width(self) -> int:
         return self.vectors * LANES
-
-
-def rounded_up(count: int, step: int) -> int:
-    return -(-count // step) * step
 
 
 def best_tile(rows: int, columns: int, dtype: DType) -> Tile:

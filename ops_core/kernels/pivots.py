@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 
 from ops_core.dtypes import FLOAT64, INT64, Array
 from ops_core.kernels.kernel import kernel, kernel_family
+from ops_core.kernels.lane_runs import spread_over_lanes
 from ops_core.kernels.lanes.basic import fma
 from ops_core.kernels.lanes.exponential import log
 from ops_core.kernels.lanes.expr import Expr, cast, constant, select
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.reduce import reducers
 from ops_core.kernels.simd import device, get, load_fields, prefetch, stack, store
-from ops_core.kernels.spreading import spread_over_lanes
 from ops_core.kernels.target import LANES
 
 LARGEST_TINY = 3

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel, kernel_family
+from ops_core.kernels.lane_runs import collect_from_lanes, spread_over_lanes
 from ops_core.kernels.lanes.basic import fma
 from ops_core.kernels.simd import device, get, load, prefetch, scalar_like, splat, stack, store
-from ops_core.kernels.spreading import collect_from_lanes, spread_over_lanes
 from ops_core.kernels.target import LANES
 from ops_core.kernels.tiles import Finish, bias_at, store_finished
 from ops_core.kernels.walk import advance, seek

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel
+from ops_core.kernels.lane_runs import collect_from_lanes, spread_over_lanes
 from ops_core.kernels.lanes.basic import fma, sqrt, where
 from ops_core.kernels.simd import (
     Vector,
@@ -22,7 +23,6 @@ from ops_core.kernels.simd import (
     store,
     subroutine,
 )
-from ops_core.kernels.spreading import collect_from_lanes, spread_over_lanes
 from ops_core.kernels.target import LANES
 
 LARGEST_SOLVED = 16

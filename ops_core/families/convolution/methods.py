@@ -10,8 +10,9 @@ from ops_core.families.convolution.phases import overlap_much, phase_by_phase
 from ops_core.families.convolution.rows import along_rows, suits_rows, weight_gradient_along_rows
 from ops_core.families.convolution.winograd import by_winograd, suits_winograd
 from ops_core.families.jobs import dense
-from ops_core.families.products import contract, rounded_up
+from ops_core.families.products import contract
 from ops_core.families.windows import Axis
+from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor
 from ops_core.trace.shapes import dense_strides

@@ -11,9 +11,9 @@ from ops_core.families.products import (
     best_tile,
     even_block,
     packed,
-    rounded_up,
 )
 from ops_core.families.windows import Axis
+from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.target import LANES
 from ops_core.kernels.winograd import POINTS, Patching, Places, transform_weights, winograd
 from ops_core.trace import Tensor, compute

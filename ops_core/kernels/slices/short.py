@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ops_core.dtypes import Array, Shape
 from ops_core.kernels.kernel import kernel_family
+from ops_core.kernels.lane_runs import collect_from_lanes, spread_over_lanes
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
     device,
@@ -19,7 +20,6 @@ from ops_core.kernels.simd import (
 from ops_core.kernels.slices.merging import larger
 from ops_core.kernels.slices.passes import below
 from ops_core.kernels.slices.program import LAST_ATTEMPT, Program
-from ops_core.kernels.spreading import collect_from_lanes, spread_over_lanes
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import coalesced
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ops_core.dtypes import Array, Shape
+from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.slices.loop import Tiling
 from ops_core.kernels.slices.passes import MOST_ROWS
 from ops_core.kernels.slices.program import Program
@@ -72,12 +73,12 @@ def layout_of(
     jump = reduced[-2][1] if len(reduced) > 1 and run * width * copies <= _SMALL_TILE else 0
     if jump and parts > 1:
         parts = max(-(-length // (_LONGEST_PART * (run if in_rows else 1))), min(parts, _FEW_PARTS))
-    part_length = _rounded_up(-(-length // parts), run if jump else LANES if in_rows else 1)
+    part_length = rounded_up(-(-length // parts), run if jump else LANES if in_rows else 1)
     parts, across = -(-length // part_length), -(-extent // width)
-    pitch = _rounded_up(width * copies, LANES)
+    pitch = rounded_up(width * copies, LANES)
     fields = len(program.first_guesses) + len(program.settle.results)
     board_size = pitch * (fields + parts * len(program.add.results))
-    kept_size = width * (length // run) * _rounded_up(run, LANES) if in_rows else length * pitch
+    kept_size = width * (length // run) * rounded_up(run, LANES) if in_rows else length * pitch
     if not in_rows and length <= _FEW_ROWS and across > 1:
         jump = _NARROWEST_TILE  # there are no rows below to ask for
     folding = (copies, slice_step, copy_step, last_copies)
@@ -129,12 +130,8 @@ def _column_tiles(length: int, columns: int, stacks: int) -> tuple[int, int]:
 
 
 def _even_width(columns: int, most: int) -> int:
-    return min(columns, _rounded_up(-(-columns // -(-columns // most)), LANES))
+    return min(columns, rounded_up(-(-columns // -(-columns // most)), LANES))
 
 
 def _count(axes: list[list[int]]) -> int:
     return math.prod(axis[0] for axis in axes)
-
-
-def _rounded_up(size: int, unit: int) -> int:
-    return -(-size // unit) * unit
