@@ -1,4 +1,4 @@
-"""The QR and singular value decompositions on LAPACK, for float32 and float64."""
+"""The QR and singular value decompositions, mostly on LAPACK, for float32 and float64."""
 
 import math
 
@@ -10,10 +10,15 @@ from ops_core.families.bands import band, filled, from_diagonal, identity, stack
 from ops_core.families.factoring import check_size
 from ops_core.families.matmul import matmul, transposed
 from ops_core.families.solving import mirrored, right_solve
-from ops_core.kernels import pool
+from ops_core.kernels import jacobi, pool
+from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.lapack import Workspace, call_each
+from ops_core.kernels.reduce.reducers import is_finite
+from ops_core.kernels.target import LANES
 from ops_core.trace import (
     Tensor,
+    apply,
+    compute,
     compute_many,
     concat,
     differentiable,
@@ -24,6 +29,8 @@ from ops_core.trace import (
 )
 
 _BLOCK = 64  # columns that LAPACK may work on at once, given the workspace
+_FEWEST_BY_JACOBI = 4096  # elements
+_NOT_FINITE = "A matrix that holds NaN or infinity has no singular values."
 
 
 def _leading_columns(grad: Tensor, count: int) -> Tensor:
@@ -98,7 +105,21 @@ def singular_values(a: Tensor) -> Tensor:
         _, u, v = svd(a, full_matrices=False)
         return [matmul(u * grad[..., None, :], transposed(v))]
 
-    return differentiable(_decomposed(a, "N", 0, 0)[0], [a], pullback)
+    is_tiny = min(a.shape[-2:]) > 1 and max(a.shape[-2:]) <= jacobi.LONGEST_SIDE
+    is_worth_a_kernel = is_tiny and a.size >= _FEWEST_BY_JACOBI
+    values = _by_jacobi(a) if is_worth_a_kernel else _decomposed(a, "N", 0, 0)[0]
+    return differentiable(values, [a], pullback)
+
+
+def _by_jacobi(a: Tensor) -> Tensor:
+    """LAPACK's own overhead would outweigh the work on such matrices."""
+    require(apply(is_finite, a), _NOT_FINITE)
+    a = transposed(a) if a.shape[-2] > a.shape[-1] else a
+    *batch, rank, length = a.shape
+    count, work = math.prod(batch), 64 * rank * rank * length
+    run = BoundKernel(jacobi.tiny_singular_values(rank, length), -(-count // LANES), LANES * work)
+    values = compute(run, [a], Spec(a.dtype, (rank, count)), work=count * work, launches_only=True)
+    return transposed(values).reshape((*batch, rank))
 
 
 def svd(a: Tensor, full_matrices: bool) -> list[Tensor]:
@@ -127,7 +148,7 @@ def _decomposed(a: Tensor, job: str, u_width: int, v_width: int) -> list[Tensor]
 
     def run(source: Array, spent: Array, s: Array, u: Array, v_rows: Array) -> None:
         if not np.isfinite(source).all():
-            raise InvalidCallError("A matrix that holds NaN or infinity has no singular values.")
+            raise InvalidCallError(_NOT_FINITE)
         status = np.zeros(count, INT32)
         # LAPACK decomposes the transpose, so its two bases change places.
         call_each(

@@ -314,3 +314,20 @@ def test_a_large_factorisation_stops_between_panels(name, monkeypatch):
     with pytest.raises(CancelledError):
         bind(find(name), [np.eye(201)]).run(control)
     assert len(launches) == 1
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "unit"),
+    [((2, 2), np.float32, 1e-30), ((4, 3), np.float64, 1e300), ((4, 4), np.float64, 1e-300)],
+)
+def test_singular_values_of_many_tiny_matrices(shape, dtype, unit):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(3, 401, *shape))
+    x[1] = random.integers(-1, 2, x[1].shape)  # zero, singular and with equal values
+    x[2] *= 10.0 ** random.integers(-7, 1, (401, 1, shape[1]))
+    x = (x * unit).astype(dtype)
+    expected = np.linalg.svdvals(x.astype(np.float64) / unit)
+    error = abs(run("svd", x, compute_uv=False).astype(np.float64) / unit - expected)
+    assert (error <= 8 * np.finfo(dtype).eps * expected[..., :1]).all()
+    x[2, 400, 1, 1] = np.inf
+    assert_refused("no singular values", "svd", x, compute_uv=False)
