@@ -40,6 +40,8 @@ def mended(
         loop(*arrays, memory.empty((PARTS * band,), FLOAT64))
 
     least_normal = float(ml_dtypes.finfo(base.dtype).smallest_normal)  # type: ignore[no-untyped-call]
+    if product.dtype != base.dtype:  # what underflows in float64 has no narrower gradient
+        least_normal = 0.0
     is_wrong = apply(_is_lost, product, scaled, base, grad, least_normal).any()
     result = compute(
         run,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ops_core.dtypes import BOOL, INT64, UINT8, Array, DType, Shape, Spec, widened
+from ops_core.dtypes import BOOL, FLOAT64, INT64, UINT8, Array, DType, Shape, Spec, widened
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families.factors import mended
 from ops_core.families.lookups import (
@@ -258,9 +258,9 @@ class _Gradient:
         is_zero = (updates == 0).astype(counting_dtype(self.lookup.picks))
         nonzero = where(updates == 0, 1, updates)
         zeros = self._read(self._write(full(base.shape, 0, is_zero.dtype), is_zero, "add"))
-        product = self._write(base, nonzero, "mul")
+        product = self._write(base.astype(FLOAT64), nonzero.astype(FLOAT64), "mul")
         scaled = grad * product
-        quick = where(zeros == is_zero, self._read(scaled) / nonzero, 0)
+        quick = where(zeros == is_zero, self._read(scaled) / nonzero, 0).astype(updates.dtype)
         operands = base, self.indices, updates
         return mended(quick, product, scaled, grad, operands, self.lookup, divides=False)
 
