@@ -16,6 +16,7 @@ from ops_core.kernels.simd import Vector, device, get, prefetch, scalar_like, sp
 from ops_core.kernels.target import LANES
 
 CHANNEL_BLOCK = QUAD * LANES
+_AHEAD = 2048  # elements
 
 _zeros = on_tuples(lambda _, p: cast(0, p.dtype))
 
@@ -26,13 +27,22 @@ def _load_block(array: Array, at: int, _: int) -> Any:
 
 
 @device
+def _load_few(array: Array, at: int, count: int) -> Any:
+    """Some processors never prefetch masked accesses."""
+    prefetch(array, at + _AHEAD)
+    if count > LANES:
+        prefetch(array, at + _AHEAD + LANES)
+    return load_pair(array, at, count)
+
+
+@device
 def _store_block(array: Array, at: int, vectors: Any, _: int) -> None:
     store_quad(array, at, vectors)
 
 
 def _over_pixels(make_pixel: Callable[[Any, Any], Any]) -> Callable[..., None]:
     """The loop over items. `make_pixel(read, write)` gives the work on some channels of a pixel."""
-    on_block, on_pair = make_pixel(_load_block, _store_block), make_pixel(load_pair, store_pair)
+    on_block, on_pair = make_pixel(_load_block, _store_block), make_pixel(_load_few, store_pair)
 
     def body(
         start: int,
