@@ -13,6 +13,7 @@ from ops_core.dtypes import FLOAT64, INT64, UINT16, UINT32, Array, DType, bits_o
 from ops_core.families.lookups import INDEX_COST, check_fault
 from ops_core.kernels import memory
 from ops_core.kernels.bound import BoundKernel
+from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.gathering import Lookup
 from ops_core.kernels.kernel import scratch
 from ops_core.kernels.pool import thread_count
@@ -96,10 +97,6 @@ def scattered(
 def unless_uniform(x: Tensor) -> Tensor:
     """Its one element, if it only repeats that."""
     return x if any(x.view.strides) else x[(0,) * x.ndim]
-
-
-def _in_vectors(count: int) -> int:
-    return -(-count // LANES) * LANES
 
 
 class _Job(NamedTuple):
@@ -214,9 +211,9 @@ def _cuts(job: _Job) -> tuple[Cuts, Buckets]:
     longest, shares = _LONGEST_SPAN, job.shares()
     if width > 1 and shares == 1:
         longest = max(LANES, min(longest, _NEAR // (job.cell_bytes() * extent) // LANES * LANES))
-    span = inner if inner <= longest else _in_vectors(-(-inner // -(-inner // longest)))
+    span = inner if inner <= longest else rounded_up(-(-inner // -(-inner // longest)), LANES)
     is_padded = not job.lanes() and picks >= _BUSY * extent
-    pitch = _in_vectors(span) if is_padded else span
+    pitch = rounded_up(span, LANES) if is_padded else span
     height, buckets = extent, Buckets(1, 0, 1, picks, job.are_sorted)
     slabs = 1
     if width == span == inner and sharing == 1:
@@ -227,7 +224,7 @@ def _cuts(job: _Job) -> tuple[Cuts, Buckets]:
     if width == shares == slabs == 1 and job.slab_size() >= 2 * _SMALLEST_SHARE:
         height, buckets = _bands(job, pitch * job.cell_bytes(), is_sparse, buckets)
     # The last vector may overhang, and planes should not lie a power of two apart.
-    plane = _in_vectors(slabs * min(height, extent) * pitch) + 5 * LANES
+    plane = rounded_up(slabs * min(height, extent) * pitch, LANES) + 5 * LANES
     interleaves = (
         job.are_sorted and job.can_reorder() and job.lanes() > 0 and picks >= _LONG_RUN * extent
     )

@@ -10,6 +10,7 @@ import numpy as np
 
 from ops_core.dtypes import INT64, UINT8, Array
 from ops_core.kernels.bound import BoundKernel
+from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.kernel import kernel, scratch
 from ops_core.kernels.runtime.signature import Scratch
 from ops_core.kernels.simd import Reference, address, array_among, call_native, stack
@@ -42,7 +43,7 @@ class Recording:
         # One thread plays a slab, so it needs only the first row of each scratch.
         per_thread = {id(arg.rows) for x in launches for arg in x.args if type(arg) is Scratch}
         sizes = (x[0].nbytes if id(x) in per_thread else x.nbytes for x in temporaries)
-        lines = (-(-size // 64) * 64 for size in sizes)
+        lines = (rounded_up(size, 64) for size in sizes)
         *offsets, self.room_bytes = itertools.accumulate(lines, initial=0)
         homes = [(array, Place(0, at)) for array, at in zip(temporaries, offsets, strict=True)]
         homes += [(array, Place(place, 0)) for place, array in enumerate(arrays, 1)]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ops_core.dtypes import INT64, Array
 from ops_core.kernels import memory
+from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.kernel import Variant, launch
 from ops_core.kernels.reduce.axes import MOST_SLOTS, Sizes, carrier_of, reduce_loop
 from ops_core.kernels.runtime.loader import Code
@@ -170,7 +171,7 @@ def _pace_across(pitch: int, tile: int, nbytes: int) -> tuple[int, int]:
 def _lane_cost(axis: list[int]) -> float:
     """Of one element, if vectors run along this axis."""
     extent, *steps = axis
-    idle_lanes = -(-extent // LANES) * LANES / extent
+    idle_lanes = rounded_up(extent, LANES) / extent
     return idle_lanes + sum(idle_lanes if step in (0, 1) else _GATHER_COST for step in steps)
 
 
