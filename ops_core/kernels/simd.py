@@ -61,7 +61,7 @@ def fence() -> None:
 
 
 def load_strided(array: Array, index: int, step: int, count: int) -> Vector:
-    """Up to `count` (at least 1) elements, `step` apart. Steps 0 and 1 are the quick ones."""
+    """Up to `count` (at least 1) elements, `step` apart. The nearer they lie, the quicker."""
 
 
 def gather(array: Array, base: int, offsets: Vector, count: int = ...) -> Vector:

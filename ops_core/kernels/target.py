@@ -44,3 +44,5 @@ PERMUTES = {
     "x86-64-v4": {1: "ssse3.pshuf.b.128", 2: "avx512.permvar.hi.256", 4: "avx512.permvar.si.512"},
     "x86-64-v3": {4: "avx2.permd"},
 }.get(CPU, {})
+# Up to this step, a strided load permutes the vectors that it spans. Beyond it, it gathers.
+WIDEST_PICKED_STEP = LANES if PERMUTES else 1

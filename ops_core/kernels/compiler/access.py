@@ -17,7 +17,8 @@ from ops_core.kernels.compiler.emit import (
     suffix,
 )
 from ops_core.kernels.compiler.vectors import VectorType, dtype_of
-from ops_core.kernels.target import LANES
+from ops_core.kernels.compiler.windows import load_spaced
+from ops_core.kernels.target import LANES, WIDEST_PICKED_STEP
 
 _MASK = ir.VectorType(ir.IntType(1), LANES)
 
@@ -132,17 +133,23 @@ class Elements:
         """Chooses at run time, so that one kernel serves every broadcast and view."""
         builder = self.builder
         is_dense = builder.icmp_signed("==", step, I64(1))
-        is_whole = builder.and_(is_dense, builder.icmp_signed(">=", count, I64(LANES)))
+        is_whole = builder.icmp_signed(">=", count, I64(LANES))
+        is_near = builder.icmp_unsigned("<=", step, I64(WIDEST_PICKED_STEP))
 
-        def scattered() -> Any:
-            offsets = builder.mul(lane_numbers(I64), splat(builder, step))
-            return self.gather(index, offsets, lanes_below(builder, count))
+        def offsets() -> Any:
+            return builder.mul(lane_numbers(I64), splat(builder, step))
+
+        def picked() -> Any:
+            self._check(builder.add(splat(builder, index), offsets()))
+            first = self.pointer(index)
+            return self._from_memory(load_spaced(builder, first, self.dtype.itemsize, step))
 
         return self._first_that_holds(
-            (is_whole, lambda: self.load(index)),
+            (builder.and_(is_dense, is_whole), lambda: self.load(index)),
             (builder.icmp_signed("==", step, I64(0)), lambda: splat(builder, self.get(index))),
             (is_dense, lambda: self.load(index, lanes_below(builder, count))),
-            (None, scattered),
+            *[(builder.and_(is_near, is_whole), picked)] * (WIDEST_PICKED_STEP > 1),
+            (None, lambda: self.gather(index, offsets(), lanes_below(builder, count))),
         )
 
     def _first_that_holds(self, *branches: tuple[Any, Any]) -> Any:
