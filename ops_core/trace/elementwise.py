@@ -72,7 +72,7 @@ def copy(x: Tensor) -> Tensor:
 
 
 def copied(view: View) -> View:
-    return Loop(_conversion(view.dtype, view.dtype), [view], (), view.shape).results[0].whole()
+    return Loop(identity(view.dtype), [view], (), view.shape).results[0].whole()
 
 
 def _loop(formula: Formula, views: list[View], uniforms: tuple[float, ...]) -> View:
@@ -106,6 +106,12 @@ def _pruned_loop(formula: Formula, views: list[View], uniforms: tuple[float, ...
 def _quick_to_read(view: View) -> View:
     is_slow = view.is_transposed and not view.is_broadcast
     return copied(view) if is_slow and math.prod(view.shape) > _WORTH_TRANSPOSING else view
+
+
+@functools.cache
+def identity(*dtypes: DType) -> Formula:
+    values = [parameter(dtype) for dtype in dtypes]
+    return Formula.of(values, values)
 
 
 @functools.cache

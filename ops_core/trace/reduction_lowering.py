@@ -13,7 +13,7 @@ from ops_core.kernels.kernel import Variant, launch
 from ops_core.kernels.reduce.axes import MOST_SLOTS, Sizes, carrier_of, reduce_loop
 from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import FLAT, signature_of
-from ops_core.kernels.target import LANES, PAST_THE_CACHES
+from ops_core.kernels.target import LANES, PAST_THE_CACHES, WIDEST_PICKED_STEP
 from ops_core.kernels.walk import coalesced, walk_of
 from ops_core.trace.nodes import Reduction
 
@@ -23,7 +23,7 @@ _SHORTEST_CHUNK = 64
 _BUSY_TILE, _FEW_SLOTS = 8192, 64  # in elements; and as many slots as stay in the nearest cache
 NEAR_BYTES = 4 * 1024 * 1024  # stays in the cores' own caches, or nearly
 _AHEAD = 1024  # elements
-_GATHER_COST = 12  # against a load of neighbouring elements
+_GATHER_COST, _WINDOW_COST = 12, 1.2  # against a load of neighbouring elements
 _WASTEFUL = 4.5  # against full vectors
 
 
@@ -56,8 +56,8 @@ def lower_reduction(
         sizes.width * len(node.reducer.start.results),
     )
     lane_steps = (layout.inner if sizes.along else layout.items)[0, 1 : 1 + len(node.operands)]
-    gathers = bool(((lane_steps < 0) | (lane_steps > 1)).any())
-    cost = work * (_GATHER_COST if gathers else 1) // item_count + 20 * LANES
+    slowest_load = max(_load_cost(LANES, step) for step in lane_steps.tolist())
+    cost = int(work * slowest_load) // item_count + 20 * LANES
     partial_count = item_count * tile_size if sizes.chunks > 1 else 0
     no_partials = np.empty(0, carrier)
     code: Code | None = None  # compiled only once the plan has been admitted
@@ -81,10 +81,15 @@ def _streamed(node: Reduction) -> list[int]:
     return [k for k, view in enumerate(node.operands) if view.normal().strides == strides]
 
 
+def lane_cost(node: Reduction) -> float:
+    """Of one element, whichever way vectors run best."""
+    return min(_lane_cost(axes[-1]) for axes in _reduced_and_kept(node))
+
+
 def wastes_lanes(node: Reduction) -> bool:
     """Whether vectors are so idle, whichever way they run, that a transposing copy repays."""
     along, across = (axes[-1] for axes in _reduced_and_kept(node))
-    is_idle = min(_lane_cost(along), _lane_cost(across)) > _WASTEFUL * (1 + len(node.operands))
+    is_idle = lane_cost(node) > _WASTEFUL * (1 + len(node.operands))
     # On one operand the loop is lean, unless both axes are short.
     return is_idle and (len(node.operands) > 1 or along[0] * across[0] < 4 * LANES)
 
@@ -106,7 +111,8 @@ def _reduced_and_kept(node: Reduction) -> tuple[list[list[int]], list[list[int]]
 def _layout(node: Reduction, leader: int) -> _Layout:
     length = math.prod(node.shape[axis] for axis in node.axes)
     reduced, kept = _reduced_and_kept(node)
-    along = _lane_cost(reduced[-1]) + 2 * LANES / max(length, 1) < _lane_cost(kept[-1])
+    merging = (2 + len(node.reducer.merge.instructions) / 3) * LANES / max(length, 1)
+    along = _lane_cost(reduced[-1]) + merging < _lane_cost(kept[-1])
 
     outputs, (row, *steps) = math.prod(axis[0] for axis in kept), kept[-1]
     rows, *pitches = kept[-2] if len(kept) > 1 else [1, *steps]
@@ -163,7 +169,8 @@ def _tile(along: bool, row: int, rows: int, run: int, length: int) -> tuple[int,
 
 def _pace_across(pitch: int, tile: int, nbytes: int) -> tuple[int, int]:
     """The rows to read side by side, fewer the farther they come, and how far ahead to ask."""
-    is_near = nbytes <= NEAR_BYTES
+    # Rows far apart are streams of their own, which the processor follows within its last cache.
+    is_near = nbytes <= (PAST_THE_CACHES if pitch >= 2 * _AHEAD else NEAR_BYTES)
     rows = max(32 if is_near else 4 if nbytes > PAST_THE_CACHES else 8, _AHEAD // tile)
     return rows, 0 if is_near else max(rows, 8) * pitch
 
@@ -172,7 +179,15 @@ def _lane_cost(axis: list[int]) -> float:
     """Of one element, if vectors run along this axis."""
     extent, *steps = axis
     idle_lanes = rounded_up(extent, LANES) / extent
-    return idle_lanes + sum(idle_lanes if step in (0, 1) else _GATHER_COST for step in steps)
+    return idle_lanes + sum(_load_cost(extent, step) for step in steps)
+
+
+def _load_cost(extent: int, step: int) -> float:
+    """Of one element, against that of a whole vector of neighbours."""
+    if step in (0, 1):
+        return rounded_up(extent, LANES) / extent
+    gathered = extent % LANES / extent if 0 < step <= WIDEST_PICKED_STEP else 1
+    return gathered * _GATHER_COST + (1 - gathered) * (1 + _WINDOW_COST * step)
 
 
 def _even_part(extent: int, parts: int) -> int:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from ops_core.dtypes import BOOL, FLOAT64, INT32, INT64, DType, Shape, widened
 from ops_core.errors import InvalidCallError, brief
 from ops_core.kernels.lanes.expr import Expr, select
-from ops_core.kernels.lanes.formula import Formula, parameter
 from ops_core.kernels.reduce import reducers
 from ops_core.kernels.reduce.factors import leave_out
 from ops_core.kernels.reduce.reducers import Reducer, is_finite
@@ -20,7 +19,6 @@ from ops_core.trace.tensor import Axes, Tensor, full
 _REDUCERS = {
     "sum": reducers.total,
     "mean": reducers.mean,
-    "prod": reducers.product,
     "max": reducers.largest,
     "min": reducers.smallest,
     "any": reducers.largest,
@@ -41,14 +39,8 @@ def slice_length(x: Tensor, over: Shape) -> int:
 
 def fold(reducer: Reducer, x: Tensor, over: Shape) -> list[Tensor]:
     """The reducer's results, with the axes kept, and as constants to differentiation."""
-    node = Reduction(_identity(x.dtype), [x.view], (), x.shape, over, reducer)
+    node = Reduction(elementwise.identity(x.dtype), [x.view], (), x.shape, over, reducer)
     return [Tensor(buffer.whole()) for buffer in node.results]
-
-
-@functools.cache
-def _identity(dtype: DType) -> Formula:
-    x = parameter(dtype)
-    return Formula.of([x], [x])
 
 
 def reduce(
@@ -62,10 +54,12 @@ def reduce(
     if kind in ("any", "all"):
         x = x.astype(BOOL)
     dtype = dtype or x.dtype
-    if slice_length(x, over) == 1 and kind not in ("norm", "rms"):
+    length = slice_length(x, over)
+    if length == 1 and kind not in ("norm", "rms"):
         kept = x.astype(dtype)
     else:
-        (result,) = fold(_REDUCERS[kind](x.dtype, dtype), x, over)
+        make = functools.partial(reducers.product_of, length) if kind == "prod" else _REDUCERS[kind]
+        (result,) = fold(make(x.dtype, dtype), x, over)
         kept = differentiable(result, [x], lambda grad: [_pullback(kind, x, over, kept, grad)])
     return kept.reshape(without(x.shape, over, keep_dims))
 

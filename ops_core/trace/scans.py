@@ -111,6 +111,7 @@ def _scan(
     if inner == 1 and outer >= _ENOUGH_ROWS and suits_vectors:
         way, items = SIDE_BY_SIDE, -(-outer // LANES)
     band = max(_FEWEST_BAND_ROWS, _BAND_SIZE // min(tile, inner))
+    band = length if length <= 3 * band else band
     head, stride = ((length - 1) * inner, -inner) if reverse else (0, inner)
     taken, shift = length - exclusive, exclusive * stride
     scan = Scan(way, length, inner, tile, band, head, stride, taken, shift)

@@ -1,7 +1,7 @@
 """Short rows leave lanes idle, so they are joined: the operands that keep them apart are copied.
 
 One that repeats is written out once, for one long row. Any other is written out in full, or in
-slabs if the loop is large.
+slabs if the loop is large. A reduction over both short rows and outer axes takes the rows last.
 """
 
 import copy
@@ -11,31 +11,53 @@ from collections.abc import Iterable, Iterator
 from ops_core.dtypes import Array, Spec
 from ops_core.kernels import memory
 from ops_core.kernels.copying.copier import Copier
-from ops_core.kernels.target import LANES
+from ops_core.kernels.reduce.reducers import in_stages
+from ops_core.kernels.target import LANES, WIDEST_PICKED_STEP
 from ops_core.kernels.walk import coalesced
 from ops_core.trace import elementwise
 from ops_core.trace.copies import move_of
 from ops_core.trace.nodes import Buffer, Loop, Node, Reduction, View
-from ops_core.trace.reduction_lowering import NEAR_BYTES, wastes_lanes
+from ops_core.trace.reduction_lowering import NEAR_BYTES, lane_cost, wastes_lanes
 from ops_core.trace.shapes import dense_strides
 
 # The rows that are worth a copy in full, a long pattern, and a short one.
 _VERY_SHORT_ROW, _SHORTER_ROW, _SHORT_ROW = 12, 32, 100
 _LONG_ROW, _LONGEST_ROW = 1024, 64 * 1024
-_FEWEST_LONG_ROWS = 8
+_FEWEST_LONG_ROWS, _TALL = 8, 64
 _LEAST_SLAB = 16 * 1024  # elements; a pattern is written anew for each
 
 
 def with_short_rows_joined(nodes: Iterable[Node]) -> Iterator[Node]:
     """With copies before each loop that needs them."""
     for node in nodes:
-        if isinstance(node, Loop) and not node.is_copy and (copies := _copies_for(node)):
+        if isinstance(node, Reduction) and (stages := _with_rows_last(node)):
+            yield from stages
+        elif isinstance(node, Loop) and not node.is_copy and (copies := _copies_for(node)):
             yield from (view.buffer.node for view in copies.values() if view.buffer.node)
             joined = copy.copy(node)
             joined.operands = tuple(copies.get(k, view) for k, view in enumerate(node.operands))
             yield joined
         else:
             yield node
+
+
+def _with_rows_last(node: Reduction) -> list[Reduction]:
+    """Two stages, if the first can then run across whole rows and leaves little to the second."""
+    kept = [axis for axis, extent in enumerate(node.shape) if extent > 1 and axis not in node.axes]
+    if not kept or node.reducer.reads_position or math.prod(node.shape) < _LEAST_SLAB:
+        return []
+    outer = tuple(axis for axis in node.axes if axis < kept[-1])
+    inner = node.axes[len(outer) :]
+    height, row = (math.prod(node.shape[axis] for axis in axes) for axes in (outer, inner))
+    first, second = in_stages(node.reducer)
+    early = Reduction(node.formula, node.operands, node.uniforms, node.shape, outer, first)
+    if not (1 < row < _SHORTER_ROW and height >= _TALL and lane_cost(early) < lane_cost(node)):
+        return []
+    states = [result.whole() for result in early.results]
+    identity = elementwise.identity(*first.finish.result_dtypes)
+    late = Reduction(identity, states, (), states[0].shape, inner, second)
+    late.results = node.results
+    return [early, late]
 
 
 def _copies_for(node: Loop) -> dict[int, View]:
@@ -47,14 +69,17 @@ def _copies_for(node: Loop) -> dict[int, View]:
 
 
 def _with_dense_slices(node: Reduction) -> dict[int, View]:
-    """For long slices that are interleaved, as the channels of pixels are."""
+    """For slices that are interleaved, as the channels of pixels are."""
     full = {k: view for k, view in enumerate(node.operands) if not view.is_broadcast}
     first = min(node.axes, default=0)
     # Unless slabs can take it, a large copy costs more than it saves.
     is_cheap = math.prod(node.shape[first:]) <= _LEAST_SLAB // 4
     is_cheap = is_cheap or all(view.buffer.spec.nbytes <= NEAR_BYTES for view in full.values())
-    is_long = math.prod(node.shape[axis] for axis in node.axes) >= 4 * LANES
-    if not (is_cheap and is_long and wastes_lanes(node)):
+    # Once dense, a slice fills vectors, or is so short that lanes can be picked from several.
+    length = math.prod(node.shape[axis] for axis in node.axes)
+    is_mixed = first + len(node.axes) < len(node.shape)
+    will_gain = length >= 4 * LANES or (is_mixed and length <= WIDEST_PICKED_STEP // 4)
+    if not (is_cheap and will_gain and wastes_lanes(node)):
         return {}
     order = sorted(range(len(node.shape)), key=lambda axis: axis in node.axes)
     back = sorted(range(len(order)), key=order.__getitem__)

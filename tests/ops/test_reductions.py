@@ -66,7 +66,7 @@ ORACLES = {
     "cosinedistance": lambda x, y: 1 - cosine(x, y),
 }
 # Between them: both lane directions, tails, several tiles, several chunks, mixed axes,
-# short slices, tiles of several rows, and interleaved slices.
+# short slices, tiles of several rows, interleaved slices, and short rows that are taken last.
 LAYOUTS = [
     ((35, 21), [1]),
     ((21, 1100), [0]),
@@ -81,6 +81,8 @@ LAYOUTS = [
     ((9, 70, 19), [0, 2]),
     ((41, 201, 2), [1]),
     ((2001, 3, 3), [0, 2]),
+    ((2001, 3, 3), [1]),
+    ((2, 70, 45, 3), [1, 3]),
 ]
 
 
@@ -98,6 +100,25 @@ def traced(function, *arrays):
     with Trace(arrays) as trace:
         plan = trace.plan([function(*trace.inputs)])
     return plan.run(control.current.get(), list(arrays))[0]
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "float32", "float64"])
+def test_values_a_few_apart_are_picked_up_to_the_very_last(dtype):
+    values = np.random.default_rng(0).integers(-99, 99, 2000).astype(dtype)
+    for step in range(2, 19):
+        x = values[: 47 * step + 1]
+        assert np.array_equal(
+            traced(lambda x, k=step: x[::k].astype(FLOAT64) * 2, x), x[::step] * 2.0
+        )
+
+
+@pytest.mark.parametrize("count", [6, 8, 16])
+def test_few_factors_stay_in_range(count):
+    for tiny, huge in ((2.0**-149, 2.0**127), (2.0**-126, 2.0**126)):
+        x = np.float32([tiny] * (count // 2) + [huge] * (count // 2))
+        assert run("reduce_prod", x) == np.float32((tiny * huge) ** (count // 2))
+    assert run("reduce_prod", np.float32([2.0**127] * (count - 1) + [0])) == 0
+    assert run("reduce_prod", np.float32([2.0**-149] * (count - 1) + [INF])) == INF
 
 
 @seeded

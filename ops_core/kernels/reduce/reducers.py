@@ -18,8 +18,9 @@ State = Sequence[Expr]
 
 _ROOM_OF_A_MEAN = 2.0**40  # its float64 sum is held this much smaller, so that it cannot overflow
 _FAR_OUT = 1500.0  # an exponent beyond float64 that `scale` still takes
-_EXPONENT_BITS, _ONE_BITS = 0x7FF << 52, 0x3FF << 52
+EXPONENT_BITS, ONE_BITS = 0x7FF << 52, 0x3FF << 52
 _LEAST_UNIT, _GREATEST_UNIT = 2.0**-1022, 2.0**1022
+_FEW_FACTORS = 1022 // 149
 
 
 class Reducer(NamedTuple):
@@ -52,6 +53,21 @@ def traced(
         Formula.of([*state, *other], merge(state, other)),
         Formula.of([*state, count], finish(state, count)),
     )
+
+
+@functools.cache
+def in_stages(reducer: Reducer) -> tuple[Reducer, Reducer]:
+    """One whose results are its state and its count, and one that merges and finishes those."""
+    dtypes = (*reducer.start.result_dtypes, FLOAT64)
+    state, other = ([parameter(dtype) for dtype in dtypes] for _ in range(2))
+    merged = [*reducer.merge(state[:-1], other[:-1]), state[-1] + other[-1]]
+    second = Reducer(
+        Formula.of([], [*reducer.start(), constant(0, FLOAT64)]),
+        Formula.of([*state, *other, parameter(INT64)], merged),
+        Formula.of([*state, *other], merged),
+        Formula.of([*state, parameter(FLOAT64)], reducer.finish(state)),
+    )
+    return reducer._replace(finish=Formula.of(state, state)), second
 
 
 def _folding(
@@ -133,6 +149,17 @@ def product(dtype: DType, result: DType) -> Reducer:
     )
 
 
+def product_of(count: int, dtype: DType, result: DType) -> Reducer:
+    """`product` of so many values. float64 has the range for a few narrower floats."""
+    is_few = is_float(dtype) and dtype.itemsize < 8 and count <= _FEW_FACTORS
+    return _product_of_few(dtype, result) if is_few else product(dtype, result)
+
+
+@functools.cache
+def _product_of_few(dtype: DType, result: DType) -> Reducer:
+    return _folding(operator.mul, dtype, constant(1, FLOAT64), lambda state, _: cast(state, result))
+
+
 def _empty_product() -> State:
     return [constant(1, FLOAT64), constant(0, FLOAT64)]
 
@@ -151,7 +178,7 @@ def joined(digits: Expr, power: Expr) -> Expr:
 
 def _multiply_parts(a: State, b: State) -> State:
     digits = a[0] * b[0]
-    normalised = bitcast(bits(digits) & ~_EXPONENT_BITS | _ONE_BITS, FLOAT64)
+    normalised = bitcast(bits(digits) & ~EXPONENT_BITS | ONE_BITS, FLOAT64)
     return [normalised, a[1] + (b[1] + exponent(digits))]
 
 
@@ -228,7 +255,7 @@ def _squaring(dtype: DType, finish: Callable[[Expr, Expr, Expr], Expr]) -> Reduc
 
 
 def _inverse(unit: Expr) -> Expr:
-    return bitcast(2 * _ONE_BITS - bits(unit), FLOAT64)
+    return bitcast(2 * ONE_BITS - bits(unit), FLOAT64)
 
 
 def _in_units(state: State, unit: Expr) -> State:
@@ -238,7 +265,7 @@ def _in_units(state: State, unit: Expr) -> State:
 
 def _add_square(state: State, x: Expr, _: Expr) -> State:
     """Kahan's sum, whose unit is the power of two below the largest value so far."""
-    own = bitcast(bits(x) & _EXPONENT_BITS, FLOAT64)
+    own = bitcast(bits(x) & EXPONENT_BITS, FLOAT64)
     own = select(own < _GREATEST_UNIT, own, _GREATEST_UNIT)
     unit = select(own > state[0], own, state[0])
     (sum_, lost), x = _in_units(state, unit), x * _inverse(unit)

@@ -114,6 +114,8 @@ def scan_loop(reducer: Reducer, merge_few: Formula) -> Callable[..., None]:
             zeros[part], ones[part] = 0, 1
         ahead = scan.stride * max(_AHEAD // min(scan.inner, scan.tile) + 1, scan.band)
         tiles = (scan.inner + scan.tile - 1) // scan.tile
+        if tiles > 1 and scan.length <= scan.band:  # there are no rows below to ask for
+            ahead = _AHEAD // 2
         outer, left = start // tiles, start % tiles * scan.tile
         for _ in range(start, stop):
             at, done = outer * scan.length * scan.inner + left + scan.head, 0
