@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from ops_core.dtypes import Array
+from ops_core.kernels.alignment import aligned
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.basic import cast_like
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.pooling.jobs import QUAD, Job
 from ops_core.kernels.pooling.rules import RuleName, on_tuples, rule_named
 from ops_core.kernels.pooling.staging import (
-    aligned,
     emit,
     fetch,
     find_job,

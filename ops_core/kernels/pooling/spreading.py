@@ -3,12 +3,12 @@
 from typing import Any
 
 from ops_core.dtypes import Array
+from ops_core.kernels.alignment import aligned
 from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import fma
 from ops_core.kernels.pooling.jobs import QUAD, Sources
 from ops_core.kernels.pooling.rules import on_tuples
 from ops_core.kernels.pooling.staging import (
-    aligned,
     load_quad,
     prefetch_apart,
     store_apart,

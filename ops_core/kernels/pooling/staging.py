@@ -9,7 +9,6 @@ from ops_core.kernels.lanes.expr import Expr, lane_numbers
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.pooling.jobs import QUAD, Job, Region
 from ops_core.kernels.simd import (
-    address,
     device,
     get,
     load,
@@ -24,13 +23,6 @@ from ops_core.kernels.simd import (
     subroutine,
 )
 from ops_core.kernels.target import LANES
-
-
-@device
-def aligned(scratch: Array) -> int:
-    """The first index of `scratch` that starts a cache line."""
-    index: int = (-address(scratch, 0) & 63) // scratch.itemsize
-    return index
 
 
 @device
