@@ -38,6 +38,12 @@ def memory_of(x: Tensor) -> Tensor:
     return whole.reshape([whole.size])
 
 
+def without_repeats(x: Tensor, rank: int = 0) -> Tensor:
+    """With extent 1 on the axes that only repeat it, but for the last `rank`."""
+    repeats = [step == 0 for step in x.view.strides[: x.ndim - rank]]
+    return x[tuple(slice(1 if repeat else None) for repeat in repeats)] if any(repeats) else x
+
+
 def once(key: Hashable, make: Callable[[], Tensor]) -> Tensor:
     """Both gradients of a layer, or two layers, often need the same rearranged copy."""
     made = current_trace().made

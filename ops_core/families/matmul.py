@@ -15,7 +15,7 @@ from ops_core.dtypes import (
     widened,
 )
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.jobs import Job, finishing_step, memory_of, step
+from ops_core.families.jobs import Job, finishing_step, memory_of, step, without_repeats
 from ops_core.families.products import Tile, contract
 from ops_core.kernels import thin_products
 from ops_core.kernels.extents import rounded_up
@@ -99,13 +99,8 @@ def _all_rows(x: Tensor) -> Tensor:
     return x.reshape((math.prod(x.shape[:-1]), x.shape[-1]))
 
 
-def _unrepeated(x: Tensor) -> Tensor:
-    """With extent 1 on the batch axes that only repeat it."""
-    return x[tuple(slice(None if stride else 1) for stride in x.view.strides[:-2])]
-
-
 def _is_one_matrix(x: Tensor) -> bool:
-    return math.prod(_unrepeated(x).shape[:-2]) == 1
+    return math.prod(without_repeats(x, 2).shape[:-2]) == 1
 
 
 def _has_dense_rows(x: Tensor) -> bool:
@@ -113,13 +108,13 @@ def _has_dense_rows(x: Tensor) -> bool:
 
 
 def _with_dense_rows(x: Tensor) -> Tensor:
-    return x if _has_dense_rows(x) else _unrepeated(x).dense().broadcast_to(x.shape)
+    return x if _has_dense_rows(x) else without_repeats(x, 2).dense().broadcast_to(x.shape)
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
     """Of operands that have the same batch axes and are not empty."""
     (rows, depth), columns = a.shape[-2:], b.shape[-1]
-    rows_a_matrix = rows * b.size // _unrepeated(b).size
+    rows_a_matrix = rows * b.size // without_repeats(b, 2).size
     if _are_tiny(a, b):
         return _tiny(a, b)
     most = thin_products.MOST_VECTORS if _has_dense_rows(a) else _FEW_VECTORS
@@ -146,7 +141,7 @@ def _is_shallow(a: Tensor, b: Tensor) -> bool:
 
 def _tiled(a: Tensor, b: Tensor) -> Tensor:
     """Batch axes along which b repeats count as rows, so that it is packed and read once."""
-    b = _unrepeated(b)
+    b = without_repeats(b, 2)
     own = [axis for axis, extent in enumerate(b.shape[:-2]) if extent > 1]
     order = [*own, *(axis for axis in range(a.ndim) if axis not in own)]
     b = b.reshape((*(b.shape[axis] for axis in own), *b.shape[-2:]))
@@ -210,7 +205,7 @@ def _tiny(a: Tensor, b: Tensor) -> Tensor:
     items = -(-a.size // (rows * depth * TINY_AN_ITEM))
     cost = TINY_AN_ITEM * rows * (depth + columns) * 3
     job = Job(tiny_products, items, cost, a.size * columns, (rows, depth, columns))
-    operands = [x.reshape([x.size]) for x in (a, _unrepeated(b) if _is_one_matrix(b) else b)]
+    operands = [x.reshape([x.size]) for x in (a, without_repeats(b, 2) if _is_one_matrix(b) else b)]
     return step(job, operands, Spec(a.dtype, (math.prod(shape),))).reshape(shape)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ops_core.dtypes import Array, Spec, widened
+from ops_core.families.jobs import without_repeats
 from ops_core.kernels import memory, pool
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.kernel import scratch
@@ -50,7 +51,7 @@ def over_slices(
         zeros = [full(spec.shape, 0, spec.dtype) for spec in specs]
         return differentiable_many(zeros, operands, lambda *_: [None] * len(operands))
 
-    stored = [x, *map(_without_repeats, operands[1:])]
+    stored = [x, *map(without_repeats, operands[1:])]
     strides = [_strides_within(operand, x) for operand in stored]
     work = x.size * (program.add.cost + program.finish.cost + len(operands))
     full_count = [*(each.size == x.size for each in stored), False].index(False)
@@ -160,12 +161,6 @@ def derived_from(
         return gradients([in_steps(*sources)], [grad], sources)
 
     return differentiable(result, inputs, pullback)
-
-
-def _without_repeats(x: Tensor) -> Tensor:
-    """A broadcast tensor as it was before, so that it is not copied out in full."""
-    repeats = [step == 0 for step in x.view.strides]
-    return x[tuple(slice(1 if repeat else None) for repeat in repeats)] if any(repeats) else x
 
 
 def _strides_within(operand: Tensor, x: Tensor) -> tuple[int, ...]:
