@@ -4,11 +4,10 @@ An item is a row of the result. No padded copy is made. Where the window is `tra
 the result is its input side, and a row is done in phases: the cells that the same taps reach.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from ops_core.dtypes import Array
-from ops_core.kernels.kernel import kernel, kernel_family
+from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import fma
 from ops_core.kernels.lanes.expr import Expr, lane_numbers
 from ops_core.kernels.lanes.function import lanewise
@@ -98,82 +97,67 @@ def _list_taps(sweep: Sweep, row: int, phase: int, taps: Array) -> int:
     return end
 
 
-@kernel_family
-def sum_taps(run: int, spacing: int) -> Callable[..., None]:
-    """Channels come last. `weights` are [taps, channels], or empty for all ones.
-
-    A `run` of taps along the row shares its loads. Above 1, it is the width of a window without
-    dilation that is not transposed, and `spacing` is the stride; else both are 1.
-    """
-    reach = (_PIXELS - 1) * spacing + run
-    cells_size = reach * LANES
-
-    def body(
-        start: int,
-        stop: int,
-        sweep: Sweep,
-        taps: Array,
-        x: Array,
-        weights: Array,
-        out: Array,
-        finish: Finish,
-    ) -> None:
-        width, channels = sweep.width, sweep.channels
-        phases, stride = (width.stride, 1) if sweep.transposed else (1, width.stride)
-        gap = stride // spacing  # from one loaded cell to the next
-        step, row_size = gap * width.step, width.results * channels
-        sums, cells = stack(_TILE, out), stack(cells_size, out)
-        zeros, ones = splat(scalar_like(out, 0)), splat(scalar_like(out, 1))
-        growth = x.size / out.size
-        fetched = min(int(_TILE * growth), _MOST_FETCHED)
-        for row in range(start, stop):
-            # A tile's reads are too scattered for the processor to see that rows come in order.
-            next_x = int((row + 1 + sweep.height.kernel // 2) * row_size * growth)
-            next_out = (row + 1) * row_size
-            for phase in range(min(phases, width.results)):
-                end = _list_taps(sweep, row, phase, taps)
-                pixels = (width.results - phase + phases - 1) // phases
-                for first in range(0, pixels, _PIXELS):
-                    out_at = row * row_size + (phase + first * phases) * channels
-                    for channel in range(0, channels, LANES):
-                        count = channels - channel
-                        for at in range(0, fetched, LANES):
-                            prefetch(x, next_x + at)
-                        for at in range(0, _TILE, LANES):
-                            prefetch_result(out, next_out + at, finish)
-                            store(sums, at, zeros)
-                        next_x, next_out = next_x + fetched, next_out + _TILE
-                        for tap in range(0, end, run * TAP_FIELDS):
-                            column = get(taps, tap + 1) + first * stride
-                            at = get(taps, tap + 2) + first * stride * width.step + channel
-                            is_inside = column >= 0 and column + (reach - 1) * gap < width.sources
-                            if is_inside:
-                                for cell in range(reach):
-                                    store(cells, cell * LANES, load(x, at + cell * step, count))
-                            else:
-                                for cell in range(reach):
-                                    is_real = 0 <= column + cell * gap < width.sources
-                                    value = load(x, at + cell * step, count) if is_real else zeros
-                                    store(cells, cell * LANES, value)
-                            for k in range(run):
-                                at = (get(taps, tap) + k) * channels + channel
-                                factors = load(weights, at, count) if weights.size else ones
-                                _add_products(sums, cells, k, spacing, factors)
-                        bias = bias_at(finish, channel, count)
+@kernel
+def sum_taps(
+    start: int,
+    stop: int,
+    sweep: Sweep,
+    taps: Array,
+    x: Array,
+    weights: Array,
+    out: Array,
+    finish: Finish,
+) -> None:
+    """Channels come last. `weights` are [taps, channels], or empty for all ones."""
+    width, channels = sweep.width, sweep.channels
+    phases, stride = (width.stride, 1) if sweep.transposed else (1, width.stride)
+    step, row_size, sums = stride * width.step, width.results * channels, stack(_TILE, out)
+    zeros, ones = splat(scalar_like(out, 0)), splat(scalar_like(out, 1))
+    growth = x.size / out.size
+    fetched = min(int(_TILE * growth), _MOST_FETCHED)
+    for row in range(start, stop):
+        # A tile's reads are too scattered for the processor to see that rows come in order.
+        next_x = int((row + 1 + sweep.height.kernel // 2) * row_size * growth)
+        next_out = (row + 1) * row_size
+        for phase in range(min(phases, width.results)):
+            end = _list_taps(sweep, row, phase, taps)
+            pixels = (width.results - phase + phases - 1) // phases
+            for first in range(0, pixels, _PIXELS):
+                out_at = row * row_size + (phase + first * phases) * channels
+                for channel in range(0, channels, LANES):
+                    count = channels - channel
+                    for at in range(0, fetched, LANES):
+                        prefetch(x, next_x + at)
+                    for at in range(0, _TILE, LANES):
+                        prefetch_result(out, next_out + at, finish)
+                        store(sums, at, zeros)
+                    next_x, next_out = next_x + fetched, next_out + _TILE
+                    for tap in range(0, end, TAP_FIELDS):
+                        at = get(taps, tap) * channels + channel
+                        factors = load(weights, at, count) if weights.size else ones
+                        column = get(taps, tap + 1) + first * stride
+                        at = get(taps, tap + 2) + first * step + channel
+                        if column >= 0 and column + (_PIXELS - 1) * stride < width.sources:
+                            for pixel in range(_PIXELS):
+                                _add_product(
+                                    sums, pixel, load(x, at + pixel * step, count), factors
+                                )
+                            continue
                         for pixel in range(_PIXELS):
-                            if first + pixel < pixels:
-                                at = out_at + pixel * phases * channels + channel
-                                total = load(sums, pixel * LANES) + bias
-                                store_finished(out, at, total, count, finish)
-
-    return body
+                            if 0 <= column + pixel * stride < width.sources:
+                                _add_product(
+                                    sums, pixel, load(x, at + pixel * step, count), factors
+                                )
+                    bias = bias_at(finish, channel, count)
+                    for pixel in range(_PIXELS):
+                        if first + pixel < pixels:
+                            at = out_at + pixel * phases * channels + channel
+                            store_finished(out, at, load(sums, pixel * LANES) + bias, count, finish)
 
 
 @device
-def _add_products(sums: Array, cells: Array, first: int, spacing: int, factors: Vector) -> None:
-    for pixel in range(_PIXELS):
-        values = load(cells, (first + pixel * spacing) * LANES)
-        store(sums, pixel * LANES, fma(values, factors, load(sums, pixel * LANES)))
+def _add_product(sums: Array, pixel: int, cells: Vector, factors: Vector) -> None:
+    store(sums, pixel * LANES, fma(cells, factors, load(sums, pixel * LANES)))
 
 
 @lanewise
@@ -213,7 +197,7 @@ def correlate_taps(
     """The gradient of `sum_taps` for its weights. Item i sums its share of rows into `out[i]`."""
     width, channels = sweep.width, sweep.channels
     rows, step = grad.size // (width.results * channels), width.stride * width.step
-    parts, size = out.shape
+    parts, size = len(out), out.size // len(out)
     for part in range(start, stop):
         for at in range(0, size, LANES):
             store(out, part * size + at, splat(scalar_like(out, 0)), size - at)

@@ -3,15 +3,19 @@
 import math
 from collections.abc import Sequence
 
-from ops_core.dtypes import INT64, Shape, Spec
+from ops_core.dtypes import INT64, DType, Shape, Spec
 from ops_core.families.jobs import Job, dense, finishing_step, step
 from ops_core.families.windows import UNIT_AXIS, Axis
+from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.kernel import Kernel
+from ops_core.kernels.sliding_taps import Slide, correlate_sliding, slide_taps
 from ops_core.kernels.taps import TAP_FIELDS, Line, Sweep, correlate_taps, fold_planes, sum_taps
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, constant
 
-_RUNS = ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1))  # widths and strides with kernels of their own
+# Widths, strides and dilations with kernels of their own.
+_SLIDING = ((3, 1, 1), (3, 2, 1), (5, 1, 1), (5, 2, 1), (7, 1, 1))
+_STRIP_BYTES, _NARROWEST_STRIP = 2**15, 64
 _MOST_PARTS = 32
 _ROWS_A_PART = 4
 
@@ -44,6 +48,7 @@ class _Rows:
         depth, height, width = lines
         images = source.shape[0]
         self.sweep = Sweep(depth, height, width, channels, source.size // images, transposed)
+        self.window = height.kernel, width.kernel, width.stride
         self.extents = (images, *(line.results for line in lines[missing:]))
         self.count = images * depth.results * height.results
         self.taps = math.prod(
@@ -57,18 +62,29 @@ class _Rows:
         work = self.count * width * channels * self.taps
         return Job(kernel, items, cost, work, (self.sweep,), [Spec(INT64, (self.taps, TAP_FIELDS))])
 
+    def can_slide(self) -> bool:
+        depth, height, width, *_, transposed = self.sweep
+        is_flat = depth.sources == depth.results == depth.kernel == 1 and not depth.before
+        down, across = ((line.kernel, line.stride, line.dilation) for line in (height, width))
+        is_one_row = height.kernel == 1 and not transposed
+        return is_flat and across in _SLIDING and (down == across or is_one_row)
+
+    def sliding_job(self, kernel: Kernel, items: int, dtype: DType) -> Job:
+        _, height, width, channels, _, transposed = self.sweep
+        column_bytes = channels * dtype.itemsize * (1 if transposed else width.stride)
+        strips = max(1, width.results // max(_NARROWEST_STRIP, _STRIP_BYTES // column_bytes))
+        pace = -(-channels // -(-channels // LANES))
+        slide = Slide(height, width, channels, -(-width.results // strips), pace)
+        return self.job(kernel, items)._replace(settings=(slide,), room=())
+
 
 def _flat(x: Tensor) -> Tensor:
     return x.reshape([x.size])
 
 
-def _summed(rows: _Rows, source: Tensor, weights: Tensor) -> Tensor:
+def _summed(rows: _Rows, job: Job, source: Tensor, weights: Tensor) -> Tensor:
     shape = (*rows.extents, rows.sweep.channels)
-    width = rows.sweep.width
-    run = width.kernel, width.stride
-    shares_loads = run in _RUNS and width.dilation == 1 and not rows.sweep.transposed
-    kernel = sum_taps(*run) if shares_loads else sum_taps(1, 1)
-    job, spec = rows.job(kernel, rows.count), Spec(source.dtype, (math.prod(shape),))
+    spec = Spec(source.dtype, (math.prod(shape),))
     return finishing_step(job, [_flat(source), _flat(weights)], spec, shape[-1]).reshape(shape)
 
 
@@ -76,16 +92,23 @@ def depthwise(x: Tensor, weights: Tensor, axes: Sequence[Axis], transposed: bool
     """Each channel under its own weights, which are [*taps, channels]."""
     x = dense(x)
     rows = _Rows(x, axes, x.shape[-1], x.view.strides[1:-1], transposed=transposed)
-    return _summed(rows, x, weights)
+    if not rows.can_slide():
+        return _summed(rows, rows.job(sum_taps, rows.count), x, weights)
+    kernel = slide_taps(*rows.window, transposed)
+    return _summed(rows, rows.sliding_job(kernel, rows.count, x.dtype), x, weights)
 
 
 def depthwise_weight_gradient(x: Tensor, grad: Tensor, axes: Sequence[Axis]) -> Tensor:
-    """As [taps * channels]."""
+    """As [taps, channels]."""
     x, channels = dense(x), x.shape[-1]
     rows = _Rows(x, axes, channels, x.view.strides[1:-1])
     parts = max(1, min(_MOST_PARTS, rows.count // _ROWS_A_PART))
-    spec = Spec(x.dtype, (parts, rows.taps * channels))
-    return step(rows.job(correlate_taps, parts), [_flat(x), _flat(dense(grad))], spec).sum(0)
+    job, room = rows.job(correlate_taps, parts), channels
+    if rows.can_slide():
+        kernel = correlate_sliding(*rows.window)
+        job, room = rows.sliding_job(kernel, parts, x.dtype), rounded_up(channels, LANES)
+    sums = step(job, [_flat(x), _flat(dense(grad))], Spec(x.dtype, (parts, rows.taps, room)))
+    return sums.sum(0)[:, :channels]
 
 
 def folded(columns: Tensor, axes: Sequence[Axis]) -> Tensor:
@@ -93,7 +116,7 @@ def folded(columns: Tensor, axes: Sequence[Axis]) -> Tensor:
     columns, rank = columns.dense(), len(axes)
     steps, tap_steps = columns.view.strides[1 : 1 + rank], columns.view.strides[1 + rank : -1]
     rows = _Rows(columns, axes, columns.shape[-1], steps, tap_steps, transposed=True)
-    return _summed(rows, columns, constant([], columns.dtype))
+    return _summed(rows, rows.job(sum_taps, rows.count), columns, constant([], columns.dtype))
 
 
 def folded_planes(columns: Tensor, axes: Sequence[Axis]) -> Tensor:
