@@ -11,6 +11,7 @@ from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.pool import thread_count
 from ops_core.kernels.target import LANES, VECTOR_REGISTERS
 from ops_core.kernels.walk import coalesced, walk_of
+from ops_core.kernels.weaving import WEAVE
 from ops_core.trace import Tensor, assemble
 from ops_core.trace.shapes import dense_strides
 from ops_core.trace.tensor import Key
@@ -29,6 +30,9 @@ _PART_DEPTH = 2048
 _PARTS_SIZE = 2**18
 # Threads that share a packed b pass it between their caches, so each packs a small one itself.
 _ROWS_WORTH_STAGING, _MOST_STAGED_BYTES = 48, 2**22
+# Weaving copies b and adds up lanes, so it needs many rows and terms, and a clear gain.
+_FEWEST_WOVEN_ROWS, _LEAST_WOVEN_DEPTH, _LEAST_WOVEN_GAIN = 256, 64, 1.15
+_UNWEAVING_STEPS = 4
 PRODUCTS_A_COST = 6
 
 
@@ -41,17 +45,58 @@ class Tile(NamedTuple):
         return self.vectors * LANES
 
 
+def _tiles(dtype: DType) -> list[Tile]:
+    return [Tile(*tile) for tile in _TILES[VECTOR_REGISTERS * 4 // dtype.itemsize]]
+
+
+def _time(tile: Tile, rows: int, columns: int, dtype: DType) -> float:
+    """Of one term of every sum."""
+
+    def step_time(vectors: int) -> float:
+        loads = tile.rows + vectors
+        return max(tile.rows * vectors, (loads + 4) * 4 / dtype.itemsize) + loads / 6
+
+    panels, left = divmod(-(-columns // LANES), tile.vectors)
+    return -(-rows // tile.rows) * (panels * step_time(tile.vectors) + left * step_time(1))
+
+
 def best_tile(rows: int, columns: int, dtype: DType) -> Tile:
-    def step_time(tile_rows: int, vectors: int) -> float:
-        loads = tile_rows + vectors
-        return max(tile_rows * vectors, loads + 4) + loads / 6
+    return min(_tiles(dtype), key=lambda tile: _time(tile, rows, columns, dtype))
+
+
+def woven_tile(rows: int, depth: int, run: int, columns: int, dtype: DType) -> Tile | None:
+    """If weaving pays, where each `run` of the depth lies side by side in a."""
+    if run < WEAVE or rows < _FEWEST_WOVEN_ROWS or depth < _LEAST_WOVEN_DEPTH:
+        return None
 
     def time(tile: Tile) -> float:
-        panels, left = divmod(-(-columns // LANES), tile.vectors)
-        last = left * step_time(tile.rows, 1)
-        return -(-rows // tile.rows) * (panels * step_time(*tile) + last)
+        sums = _time(tile, rows, rounded_up(WEAVE * columns, tile.width), dtype)
+        return sums * (-(-run // WEAVE) / run + _UNWEAVING_STEPS / depth)
 
-    return min(map(Tile._make, _TILES[VECTOR_REGISTERS * 4 // dtype.itemsize]), key=time)
+    tile = min((tile for tile in _tiles(dtype) if tile.rows > WEAVE), key=time)
+    plain_time = _time(best_tile(rows, columns, dtype), rows, columns, dtype)
+    return tile if _LEAST_WOVEN_GAIN * time(tile) < plain_time else None
+
+
+def _woven(a: Tensor, b: Tensor, batch_rank: int) -> tuple[Tensor, Tensor]:
+    """The last axis of the depth, which is dense in a, becomes steps of `WEAVE` terms.
+
+    If it ends in a short step, it also becomes the first axis, so that short steps come last.
+    """
+    *outer, run, columns = b.shape
+    whole, steps = run // WEAVE * WEAVE, -(-run // WEAVE)
+    if whole < run:
+        pieces: list[tuple[Key, Tensor]] = [
+            ((..., slice(whole), slice(None)), b[..., :whole, :]),
+            ((..., slice(whole - run, None), slice(None)), b[..., whole:, :]),
+        ]
+        b = assemble(Spec(b.dtype, (*outer, steps * WEAVE, columns)), pieces, fill=0)
+    terms = b.reshape([*outer, steps, WEAVE, columns]).moveaxis(-2, -1)
+    a, place = a[..., ::WEAVE], batch_rank if whole < run else len(outer)
+    terms = terms.moveaxis(len(outer), place)
+    return a.moveaxis(-1, place - len(outer) - 1), terms.reshape(
+        [*terms.shape[:-2], columns * WEAVE]
+    )
 
 
 def even_block(rows: int, tile: Tile, most: int, items_a_block: int) -> int:
@@ -96,12 +141,20 @@ def contract(
     """
     batch, depths, columns = b.shape[:batch_rank], b.shape[batch_rank:-1], b.shape[-1]
     row_axes = slice(batch_rank, a.ndim - len(depths))
-    rows, depth = math.prod(a.shape[row_axes]), math.prod(depths)
-    tile = best_tile(rows, columns, a.dtype)
+    rows, terms = math.prod(a.shape[row_axes]), math.prod(depths)
+    *spread, (run, run_step) = coalesced(depths, [a.view.strides[row_axes.stop :]])
+    woven = woven_tile(rows, terms, run, columns, a.dtype) if run_step == 1 else None
+    tile = woven or best_tile(rows, columns, a.dtype)
+    if woven:
+        depths = (*(extent for extent, _ in spread), run)
+        a = a.reshape([*a.shape[: row_axes.stop], *depths])
+        (a, b), pack = _woven(a, b.reshape([*batch, *depths, columns]), batch_rank), True
+    depths, panels = b.shape[batch_rank:-1], -(-b.shape[-1] // tile.width)
+    depth = math.prod(depths)
     is_in_rows = b.view.strides[-1] == 1
     is_crooked = any(step % LANES for step in b.view.strides[batch_rank:-1])
     is_own = is_in_rows and not b.is_constant and b.view.buffer.spec.nbytes <= _MOST_STAGED_BYTES
-    staged = (pack or is_crooked) and is_own and rows >= _ROWS_WORTH_STAGING
+    staged = (pack or is_crooked) and is_own and rows >= _ROWS_WORTH_STAGING and not woven
     pack = (pack or not is_in_rows) and not staged
     if pack:
         b = packed(b, batch_rank, tile.width)
@@ -125,7 +178,7 @@ def contract(
     parts = max(1, min(depth // _PART_DEPTH, _PARTS_SIZE // size)) if in_parts else 1
     part = -(-depth // parts)
     parts = -(-depth // part)
-    items_a_block = math.prod(batch) * parts * -(-columns // tile.width)
+    items_a_block = math.prod(batch) * parts * panels
     block = even_block(rows, tile, _BLOCK_ROWS, items_a_block)
     chunk = -(-part // -(-part // MOST_DEPTH))
     if staged:
@@ -135,14 +188,14 @@ def contract(
     else:
         ahead = panel_step if columns > tile.width else batch_axes[-1][2]
     blocking = Blocking(
-        rows, depth, columns, block, chunk, part, size, panel_step, pack, staged, ahead, bias_by_row
+        *(rows, depth, columns, block, chunk, part, size, panel_step, pack, staged, ahead),
+        *(bias_by_row, terms // run * (run // WEAVE), -run % WEAVE),
     )
     items = items_a_block * -(-rows // block)
     cost = block * tile.width * (part // PRODUCTS_A_COST + 2)
     room = [Spec(a.dtype, (chunk * tile.width * staged,))]
-    job = Job(
-        contraction(*tile), items, cost, size * depth, (blocking, *walks), room, forwards=True
-    )
+    kernel = contraction(*tile, bool(woven))
+    job = Job(kernel, items, cost, size * terms, (blocking, *walks), room, forwards=True)
     spec = Spec(a.dtype, (parts * size,))
     takes_bias = bias_by_row or not batch or order[-1] == batch_rank - 1
     channels = math.prod(batch[-1:]) * bias_length if takes_bias else None

@@ -21,6 +21,7 @@ from ops_core.kernels.tiles import (
     tile_product,
 )
 from ops_core.kernels.walk import advance, seek
+from ops_core.kernels.weaving import WEAVE, woven_product
 
 MOST_ROWS = 256  # in a block, once it is rounded up to whole tiles
 MOST_DEPTH = 512  # in a chunk
@@ -42,6 +43,8 @@ class Blocking(NamedTuple):
     staged: bool  # whether each thread packs the chunks of b for itself
     ahead: int  # from a chunk of b to the one that is read next
     bias_by_row: bool
+    whole: int  # of a woven depth, and
+    overlap: int  # as `woven_product` has them
 
 
 @device
@@ -74,11 +77,11 @@ def _stage(
 
 
 @kernel_family
-def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
+def contraction(tile_rows: int, vectors: int, is_woven: bool) -> Callable[..., None]:
     """The walks step through (a, b, out, bias) for batches, (a, out) for rows, (a, b) for depth."""
-    multiply = tile_product(tile_rows, vectors)
-    panel_width = vectors * LANES
-    tile_size = tile_rows * panel_width
+    multiply, weave = tile_product(tile_rows, vectors), woven_product(tile_rows, vectors)
+    pitch = vectors * LANES  # of the tile, and of a panel of b
+    panel_width, tile_size = pitch // WEAVE if is_woven else pitch, tile_rows * pitch
 
     def body(
         start: int,
@@ -103,10 +106,11 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
         by_row = blocking.bias_by_row and finish.bias.size > 0
         is_simple = not finish.residual.size
         listed_depth, held = -1, (-1, -1, -1)
+        staged = blocking.staged and not is_woven
         stage_depths = stack(MOST_DEPTH, row_walk)
-        for k in range(blocking.chunk if blocking.staged else 0):
-            put(stage_depths, k, k * panel_width)
-        source, depths = (stage, stage_depths) if blocking.staged else (b, b_depths)
+        for k in range(blocking.chunk if staged else 0):
+            put(stage_depths, k, k * pitch)
+        source, depths = (stage, stage_depths) if staged else (b, b_depths)
         for item in range(start, stop):
             rest, panel = divmod(item, panels)
             rest, block = divmod(rest, blocks)
@@ -119,8 +123,8 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                 _list_places(row_walk, first_row, rows, bases[0], a_rows, out_rows)
                 for spare in range(rows, rows + tile_rows - 1):
                     put(a_rows, spare, get(a_rows, 0))
-            read_width = -(-width // LANES) * LANES if blocking.packed or blocking.staged else width
-            pace = 0 if blocking.staged else min(LANES, -(-panel_width * tile_rows // rows))
+            read_width = -(-width // LANES) * LANES if blocking.packed or staged else width
+            pace = 0 if staged else min(LANES, -(-pitch * tile_rows // rows))
             b_base = bases[1] + panel * blocking.panel_step
             out_base = bases[2] + part * blocking.part_step + column
             first_depth = part * blocking.part
@@ -130,11 +134,11 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                 if done != listed_depth:
                     listed_depth = done
                     _list_places(depth_walk, done, depth, 0, a_depths, b_depths)
-                if blocking.staged and held != (b_base, done, width):
+                if staged and held != (b_base, done, width):
                     held = b_base, done, width
-                    _stage(b, b_base, b_depths, depth, width, stage, panel_width)
+                    _stage(b, b_base, b_depths, depth, width, stage, pitch)
                 # Between them, the tiles fetch the next chunk of a packed b, as slowly as they can.
-                origin = 0 if blocking.staged else b_base
+                origin = 0 if staged else b_base
                 next_chunk = origin + get(depths, 0) + blocking.ahead
                 for top in range(0, rows, tile_rows):
                     ahead = next_chunk + top // tile_rows * depth * pace
@@ -148,7 +152,10 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                             for k in range(0, _FETCHED_DEPTH, LANES):
                                 prefetch(a, get(a_rows, row) + get(a_depths, 0) + k)
                     operands = Operands(a, a_rows, top, a_depths, source, origin, depths, depth)
-                    multiply(tile, 0, operands, read_width, ahead, pace)
+                    if is_woven:
+                        weave(tile, operands, blocking.whole - done, blocking.overlap)
+                    else:
+                        multiply(tile, 0, operands, read_width, ahead, pace)
                     live = min(tile_rows, rows - top)
                     # Whole tiles that need only a bias and the clamp unroll.
                     is_plain = live == tile_rows and is_simple and depth == end_depth - first_depth
@@ -158,7 +165,7 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                         for row in range(tile_rows if is_plain else 0):
                             if by_row:
                                 bias = splat(get(finish.bias, bases[3] + first_row + top + row))
-                            sums = load(tile, row * panel_width + lane) + bias
+                            sums = load(tile, row * pitch + lane) + bias
                             store(
                                 out,
                                 base + get(out_rows, top + row),
@@ -167,7 +174,7 @@ def contraction(tile_rows: int, vectors: int) -> Callable[..., None]:
                             )
                         for row in range(0 if is_plain else live):
                             at = base + get(out_rows, top + row)
-                            sums = load(tile, row * panel_width + lane)
+                            sums = load(tile, row * pitch + lane)
                             if by_row:
                                 bias = splat(get(finish.bias, bases[3] + first_row + top + row))
                             if done > first_depth:

@@ -97,12 +97,41 @@ def check_convolution(x, w, args, **formats):
         ((2, 24, 21, 18), (26, 24, 5, 6), {"stride": 2, "padding": [2, 5]}),
         ((2, 2, 700), (1, 2, 13), {"stride": 3, "padding": 1}),
         ((1, 32, 1, 9), (4, 16, 5, 7), {"stride": [2, 3], "padding": 6, "groups": 2}),
+        ((2, 30, 27, 25), (6, 30, 3, 3), {"stride": 2, "padding": 1}),
+        ((1, 251, 17, 19), (7, 251, 3, 3), {"padding": 1}),
+        ((2, 64, 27, 25), (16, 32, 5, 5), {"stride": 2, "padding": 2, "groups": 2}),
+        ((2, 3, 23, 20), (40, 3, 3, 4), {"padding": 1, "dilation": [2, 3]}),
+        ((2, 2, 7, 8, 9), (40, 2, 2, 2, 3), {"padding": 1}),
         ((1, 5, 4, 3), (6, 5, 3, 3), {"padding": 90, "dilation": 90}),
         ((1, 5, 4, 3), (6, 5, 2, 2), {"padding": 100, "stride": 99}),
     ],
 )
 def test_each_method(x, w, args, last):
     check_convolution(x, w, args, last=last)
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 2)])
+@pytest.mark.parametrize(
+    ("x", "padding"),
+    [((2, 10, 5, 5), 0), ((1, 19, 1, 2), 6), ((2, 33, 6, 9), 1), ((1, 130, 5, 261), 2)],
+)
+def test_a_depthwise_window_at_every_edge(x, padding, kernel, stride):
+    args = {"groups": x[1], "padding": padding, "stride": stride}
+    check_convolution(x, (x[1], 1, kernel, kernel), args, last=True)
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "groups"), [((2, 30, 27, 25), (6, 30, 3, 3), 1), ((2, 20, 9, 9), (20, 1, 3, 3), 20)]
+)
+def test_infinities_reach_only_their_own_sums(x, w, groups):
+    x, w = normal(x, w)
+    x[0, -1, 2, 2] = x[0, -3, 6, 6] = x[1, 0, 0, 0] = x[1, 1, -1, -1] = np.inf
+    args = {"stride": 2, "groups": groups}
+    y, grad, (_, w_grad) = with_gradients(lambda *given: functional.conv2d(*given, **args), [x, w])
+    x, grad = (np.moveaxis(a, 1, -1).astype(FLOAT32) for a in (x, grad))
+    w, args = w.astype(FLOAT32), args | {"data_format": "NHWC", "weights_format": "OIYX"}
+    assert_close(run("conv2d", x, w, **args), np.moveaxis(y, 1, -1))
+    assert_close(run("conv2d_bp", x, w, grad, **args)[1], w_grad.numpy())
 
 
 @st.composite

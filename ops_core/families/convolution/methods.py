@@ -5,22 +5,20 @@ from collections.abc import Sequence
 
 from ops_core.families.convolution import sweeps
 from ops_core.families.convolution.mending import mended
-from ops_core.families.convolution.patches import is_sparse, padded, patches
+from ops_core.families.convolution.patches import patches
 from ops_core.families.convolution.phases import overlap_much, phase_by_phase
+from ops_core.families.convolution.planes import along_planes, is_planar, suits_planes
 from ops_core.families.convolution.rows import along_rows, suits_rows, weight_gradient_along_rows
 from ops_core.families.convolution.winograd import by_winograd, suits_winograd
 from ops_core.families.jobs import dense
 from ops_core.families.products import contract
 from ops_core.families.windows import Axis
-from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor
-from ops_core.trace.shapes import dense_strides
 
 _FEW_CHANNELS = 4
-_WIDEST_UNPACKED_BYTES = 1023
+_WIDEST_UNPACKED_BYTES = 256
 _MOST_GROWTH = 1.5  # beyond it, the reversed windows would mostly read padding
-_PLANE_PIXELS = 8 * LANES
 
 
 def forward(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
@@ -31,8 +29,8 @@ def forward(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
     is_wide_layer = weights.is_constant and groups >= LANES
     if inputs == outputs == 1 and not is_wide_layer and suits_rows(x, axes):
         return along_rows(x, weights, axes)
-    if _suits_planes(x, weights, axes):
-        return _along_planes(x, weights, axes)
+    if suits_planes(x, weights, axes):
+        return along_planes(x, weights, axes)
     if inputs == 1 and groups > 1:
         return sweeps.depthwise(_repeated(x, outputs), weights, axes)
     windows = _grouped_patches(x, groups, axes)
@@ -123,55 +121,11 @@ def _repeated(x: Tensor, times: int) -> Tensor:
     )
 
 
-def _is_planar(x: Tensor) -> bool:
-    """Whether each channel lies in a plane of its own."""
-    return x.shape[-1] == 1 or (x.view.strides[-1] != 1 and x.view.strides[-2] == 1)
-
-
 def _grouped_patches(x: Tensor, groups: int, axes: Sequence[Axis]) -> Tensor:
     """[groups, batch, *windows, *taps, inputs of a group]"""
-    if _is_planar(x) and x.shape[-1] <= _FEW_CHANNELS:
+    if is_planar(x) and x.shape[-1] <= _FEW_CHANNELS:
         windows = patches(x.moveaxis(-1, 1), axes, 2).moveaxis(1, -1)
     else:
         is_padded = any(axis.before > 0 for axis in axes)
         windows = patches(x if is_padded else dense(x), axes, 1)
     return _split(windows, groups).moveaxis(-2, 0)
-
-
-def _suits_planes(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> bool:
-    """Whether vectors should run along the pixels, and not along the output channels."""
-    *_, inputs, groups, outputs = weights.shape
-    pixels = math.prod(axis.output for axis in axes)
-    swept = axes[0].output * math.prod(axis.output + axis.span - 1 for axis in axes[1:])
-    if any(axis.stride > 1 or is_sparse(axis) for axis in axes) or pixels < _PLANE_PIXELS:
-        return False
-    if inputs == 1 and groups > 1:
-        return 3 * groups * outputs * swept <= LANES * pixels
-    if 1.25 * outputs * swept <= LANES * pixels:
-        return True
-    # A panel one vector wide is slower than its width.
-    is_fuller = 1.1 * outputs * swept < max(rounded_up(outputs, LANES), 1.3 * LANES) * pixels
-    is_free = _is_planar(x) and x.shape[-1] > 1 and not weights.is_constant
-    return is_free and (swept < 1.02 * pixels or is_fuller)
-
-
-def _along_planes(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
-    """Each padded plane is swept as one long row, and the sums that straddle its edges dropped."""
-    *taps, inputs, groups, outputs = weights.shape
-    planes = padded(x.moveaxis(-1, 1), axes, 2).dense()
-    images = x.shape[0]
-    image_step, plane_step, *steps = dense_strides(planes.shape)
-    length = 1 + sum((axis.output - 1) * step for axis, step in zip(axes, steps, strict=True))
-    tap_steps = [axis.dilation * step for axis, step in zip(axes, steps, strict=True)]
-    shifted = planes.view._replace(
-        shape=(images, groups, inputs, *taps, length),
-        strides=(image_step, inputs * plane_step, plane_step, *tap_steps, 1),
-    )
-    filters = weights.transpose([-2, -1, -3, *range(len(axes))])
-    filters = filters.broadcast_to([images, *filters.shape])
-    sums = contract(filters, Tensor(shifted), 2, pack=False, bias_by_row=True)
-    kept = sums.view._replace(
-        shape=(images, *(axis.output for axis in axes), groups * outputs),
-        strides=(groups * outputs * length, *steps, length),
-    )
-    return Tensor(kept)

@@ -12,7 +12,7 @@ from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, assemble
 from ops_core.trace.tensor import Key
 
-_MOST_PHASES, _LEAST_OVERLAP = 8, 3.5
+_MOST_PHASES, _LEAST_OVERLAP = 8, 2
 
 Convolve = Callable[[Tensor, Tensor, Sequence[Axis]], Tensor]
 
