@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ops_core.dtypes import FLOAT64, INT64, UINT16, UINT32, Array, DType, bits_of, is_float
+from ops_core.dtypes import INT64, UINT16, UINT32, Array, DType, bits_of, is_float
 from ops_core.families.lookups import INDEX_COST, check_fault
 from ops_core.kernels import memory
 from ops_core.kernels.bound import BoundKernel
@@ -30,7 +30,7 @@ from ops_core.kernels.scattering.totals import (
     total_of,
 )
 from ops_core.kernels.scattering.updates import LONGEST_SHORT_ROW, STRETCH
-from ops_core.kernels.target import LANES, PAST_THE_CACHES
+from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, compute
 
 # Bytes of a table that is at ease in the first cache, and in the second.
@@ -44,6 +44,8 @@ _TINY_SLAB, _JOINED_SLABS, _VISIT = 32, 1024, 128
 _BUSY, _LONG_RUN, _CROWDED = 3, 4, 32
 _SMALLEST_SHARE, _MOST_SHARES, _LARGEST_SHARED_TABLE = 2**14, 16, 2**22
 _MOST_BANDS, _LONGEST_BAND = 8, 2**22  # each one reads every index
+# Bytes from which grouping pays: twice that for short rows, since those move with their indices.
+_LARGEST_TABLE = 2**23
 _SHORTEST_CHUNK, _MEAN_RUN = 4096, 512
 # A link that misses the cache costs as much as a row of this length.
 _CHAINED_ROW, _LONG_ROW, _CACHED_LINKS, _FEWEST_CHAINS = 32, 256, 2**15, 4
@@ -73,10 +75,12 @@ def scattered(
         indices = listed.broadcast_to((outer // sharing, sharing, picks, inner))
         lookup = lookup._replace(sharing=1, width=inner)
     job = _Job(lookup, how, dtype, are_sorted)
-    work, is_narrow = base.size + updates.size, is_float(dtype) and dtype != FLOAT64
+    work = base.size + updates.size
     # A few updates of a large base should go in place, which an attempt cannot.
     attempts = (
-        how in _ATTEMPTS and is_narrow and updates.size >= max(_SMALLEST_SHARE, base.size // 8)
+        how in _ATTEMPTS
+        and is_float(dtype)
+        and updates.size >= max(_SMALLEST_SHARE, base.size // 8)
     )
     launch, room = _attempting(job) if attempts else _launcher(job)
 
@@ -183,7 +187,8 @@ def _by_tables(job: _Job) -> tuple[_Launcher, int]:
     table, known = len(blank) * cuts.plane, (lookup, buckets, cuts, _pattern(lookup, cuts))
     own, shared = (table, 0) if cuts.shares == 1 else (0, table * cuts.shares)
     types = dict.fromkeys((0, 2, 3), job.dtype) | {6: job.dtype if lanes else UINT32}
-    kernel = scatter_table(job.how, job.dtype, lanes)
+    is_straight = lanes == cuts.bands == 1 and not cuts.interleaves
+    kernel = scatter_table(job.how, job.dtype, lanes, is_straight)
     loop = BoundKernel(kernel, items, job.cost(items), *known, seen_as=types)
     group, unshared = _Grouping(job, buckets), np.empty(0, wide)
 
@@ -198,11 +203,9 @@ def _by_tables(job: _Job) -> tuple[_Launcher, int]:
 
 def _pattern(lookup: Lookup, cuts: Cuts) -> Array:
     """As in `Updates`."""
-    if lookup.width == cuts.slabs == 1:
-        return np.empty(0, INT64)
     slab_size = lookup.picks * lookup.inner
     period = cuts.span if cuts.slabs == 1 else cuts.slabs * slab_size
-    places = np.arange(period + STRETCH) % period
+    places = np.arange(rounded_up(STRETCH, period)) % period
     return places // slab_size * lookup.extent * lookup.inner + places % cuts.span
 
 
@@ -240,7 +243,7 @@ def _bands(job: _Job, row_bytes: int, is_sparse: bool, ungrouped: Buckets) -> tu
     whole = extent * row_bytes
     # Short rows move with their indices, which slabs may share.
     can_group = not is_sparse and (outer == 1 or not job.lanes())
-    if can_group and (job.are_sorted or whole > PAST_THE_CACHES):
+    if can_group and (job.are_sorted or whole > _LARGEST_TABLE * (2 if job.lanes() else 1)):
         bucket_bytes = min(_NEAR, max(min(_NEAREST, whole // 16), whole // 64))
         shift = min(16, max(1, bucket_bytes // row_bytes).bit_length() - 1)
         number = -(-extent >> shift)

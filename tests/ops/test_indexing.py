@@ -97,7 +97,7 @@ def test_scatter_nd_and_its_gradient_at_repeats_and_zeros(reduction):
 
 
 @pytest.mark.parametrize("how", ["add", "upd"])
-@pytest.mark.parametrize("row", [(), (3,), (19,), (1030,)])
+@pytest.mark.parametrize("row", [(), (3,), (7,), (19,), (1030,)])
 @pytest.mark.parametrize("size", [140_001, 6_400_001], ids=["sifted", "grouped"])
 def test_scatter_in_bands(how, row, size):
     random = np.random.default_rng(7)

@@ -203,6 +203,21 @@ def test_a_large_product_is_redone_if_float64_is_too_narrow(row, count, factors,
     assert (np.delete(products, 1, 0) == 1).all()
 
 
+@pytest.mark.parametrize(
+    ("factors", "expected"),
+    [
+        ([2, 0, 3], 0),
+        ([2.0**-800, 2.0**-800, 2.0**900, 2.0**701], 2),
+        ([2.0**-800, 1.0001 * 2.0**-270, 2.0**1000, 2.0**70], 1.0001),
+        ([2.0**800, 2.0**800, 2.0**-900, 2.0**-701], 0.5),
+    ],
+)
+def test_a_large_product_of_float64_keeps_its_range(factors, expected):
+    ids = np.r_[np.arange(72_000) % 4, [1] * len(factors)]
+    x = np.r_[np.ones(72_000), factors]
+    assert run("unsorted_segment_prod", x, ids, 4).tolist() == [1, expected, 1, 1]
+
+
 @pytest.mark.parametrize("kind", ["sum", "max"])
 @pytest.mark.parametrize("row", [(), (3,), (19,)])
 def test_many_sorted_segments(kind, row):

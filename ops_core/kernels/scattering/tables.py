@@ -8,6 +8,7 @@ from ops_core.kernels.gathering import Lookup, index_at
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.scattering.buckets import FIRST_BOUND, WAS_MOVED, Buckets
+from ops_core.kernels.scattering.straight import straight_follower
 from ops_core.kernels.scattering.totals import FAULT, GAVE_UP, SHARES_DONE, Rule, total_of
 from ops_core.kernels.scattering.updates import Run, Table, Updates, follower
 from ops_core.kernels.simd import (
@@ -100,10 +101,11 @@ def _copy(base: Array, varies: int, out: Array, first: int, size: int) -> None:
 
 
 @kernel_family
-def scatter_table(how: Rule, dtype: DType, lanes: int) -> Callable[..., None]:
-    """`lanes` is as in `follower`. `base` may be one element."""
+def scatter_table(how: Rule, dtype: DType, lanes: int, is_straight: bool) -> Callable[..., None]:
+    """`lanes` is as in `follower`, unless it `is_straight`. `base` may be one element."""
     total = total_of(how, dtype)
-    parts, follow = len(total.blank), follower(total, dtype, lanes)
+    parts = len(total.blank)
+    follow = straight_follower(total, dtype) if is_straight else follower(total, dtype, lanes)
     blank, begin = lanewise(lambda _: total.blank), lanewise(total.begin)
     merge, finish = lanewise(total.merge or total.step), lanewise(total.finish)
     gave_up = lanewise(total.gave_up)

@@ -11,17 +11,16 @@ from ops_core.kernels.lanes.basic import fma, maximum, minimum, sqrt
 from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, select
 from ops_core.kernels.lanes.floats import bits
 from ops_core.kernels.reduce import reducers
-from ops_core.kernels.reduce.reducers import limits
+from ops_core.kernels.reduce.reducers import EXPONENT_BITS, ONE_BITS, limits
 
 Combination = Literal["set", "max", "min", "add", "sub", "mul", "div"]
 # These have no base: it gives only the result of a place that no value reaches.
 Summary = Literal["mean", "sqrt_n", "highest", "lowest"]
-# Of narrower floats. These may give up, and then "mul" or "div" must take over.
+# Of floats. These may give up, and then "mul" or "div" must take over.
 Attempt = Literal["plain mul", "plain div"]
 Rule = Combination | Summary | Attempt
 Parts = Sequence[Expr]
 
-_EXPONENT_BITS, _ONE_BITS = 0x7FF << 52, 0x3FF << 52
 _NEARLY_SUBNORMAL = 2.0**-850  # in float64, if the next factor is the least float32
 
 # The words of a call's `status`.
@@ -53,7 +52,7 @@ def total_of(how: Rule, dtype: DType) -> Total:
         return _folding(lambda _, new: new, constant(0, dtype))._replace(merge=None)
     combine = operator.mul if how.endswith("mul") else operator.truediv
     if how.startswith("plain"):
-        total = _plain_product(combine)
+        total = _plain_product(combine, dtype)
     else:
         total = _product(combine) if is_float(dtype) else _folding(combine, constant(1, dtype))
     return total if combine is operator.mul else total._replace(merge=None)
@@ -115,27 +114,30 @@ def _product(combine: Callable[[Expr, Expr], Expr]) -> Total:
     def step(state: Parts, term: Parts) -> Parts:
         # Of two significands, so the power of two below it is 1 or 2, or for a quotient 1/2 or 1.
         digits = bits(combine(state[0], term[0]))
-        unit = bitcast(digits & _EXPONENT_BITS, FLOAT64)
+        unit = bitcast(digits & EXPONENT_BITS, FLOAT64)
         power = term[1] + (unit - 1) if grows else fma(unit, 2, -2) - term[1]
-        return [bitcast(digits & ~_EXPONENT_BITS | _ONE_BITS, FLOAT64), state[1] + power]
+        return [bitcast(digits & ~EXPONENT_BITS | ONE_BITS, FLOAT64), state[1] + power]
 
     blank = [constant(1, FLOAT64), constant(0, FLOAT64)]
     return Total(blank, apart, apart, step, step, lambda state, _: reducers.joined(*state))
 
 
-def _plain_product(combine: Callable[[Expr, Expr], Expr]) -> Total:
+def _plain_product(combine: Callable[[Expr, Expr], Expr], dtype: DType) -> Total:
     """In half the room of `_product`. One that comes near the ends of float64 stays non-finite."""
 
-    def step(a: Expr, b: Expr) -> Expr:
+    def with_narrow(a: Expr, b: Expr) -> Expr:
         result = combine(a, b)
         return select((abs(result) < _NEARLY_SUBNORMAL) & (result != 0), math.nan, result)
 
-    def merge(a: Parts, b: Parts) -> Parts:
-        result = step(a[0], b[0])
-        return [select((result == 0) & (a[0] != 0) & (b[0] != 0), math.nan, result)]
+    def with_wide(a: Expr, b: Expr) -> Expr:
+        result = combine(a, b)
+        return select((abs(result) < _NEARLY_SUBNORMAL) & (a != 0) & (b != 0), math.nan, result)
 
-    total = _folding(step, constant(1, FLOAT64))
-    return total._replace(merge=merge, gave_up=lambda state: ~reducers.is_finite(state[0]))
+    total = _folding(with_wide if dtype == FLOAT64 else with_narrow, constant(1, FLOAT64))
+    return total._replace(
+        merge=lambda a, b: [with_wide(a[0], b[0])],
+        gave_up=lambda state: ~reducers.is_finite(state[0]),
+    )
 
 
 def _extreme(dtype: DType, is_highest: bool, has_base: bool) -> Total:

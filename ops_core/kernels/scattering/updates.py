@@ -36,7 +36,7 @@ from ops_core.kernels.target import LANES
 # Rows up to this length have a loop of their own, and are not padded in a table.
 LONGEST_SHORT_ROW = min(8, LANES)
 STRETCH = 256
-_TWO_STRETCHES = 2 * STRETCH
+TWO_STRETCHES = 2 * STRETCH
 _ELEMENTS_AHEAD = 512
 _MOST_ROWS_AHEAD = 24
 _CACHED_BYTES = 2**20
@@ -69,8 +69,7 @@ class Updates(NamedTuple):
     values: Array
     rows: Array
     carried: Array
-    # With an index for each element, the cells that the index 0 names along a run: for one period,
-    # and a stretch more. Empty if all are 0.
+    # For `straight_follower`, the cells that the index 0 names along a run, in whole periods.
     pattern: Array
 
 
@@ -136,7 +135,7 @@ def follower(total: Total, dtype: DType, lanes: int) -> Callable[..., bool]:
 
     @device
     def follow(table: Table, updates: Updates, run: Run) -> bool:
-        rows, picked = stack(STRETCH, run.first), stack(_TWO_STRETCHES, _SET_BITS)
+        rows, picked = stack(STRETCH, run.first), stack(TWO_STRETCHES, _SET_BITS)
         for first in range(run.first, run.last, STRETCH):
             length = min(STRETCH, run.last - first)
             count = _list_rows(table, updates, run, first, length, rows, picked)
@@ -166,36 +165,53 @@ def _values_from(updates: Updates, run: Run, first: int, lanes: int) -> tuple[Ar
     return updates.values, run.origin + (first - run.chunk) * lanes
 
 
+def term_stager(total: Total) -> Callable[..., None]:
+    """It lays out the terms of up to a stretch of single values, with a stretch for each part."""
+    term = lanewise(total.term)
+
+    @device
+    def stage(terms: Array, values: Array, origin: int, length: int, is_uniform: bool) -> None:
+        if is_uniform:
+            for at in range(0, length, LANES):
+                store_fields(terms, at, STRETCH, term(splat(get(values, 0))))
+            return
+        for at in range(0, length, LANES):
+            prefetch_vector(values, origin + at + _ELEMENTS_AHEAD)
+            new = load_strided(values, origin + at, 1, length - at)
+            store_fields(terms, at, STRETCH, term(new))
+
+    return stage
+
+
+def cell_stepper(total: Total) -> Callable[..., None]:
+    step, parts = lanewise(total.step), len(total.blank)
+
+    @device
+    def step_cell(table: Table, cell: int, term: Parts) -> None:
+        state = step(get_fields(table.cells, cell, table.plane, parts), term)
+        for part in range(parts):
+            put(table.cells, cell + part * table.plane, state[part])
+
+    return step_cell
+
+
 def _of_elements(total: Total, dtype: DType) -> Callable[..., None]:
-    term, step = lanewise(total.term), lanewise(total.step)
-    parts, term_parts = len(total.blank), len(total.term(constant(0, widened(dtype))))
-    keeps_order = not total.merge
+    stage, step_cell = term_stager(total), cell_stepper(total)
+    term_parts, keeps_order = len(total.term(constant(0, widened(dtype)))), not total.merge
 
     @device
     def combine(table: Table, updates: Updates, run: Run, stretch: _Stretch) -> None:
-        terms, cells = stack(_TWO_STRETCHES, table.cells), stretch.rows
-        if len(updates.pattern):
-            phase = (stretch.first - run.first) % (len(updates.pattern) - STRETCH)
-            for at in range(0, stretch.length, LANES):
-                store(cells, at, load(cells, at) * table.pitch + load(updates.pattern, phase + at))
-        if len(updates.values) > 1:
-            values, origin = _values_from(updates, run, stretch.first, 1)
-            for at in range(0, stretch.length, LANES):
-                prefetch_vector(values, origin + at + _ELEMENTS_AHEAD)
-                new = load_strided(values, origin + at, 1, stretch.length - at)
-                store_fields(terms, at, STRETCH, term(new))
-        else:
-            for at in range(0, stretch.length, LANES):
-                store_fields(terms, at, STRETCH, term(splat(get(updates.values, 0))))
+        terms = stack(TWO_STRETCHES, table.cells)
+        values, origin = _values_from(updates, run, stretch.first, 1)
+        if len(updates.values) == 1:
+            values = updates.values
+        stage(terms, values, origin, stretch.length, len(updates.values) == 1)
         for number in range(stretch.taken):
             at = int_at(stretch.picked, number) if stretch.is_picked else number
-            cell = get(cells, at)
+            cell = get(stretch.rows, at)
             if keeps_order:  # this keeps LLVM from gathering and scattering, which is far slower
                 prefetch(table.cells, cell)
-            old = get_fields(table.cells, cell, table.plane, parts)
-            state = step(old, get_fields(terms, at, STRETCH, term_parts))
-            for part in range(parts):
-                put(table.cells, cell + part * table.plane, state[part])
+            step_cell(table, cell, get_fields(terms, at, STRETCH, term_parts))
 
     return combine
 
@@ -204,6 +220,11 @@ def _of_elements(total: Total, dtype: DType) -> Callable[..., None]:
 def _with_lane(vectors: Parts, number: Expr, scalars: Parts) -> Parts:
     is_chosen = lane_numbers() == number
     return [select(is_chosen, new, old) for old, new in zip(vectors, scalars, strict=True)]
+
+
+@device
+def _rows_ahead(width: int) -> int:
+    return min(1 + _ELEMENTS_AHEAD // width, _MOST_ROWS_AHEAD)
 
 
 def _of_rows(total: Total, lanes: int) -> Callable[..., None]:
@@ -227,25 +248,15 @@ def _of_rows(total: Total, lanes: int) -> Callable[..., None]:
                     put(table.cells, cell + part * table.plane + k, lane(state[part], k))
 
     @device
-    def long_rows(table: Table, updates: Updates, run: Run, stretch: _Stretch) -> None:
-        values, cells, plane, width = updates.values, table.cells, table.plane, table.width
-        ahead, last = min(1 + _ELEMENTS_AHEAD // width, _MOST_ROWS_AHEAD), (width - 1) & -LANES
-        sources, targets = stack(STRETCH, width), stack(STRETCH, width)
-        for number in range(stretch.taken):
-            at = int_at(stretch.picked, number) if stretch.is_picked else number
-            place = stretch.first + at - run.chunk
-            if run.was_moved:
-                place = int_at(updates.carried, stretch.first + at)
-            put(sources, number, run.origin + place * updates.lookup.inner)
-            put(targets, number, get(stretch.rows, at) * table.pitch)
-        is_far = plane * cells.itemsize > _CACHED_BYTES
-        for number in range(min(ahead, stretch.taken) if table.sifts or run.was_moved else 0):
-            for column in range(0, width + LANES, LANES):
-                prefetch_vector(values, get(sources, number) + column)
-        for number in range(stretch.taken):
+    def step_rows(
+        table: Table, values: Array, sources: Array, targets: Array, count: int, last: int
+    ) -> None:
+        """A row's last vector begins at the column `last`."""
+        cells, plane, width = table.cells, table.plane, table.width
+        ahead, is_far = _rows_ahead(width), plane * cells.itemsize > _CACHED_BYTES
+        for number in range(count):
             source, cell = get(sources, number), get(targets, number)
-            coming = get(sources, min(number + ahead, stretch.taken - 1))
-            later = get(targets, min(number + ahead, stretch.taken - 1))
+            coming, later = get(sources, number + ahead), get(targets, number + ahead)
             for column in range(0, last, LANES):
                 prefetch_vector(values, coming + column)
                 if is_far:
@@ -255,19 +266,43 @@ def _of_rows(total: Total, lanes: int) -> Callable[..., None]:
                     cells, cell + column, plane, step(state, load(values, source + column))
                 )
             prefetch(values, coming + last)
+            prefetch(values, coming + last + LANES - 1)
             if is_far:
                 prefetch_vector(cells, later + last)
-            prefetch(values, coming + last + LANES - 1)
             # Beyond the row if it can be, since a mask is slow to miss the cache.
-            cell, new = (
-                cell + last,
-                load_strided(values, source + last, 1, len(values) - source - last),
-            )
+            new = load_strided(values, source + last, 1, len(values) - source - last)
+            state = step(load_fields(cells, cell + last, plane, parts), new)
             if table.pitch % LANES == 0:
-                store_fields(cells, cell, plane, step(load_fields(cells, cell, plane, parts), new))
+                store_fields(cells, cell + last, plane, state)
             else:
-                state = step(load_fields(cells, cell, plane, parts), new)
                 for part in range(parts):
-                    store(cells, cell + part * plane, state[part], width - last)
+                    store(cells, cell + last + part * plane, state[part], width - last)
+
+    @device
+    def long_rows(table: Table, updates: Updates, run: Run, stretch: _Stretch) -> None:
+        values, width, ahead = updates.values, table.width, _rows_ahead(table.width)
+        sources, targets = stack(TWO_STRETCHES, width), stack(TWO_STRETCHES, width)
+        is_scattered, source, target = table.sifts or run.was_moved, 0, 0
+        for number in range(stretch.taken):
+            at = int_at(stretch.picked, number) if stretch.is_picked else number
+            place = stretch.first + at - run.chunk
+            if run.was_moved:
+                place = int_at(updates.carried, stretch.first + at)
+            source = run.origin + place * updates.lookup.inner
+            target = get(stretch.rows, at) * table.pitch
+            put(sources, number, source)
+            put(targets, number, target)
+            if number < ahead:  # which also keeps LLVM from gathering
+                prefetch(table.cells, target)
+        for number in range(0, ahead, LANES):
+            store(sources, stretch.taken + number, source)
+            store(targets, stretch.taken + number, target)
+        for number in range(min(ahead, stretch.taken) if is_scattered else 0):
+            for column in range(0, width + LANES, LANES):
+                prefetch_vector(values, get(sources, number) + column)
+        if width <= LANES:  # a constant gives it its own loop
+            step_rows(table, values, sources, targets, stretch.taken, 0)
+        else:
+            step_rows(table, values, sources, targets, stretch.taken, (width - 1) & -LANES)
 
     return short_rows if lanes else long_rows
