@@ -29,6 +29,7 @@ from ops_core.trace import (
 )
 
 _BLOCK = 64  # columns that LAPACK may work on at once, given the workspace
+_LEAST_BLOCKED_WORK, _WIDEST_STRIP = 2**26, 128
 _FEWEST_BY_JACOBI = 4096  # elements
 _NOT_FINITE = "A matrix that holds NaN or infinity has no singular values."
 
@@ -47,6 +48,40 @@ def _basis(batch: list[int], rows: int, columns: int, like: Tensor) -> Tensor:
     return identity(rows, columns, like.dtype).broadcast_to((*batch, rows, columns))
 
 
+def _reflect(matrices: Array, bases: Array, work: int, room: int) -> Array:
+    """As `geqrf` and `orgqr`, on transposes. Gives the scales of the reflections."""
+    (count, columns, rows), dtype = matrices.shape, matrices.dtype
+    rank = min(rows, columns)
+    scales, status = np.empty((count, rank), dtype), np.empty(count, INT32)
+    rest = (rows, scales, Workspace(room), room, status)
+    call_each("geqrf", dtype, count, work, rows, columns, matrices, *rest)
+    bases[:, :rank] = matrices[:, :rank]
+    call_each("orgqr", dtype, count, work, rows, bases.shape[1], rank, bases, *rest)
+    return scales
+
+
+def _reflect_in_blocks(matrices: Array, bases: Array, work: int, room: int) -> Array:
+    """As `_reflect`. The blocks are kept, so that threads can make strips of one basis."""
+    (count, columns, rows), width, dtype = matrices.shape, bases.shape[1], matrices.dtype
+    rank = min(rows, columns)
+    block, strip = min(rank, _BLOCK), min(-(-width // 4), _WIDEST_STRIP)
+    blocks, status = np.empty((count, rank, block), dtype), np.empty(count, INT32)
+    rest = (matrices, rows, blocks, block, Workspace(room), status)
+    call_each("geqrt", dtype, count, work, rows, columns, block, *rest)
+    lefts = np.arange(0, width, strip, dtype=INT32)
+    widths, status = np.minimum(strip, width - lefts), np.empty_like(lefts)
+    reflections = np.clip(lefts + widths, block, rank)  # the later ones meet only zeros
+    for matrix, own_blocks, basis in zip(matrices, blocks, bases, strict=True):
+        basis.fill(0)
+        np.fill_diagonal(basis, 1)
+        call_each(
+            *("gemqrt", dtype, len(lefts), work // len(lefts), "L", "N", rows, widths, reflections),
+            *(block, matrix[None], rows, own_blocks[None], block, basis[::strip], rows),
+            *(Workspace(room), status),
+        )
+    return blocks[:, np.arange(rank), np.arange(rank) % block]
+
+
 def qr(a: Tensor, full_matrices: bool) -> list[Tensor]:
     *batch, rows, columns = a.shape
     rank = min(rows, columns)
@@ -54,16 +89,14 @@ def qr(a: Tensor, full_matrices: bool) -> list[Tensor]:
     if not a.size:
         return [_basis(batch, rows, width, a), full((*batch, width, columns), 0, a.dtype)]
     check_size(rows, max(width, columns))
-    count, work, room = math.prod(batch), 4 * rows * max(width, columns) * rank, _BLOCK * columns
+    count, work = math.prod(batch), 4 * rows * max(width, columns) * rank
+    is_large = rank >= _BLOCK // 2 and work >= _LEAST_BLOCKED_WORK
+    room = _BLOCK * max(columns, _WIDEST_STRIP * is_large) + width
 
     def run(source: Array, reflectors: Array, basis: Array, signs: Array) -> None:
         was_positive = np.diagonal(stacked(source), axis1=1, axis2=2) > 0
         reflectors, basis = filled(reflectors, source), stacked(basis)
-        scales, status = np.empty((count, rank), a.dtype), np.empty(count, INT32)
-        rest = (rows, scales, Workspace(room + width), room + width, status)
-        call_each("geqrf", a.dtype, count, work, rows, columns, reflectors, *rest)
-        basis[:, :rank] = reflectors[:, :rank]
-        call_each("orgqr", a.dtype, count, work, rows, width, rank, basis, *rest)
+        scales = (_reflect_in_blocks if is_large else _reflect)(reflectors, basis, work, room)
         flips = was_positive != (np.diagonal(reflectors, axis1=1, axis2=2) > 0)
         if rank == rows:
             # The last column has no reflection of its own, so det Q decides its sign.
@@ -87,7 +120,7 @@ def qr(a: Tensor, full_matrices: bool) -> list[Tensor]:
         [transposed(a)],
         [Spec(a.dtype, (*batch, *shape)) for shape in shapes],
         work=count * work,
-        scratch_bytes=8 * (room + width) * pool.thread_count() + 24 * count * rank,
+        scratch_bytes=8 * (room * pool.thread_count() + (3 + _BLOCK * is_large) * count * rank),
         overwrites=(0,),
     )
     upper = band(transposed(reflectors)[..., :width, :] * signs[..., None], first=0)

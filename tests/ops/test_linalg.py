@@ -125,6 +125,21 @@ class TestRectangles:
         assert_orthonormal(v)
 
 
+@pytest.mark.parametrize(
+    ("shape", "full"),
+    [((2, 270, 270), False), ((700, 41), True), ((16_001, 33), False), ((70, 3500), False)],
+)
+def test_qr_of_large_matrices(shape, full):
+    x = drawn(shape)
+    x[..., 5] = 0
+    q, r = run("qr", x, full_matrices=full)
+    assert_close(q @ r, x)
+    assert_close(r, np.triu(r))
+    assert_orthonormal(q)
+    if shape[-2] == shape[-1]:
+        assert_close(np.linalg.det(q), np.full(2, -1.0))
+
+
 def assert_orthonormal(x):
     products = flipped(x) @ x
     assert_close(products, np.broadcast_to(np.eye(x.shape[-1]), products.shape))
