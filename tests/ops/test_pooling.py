@@ -310,3 +310,17 @@ def test_upsampling_repeats_and_its_gradient_sums(factors, data_format):
     grad = random.normal(size=expected.shape)
     x_grad = run(f"{name}_bp", x, grad, data_format=data_format)
     assert (x_grad * x).sum() == pytest.approx((grad * expected).sum())
+
+
+@pytest.mark.parametrize("dtype", [FLOAT32, FLOAT16])
+@pytest.mark.parametrize("shape", [(2, 7, 7, 80), (3, 19, 23, 3), (2, 21, 20, 19)])
+def test_a_global_maximum_goes_to_the_first_nan_or_best(shape, dtype):
+    batch, *kernel, channels = shape
+    random = np.random.default_rng(0)
+    x = random.integers(-9, 10, shape).astype(dtype)
+    x[0, ..., 0], x[1, 3:, 2:, 1], x[1, -1, -1, 2] = -np.inf, np.nan, np.inf
+    grad = random.integers(1, 9, (batch, 1, 1, channels)).astype(dtype)
+    expected = np.zeros_like(x).reshape(batch, -1, channels)
+    np.put_along_axis(expected, x.reshape(expected.shape).argmax(1, keepdims=True), grad[:, 0], 1)
+    actual = run("maxpool2d_bp", x, grad, kernel=kernel, data_format="NHWC")
+    np.testing.assert_array_equal(actual, expected.reshape(shape))

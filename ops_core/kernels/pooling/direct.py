@@ -27,12 +27,23 @@ def _load_block(array: Array, at: int, _: int) -> Any:
 
 
 @device
-def _load_few(array: Array, at: int, count: int) -> Any:
+def _prefetch_few(array: Array, at: int, count: int) -> None:
     """Some processors never prefetch masked accesses."""
     prefetch(array, at + _AHEAD)
     if count > LANES:
         prefetch(array, at + _AHEAD + LANES)
+
+
+@device
+def _load_few(array: Array, at: int, count: int) -> Any:
+    _prefetch_few(array, at, count)
     return load_pair(array, at, count)
+
+
+@device
+def _store_few(array: Array, at: int, vectors: Any, count: int) -> None:
+    _prefetch_few(array, at, count)
+    store_pair(array, at, vectors, count)
 
 
 @device
@@ -42,7 +53,7 @@ def _store_block(array: Array, at: int, vectors: Any, _: int) -> None:
 
 def _over_pixels(make_pixel: Callable[[Any, Any], Any]) -> Callable[..., None]:
     """The loop over items. `make_pixel(read, write)` gives the work on some channels of a pixel."""
-    on_block, on_pair = make_pixel(_load_block, _store_block), make_pixel(_load_few, store_pair)
+    on_block, on_pair = make_pixel(_load_block, _store_block), make_pixel(_load_few, _store_few)
 
     def body(
         start: int,
