@@ -16,7 +16,7 @@ from ops_core.dtypes import (
 )
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families.jobs import Job, finishing_step, memory_of, step, without_repeats
-from ops_core.families.products import Tile, contract
+from ops_core.families.products import Tile, contract, woven_tile
 from ops_core.kernels import thin_products
 from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.kernel import Kernel
@@ -40,6 +40,7 @@ _SHALLOW_BLOCK, _FEW_ITEMS = 2**16, 16  # a block of b stays in the second cache
 _LEAST_DEPTH, _DEPTH_A_VECTOR = 4, 20  # for vectors to run along the depth
 _SHALLOW_TILES = (Tile(1, 1), Tile(4, 1), Tile(8, 1), Tile(6, 2))
 _FEW_VECTORS = 2
+_SHORT_DEPTH, _MANY_ROWS = 6 * LANES, 256
 # Terms that one running sum takes; longer sums are cut up, so that they do not drift.
 _DOT_PART, _SWEEP_PART = 8192, 256
 _EVEN_PARTS = 4  # so that a few threads get equal shares
@@ -115,14 +116,15 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
     """Of operands that have the same batch axes and are not empty."""
     (rows, depth), columns = a.shape[-2:], b.shape[-1]
     rows_a_matrix = rows * b.size // without_repeats(b, 2).size
-    if _are_tiny(a, b):
+    if _are_tiny(a, b) and not (columns == 1 and depth > _LEAST_DEPTH and rows >= _MANY_ROWS):
         return _tiny(a, b)
     most = thin_products.MOST_VECTORS if _has_dense_rows(a) else _FEW_VECTORS
     if depth > _LEAST_DEPTH and columns <= min(rows, 1 + depth // _DEPTH_A_VECTOR, most):
         return _times_vectors(a, transposed(b))
     if depth > _LEAST_DEPTH and rows_a_matrix <= _FEW_VECTORS and max(depth, columns) > LANES:
         return transposed(_times_vectors(transposed(b), a))
-    if _is_shallow(a, b):
+    is_woven = _has_dense_rows(a) and woven_tile(rows_a_matrix, depth, depth, columns, a.dtype)
+    if _is_shallow(a, b) and not is_woven:
         return _shallow(a, _with_dense_rows(b))
     is_b_far_larger = columns > 8 * rows_a_matrix and depth > 8 * rows_a_matrix
     if is_b_far_larger and not (_has_dense_rows(b) or b.is_constant):
@@ -231,7 +233,9 @@ def _by_dots(matrix: Tensor, vectors: Tensor) -> Tensor:
     count = vectors.shape[-2]
     part = rounded_up(-(-depth // -(-depth // _DOT_PART)), LANES)
     thin = Thin(length, depth, part, matrix.view.strides[-2], count, vectors.view.strides[-2])
-    return _in_parts(thin_products.dot_rows, LANES, thin, matrix, vectors, (*batch, length, count))
+    are_short = count == 1 and depth <= _SHORT_DEPTH and length >= _MANY_ROWS
+    body = thin_products.dot_short_rows if are_short else thin_products.dot_rows
+    return _in_parts(body, LANES, thin, matrix, vectors, (*batch, length, count))
 
 
 def _by_weighing(matrix: Tensor, vectors: Tensor) -> Tensor:

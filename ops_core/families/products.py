@@ -31,7 +31,7 @@ _PARTS_SIZE = 2**18
 # Threads that share a packed b pass it between their caches, so each packs a small one itself.
 _ROWS_WORTH_STAGING, _MOST_STAGED_BYTES = 48, 2**22
 # Weaving copies b and adds up lanes, so it needs many rows and terms, and a clear gain.
-_FEWEST_WOVEN_ROWS, _LEAST_WOVEN_DEPTH, _LEAST_WOVEN_GAIN = 256, 64, 1.15
+_FEWEST_WOVEN_ROWS, _LEAST_WOVEN_DEPTH, _LEAST_WOVEN_GAIN = 256, 32, 1.15
 _UNWEAVING_STEPS = 4
 PRODUCTS_A_COST = 6
 

@@ -1,5 +1,6 @@
 """Products of little depth, where the tables of `contraction` would cost more than the sums."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -83,6 +84,8 @@ def shallow_rows(tile_rows: int, vectors: int, is_deep: bool) -> Callable[..., N
         ahead = max(tile_rows * columns, _AHEAD) if columns <= _AHEAD else _AHEAD // 4
         # Between them, a matrix's tiles fetch the next b.
         share = depth * columns // tiles_a_matrix if walk[1, 2] else 0
+        is_unclamped = finish.low == -math.inf and finish.high == math.inf
+        is_bare = is_unclamped and not (finish.bias.size or finish.residual.size)
         matrix = tile = left = 0
         while item < stop:
             if item == start or matrix * tiles_a_matrix == tiles:
@@ -102,12 +105,18 @@ def shallow_rows(tile_rows: int, vectors: int, is_deep: bool) -> Callable[..., N
                         store(sums, at, load(sums, at) + load(more, at))
                 for vector in range(vectors):
                     at, count = (matrix * rows + top) * columns + column, columns - column
-                    bias = bias_at(finish, column, count)
-                    for row in range(tile_rows):
-                        total = load(sums, row * width + vector * LANES) + bias
-                        prefetch(out, at + ahead)
-                        store_finished(out, at, total, count, finish)
-                        at += columns
+                    if is_bare:
+                        for row in range(tile_rows):
+                            prefetch(out, at + ahead)
+                            store(out, at, load(sums, row * width + vector * LANES), count)
+                            at += columns
+                    else:
+                        bias = bias_at(finish, column, count)
+                        for row in range(tile_rows):
+                            total = load(sums, row * width + vector * LANES) + bias
+                            prefetch(out, at + ahead)
+                            store_finished(out, at, total, count, finish)
+                            at += columns
                     column += LANES
             item, tile = item + 1, tile + 1
             if tile == tiles_a_matrix:

@@ -18,6 +18,7 @@ from ops_core.kernels.simd import (
     load,
     load_rows,
     prefetch,
+    prefetch_each,
     put,
     scalar_like,
     splat,
@@ -84,6 +85,41 @@ def dot_rows(
         result, top = (result, top + LANES) if top + LANES < length else (result + 1, 0)
 
 
+@lanewise
+def _times_each(rows: tuple[Expr, ...], factors: Expr) -> tuple[Expr, ...]:
+    return tuple(row * factors for row in rows)
+
+
+@lanewise
+def _plus_each(sums: tuple[Expr, ...], rows: tuple[Expr, ...], factors: Expr) -> tuple[Expr, ...]:
+    return tuple(fma(row, factors, total) for row, total in zip(rows, sums, strict=True))
+
+
+@kernel
+def dot_short_rows(
+    start: int, stop: int, thin: Thin, walk: Array, matrix: Array, vector: Array, out: Array
+) -> None:
+    """As `dot_rows`, for one vector and one part, an item's rows at once. The last overlaps."""
+    counters, bases = stack(_WALK_RANK, walk), stack(2, walk)
+    length, depth, _, pitch, _, _ = thin
+    groups, ahead = -(-length // LANES), max(LANES * pitch, 2 * _AHEAD)
+    result, top = start // groups, start % groups * LANES
+    for item in range(start, stop):
+        if item == start or top == 0:
+            seek(walk, result, counters, bases)
+        first = min(top, length - LANES)
+        origin = bases[0] + first * pitch
+        for line in range(depth):
+            prefetch(matrix, origin + ahead + line * LANES)
+        cells = load_rows(matrix, origin, pitch, LANES, depth)
+        sums = _times_each(cells, load(vector, bases[1], depth))
+        for k in range(LANES, depth, LANES):
+            cells = load_rows(matrix, origin + k, pitch, LANES, depth - k)
+            sums = _plus_each(sums, cells, load(vector, bases[1] + k, depth - k))
+        store(out, result * length + first, sum_of_each(sums))
+        result, top = (result, top + LANES) if top + LANES < length else (result + 1, 0)
+
+
 @kernel
 def weigh_rows(
     start: int, stop: int, thin: Thin, walk: Array, matrix: Array, vector: Array, out: Array
@@ -107,7 +143,6 @@ def weigh_rows(
                 total = load(out, at) if top > first else splat(scalar_like(out, 0))
                 for k in range(SWEEP_ROWS):
                     place = bases[0] + (top + k) * thin.pitch + column
-                    prefetch(matrix, place + SWEEP_ROWS * thin.pitch)
                     total = fma(get(factors, k), load(matrix, place), total)
                 store(out, at, total)
         for column in range(left if bottom < end else whole, right, LANES):
@@ -153,4 +188,5 @@ def cross_rows(start: int, stop: int, x: Array, y: Array, out: Array) -> None:
     step = LANES // 3 * 3
     for at in range(3 * start, 3 * stop, step):
         count = min(step, 3 * stop - at)
+        prefetch_each((x, y, out), at + _AHEAD)
         store(out, at, _crossed(load(x, at, count), load(y, at, count)), count)

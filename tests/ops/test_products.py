@@ -43,6 +43,10 @@ SHAPES = [
     ((4, 1, 3), (4, 3, 20)),
     ((150, 600), (600, 150)),
     ((333,), (333, 41)),
+    ((301, 39), (39, 7)),
+    ((2, 259, 4099), (2, 4099, 7)),
+    ((2, 301, 13), (2, 13, 1)),
+    ((299, 21), (21,)),
 ]
 
 
@@ -93,7 +97,7 @@ def test_long_products_do_not_drift(rows, columns):
     assert_close(run("matmul", x, y), np.full((rows, columns), depth * 0.1))
 
 
-@pytest.mark.parametrize("shapes", [SHAPES[k] for k in (0, 7, 8, 12, 17, 23, 24)], ids=str)
+@pytest.mark.parametrize("shapes", [SHAPES[k] for k in (0, 7, 8, 12, 17, 23, 24, 28, 31)], ids=str)
 def test_nan_and_infinity_reach_only_their_own_results(shapes):
     x, y = drawn(*shapes, dtype=np.float32)
     larger = x if x.size > y.size else y
