@@ -92,6 +92,23 @@ def test_narrow_pieces_leave_their_neighbours_alone(dtype, large_from, monkeypat
         assert np.array_equal(got, np.concatenate([a, b[:, ::-1], c, a], 1)), (rows, widths)
 
 
+@pytest.mark.parametrize("dtype", WIDTHS)
+def test_short_rows_are_woven_from_pieces_and_a_fill(dtype):
+    random = np.random.default_rng(8)
+    for _ in range(150):
+        rows, widths = random.integers(700, 3000), random.choice([1, 1, 2, 2, 3, 4, 6], 4)
+        pieces = [random.integers(1, 250, (rows, width)).astype(dtype) for width in widths]
+        pieces, key = pieces[: random.integers(2, 5)], drawn_key(random, pieces[0].shape)[1]
+        key = np.s_[:, key]
+        got = traced(lambda *given, k=key: concat([given[0][k], *given[1:]], 1), *pieces)
+        assert np.array_equal(got, np.concatenate([pieces[0][key], *pieces[1:]], 1)), (widths, key)
+        before, after = (widths[2:] - 1).tolist()
+        expected = np.pad(pieces[0], [(0, 0), (before, after)], constant_values=7)
+        spec, key = Spec(expected.dtype, expected.shape), np.s_[:, before : -after or None]
+        got = traced(lambda t, s=spec, k=key: assemble(s, [(k, t)], 7), pieces[0])
+        assert np.array_equal(got, expected), widths
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 def test_thousands_of_pieces_are_joined(axis):
     pieces = list(np.arange(3000 * 6, dtype="float32").reshape(3000, 2, 3))

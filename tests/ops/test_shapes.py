@@ -142,6 +142,9 @@ def test_lin_space_ends_exactly():
 
 @pytest.mark.parametrize("depth", [3, 70])
 def test_onehot(depth):
+    many = np.random.default_rng(0).integers(-1, depth + 1, 3001)
+    marked = run("onehot", many, depth=depth, on=5, off=-1, dtype="float16")
+    assert_same(marked, np.where(many[:, None] == np.arange(depth), 5, -1).astype("float16"))
     labels = np.array([[2, -1], [depth, 0]])
     expected = np.where(labels[:, None] == np.arange(depth)[:, None], 5, -1).astype("int8")
     assert_same(run("onehot", labels, depth=depth, axis=1, on=5, off=-1, dtype="int8"), expected)

@@ -100,7 +100,7 @@ def _by_rows(axes: list[Axis], itemsize: int) -> Choice:
     return Choice(cost + 10 / (width * height), "rows", across, down, rest, (width, height))
 
 
-def _offsets(steps: Iterable[tuple[int, int]]) -> Array:
+def offsets_of(steps: Iterable[tuple[int, int]]) -> Array:
     """Of every element of a block whose extents and strides are given, innermost first."""
     offsets = np.zeros(1, np.int64)
     for extent, stride in steps:
@@ -138,8 +138,8 @@ def _in_squares(row: list[Axis], column: list[Axis], rest: list[Axis]) -> Choice
     width = _steps_for(TILE // min(lengths[1], 64), across.extent, across.target)
     height = _steps_for(TILE // (width * across.target), down.extent, down.source)
     starts = (
-        _offsets([*((axis.extent, axis.source) for axis in row[:-1]), (width, across.source)]),
-        _offsets([*((axis.extent, axis.target) for axis in column[:-1]), (height, down.target)]),
+        offsets_of([*((axis.extent, axis.source) for axis in row[:-1]), (width, across.source)]),
+        offsets_of([*((axis.extent, axis.target) for axis in column[:-1]), (height, down.target)]),
     )
     length = max(LANES, *map(len, starts))
     table = np.concatenate([np.pad(each, (0, length - len(each)), "edge") for each in starts])
@@ -173,8 +173,8 @@ def _by_pattern(axes: list[Axis], itemsize: int) -> Choice | None:
 def _in_strokes(axes: list[Axis], place: int, period: int) -> Choice:
     across = axes[place]
     block = [*axes[:place], across._replace(extent=period)]
-    sources = _offsets((axis.extent, axis.source) for axis in block)
-    table, lanes = strokes_of(sources, _offsets((a.extent, a.target) for a in block), period)
+    sources = offsets_of((axis.extent, axis.source) for axis in block)
+    table, lanes = strokes_of(sources, offsets_of((a.extent, a.target) for a in block), period)
     down, rest = _second_axis(across, axes[place + 1 :])
     steps = min(max(TILE // across.target, _MANY_PERIODS * period), 2 * TILE // across.target)
     width, height = _tile(across, down, steps, period)

@@ -9,13 +9,14 @@ import numpy as np
 
 from ops_core.control import MAX_RANK
 from ops_core.dtypes import INT64, UINT32, Array, DType
-from ops_core.kernels.copying.jobs import Job, Move, job_of
+from ops_core.kernels.copying.jobs import Job, Move, in_pairs, job_of
 from ops_core.kernels.copying.loop import Method, copy_loop
 from ops_core.kernels.copying.patterns import FIRST_LANE
-from ops_core.kernels.kernel import launch
+from ops_core.kernels.copying.weaving import weave_of, weave_rows
+from ops_core.kernels.kernel import Kernel, launch
 from ops_core.kernels.runtime.loader import Code
 from ops_core.kernels.runtime.signature import Opaque, signature_of
-from ops_core.kernels.target import PAST_THE_CACHES
+from ops_core.kernels.target import LANES, PAST_THE_CACHES
 
 _LAUNCH_CYCLES, _LINE_CYCLES = 2000, 4
 
@@ -42,35 +43,41 @@ class Copier:
 
     @cached_property
     def _launches(self) -> list[_Launch]:
-        moves = list(_paired(move for move in self._moves if 0 not in move.shape))
-        groups = _grouped(moves, self._dtype.itemsize, None)
+        moves, itemsize = [m for m in self._moves if 0 not in m.shape], self._dtype.itemsize
+        is_large = sum(math.prod(move.shape) for move in moves) * itemsize >= PAST_THE_CACHES
+        # Words need not be aligned, so they cannot be streamed.
+        while itemsize < 4 and not is_large and (words := in_pairs(moves, itemsize)):
+            moves, itemsize = words, 2 * itemsize
+        if weave := weave_of(moves, itemsize):
+            size = weave.periods * weave.vectors * LANES
+            items, word = -(-weave.size // size), weave.lanes.itemsize
+            return [self._launch(weave_rows, items, 2 * size, (weave,), word)]
+        moves = list(_paired(moves))
+        groups = _grouped(moves, itemsize, None)
         if len(groups) > 1:
-            methods = [jobs[0].method for jobs in groups]
-            options = [_grouped(moves, self._dtype.itemsize, method) for method in methods]
+            options = [_grouped(moves, itemsize, jobs[0].method) for jobs in groups]
             groups = min([groups, *options], key=_cycles)
-        return [self._launch(jobs) for jobs in groups]
+        return [self._of_jobs(jobs, is_large) for jobs in groups]
 
-    def _launch(self, jobs: list[Job]) -> _Launch:
-        bits = np.dtype(f"u{jobs[0].itemsize}")
-        nbytes = sum(math.prod(move.shape) for move in self._moves) * self._dtype.itemsize
+    def _of_jobs(self, jobs: list[Job], is_large: bool) -> _Launch:
+        word = jobs[0].itemsize
         schedule, bounds = _schedule(jobs), np.cumsum([0, *(len(job.table) for job in jobs)])
         tables = (
             schedule,
             np.c_[np.array([job.fields for job in jobs], INT64), bounds[:-1], bounds[1:]],
             _walks(jobs),
             _joined_tables(jobs),
-            np.concatenate([job.lanes for job in jobs]).astype(bits),
-            int(nbytes >= PAST_THE_CACHES),
+            np.concatenate([job.lanes for job in jobs]).astype(f"u{word}"),
+            int(is_large),
         )
-        code = copy_loop(jobs[0].method).code((*signature_of(tables), Opaque))
-        cost = sum(map(_cost, jobs)) * max(bits.itemsize, 2) // 4
-        return _Launch(
-            code,
-            len(schedule),
-            cost // len(schedule) + 1,
-            tables,
-            bits.itemsize < self._dtype.itemsize,
-        )
+        cost = sum(map(_cost, jobs)) * max(word, 2) // 4 // len(schedule) + 1
+        return self._launch(copy_loop(jobs[0].method), len(schedule), cost, tables, word)
+
+    def _launch(
+        self, kernel: Kernel, items: int, cost: int, tables: tuple[Any, ...], word: int
+    ) -> _Launch:
+        code = kernel.code((*signature_of(tables), Opaque))
+        return _Launch(code, items, cost, tables, word < self._dtype.itemsize)
 
 
 def _paired(moves: Iterable[Move]) -> Iterator[Move]:

@@ -1,6 +1,7 @@
 """One strided copy, made ready for the kernel."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ops_core.dtypes import Array, Shape
@@ -9,7 +10,7 @@ from ops_core.kernels.copying.loop import Method
 from ops_core.kernels.copying.tiles import Plane
 from ops_core.kernels.walk import coalesced
 
-_LINE_BYTES = 64
+_LINE_BYTES, _SHORT_RUN_BYTES = 64, 1024
 
 
 class Move(NamedTuple):
@@ -40,12 +41,12 @@ class Job(NamedTuple):
 
 def job_of(move: Move, itemsize: int, favourite: Method | None = None) -> Job:
     """By the `favourite` method if that can do it, and else by the cheapest."""
-    axes, offsets = _in_target_order(move)
+    axes, offsets = in_target_order(move)
     jobs = [_job_of(move, axes, offsets, itemsize, favourite)]
     if jobs[0].size < WORTH_CHOOSING:
         return jobs[0]
     if itemsize == 8:  # no instruction permutes these, but one does their halves
-        halves = _job_of(move, _in_halves(axes), (2 * offsets[0], 2 * offsets[1]), 4, favourite)
+        halves = _job_of(move, in_halves(axes), (2 * offsets[0], 2 * offsets[1]), 4, favourite)
         if halves.method == "pattern":
             jobs.append(halves._replace(cost=halves.cost / 2))
     # A short run that never comes apart can be transposed as one wider element.
@@ -60,7 +61,22 @@ def job_of(move: Move, itemsize: int, favourite: Method | None = None) -> Job:
     return min(jobs, key=lambda job: (job.method != favourite, job.cost))
 
 
-def _in_halves(axes: list[Axis]) -> list[Axis]:
+def in_pairs(moves: Sequence[Move], itemsize: int) -> list[Move]:
+    """The moves on elements twice as wide, which halves their vectors; none unless all allow it."""
+    wider = []
+    for move in moves:
+        (run, *others), (origin, at) = in_target_order(move)
+        places = [run.extent, origin, at, *(step for axis in others for step in axis[1:])]
+        is_short_run = run.source == run.target == 1 and run.extent * itemsize < _SHORT_RUN_BYTES
+        if not is_short_run or math.gcd(*places) % 2 or math.prod(move.shape) < WORTH_CHOOSING:
+            return []
+        axes = [Axis(axis.extent, axis.source // 2, axis.target // 2) for axis in others]
+        shape, sources, targets = zip(Axis(run.extent // 2, 1, 1), *axes, strict=True)
+        wider.append(Move(move.source, move.target, shape, sources, origin // 2, targets, at // 2))
+    return wider
+
+
+def in_halves(axes: list[Axis]) -> list[Axis]:
     first, *others = (Axis(extent, 2 * source, 2 * target) for extent, source, target in axes)
     is_dense = first.source == first.target == 2
     return [Axis(2 * first.extent, 1, 1), *others] if is_dense else [Axis(2, 1, 1), first, *others]
@@ -95,7 +111,7 @@ def _job_of(
     )
 
 
-def _in_target_order(move: Move) -> tuple[list[Axis], tuple[int, int]]:
+def in_target_order(move: Move) -> tuple[list[Axis], tuple[int, int]]:
     """The fewest axes, innermost first and all ascending in the target, and the two offsets."""
     origin, at = move.source_offset, move.target_offset
     axes = []

@@ -24,17 +24,15 @@ _MOST_WINDOWS = 4
 PERIOD, STROKES, DEPTH, REACH, FIRST_LANE, HEADER = range(6)
 
 
-def strokes_of(sources: Array, targets: Array, period: int) -> tuple[Array, Array]:
-    """The table and the lanes of `by_pattern`, for the offsets of one period's elements.
+def windows_of(sources: Array, targets: Array, vectors: int) -> tuple[Array, Array, Array]:
+    """For each vector of the target: windows on the source, their lanes, and how many it needs.
 
-    Windows stay within the span of the sources. If that is under a vector, one window covers it,
-    and the kernel reads no further.
+    Windows stay within the span of the sources. If that is under a vector, one window covers it.
     """
-    vectors, vector_of = np.unique(targets // LANES, return_inverse=True)
-    offsets, is_due = np.zeros((len(vectors), LANES), INT64), np.zeros((len(vectors), LANES), bool)
-    offsets[vector_of, targets % LANES], is_due[vector_of, targets % LANES] = sources, True
-    last_window, counts = max(sources.max() - LANES + 1, sources.min()), np.zeros_like(vectors)
-    room = (len(vectors), LANES + _MOST_WINDOWS)
+    offsets, is_due = np.zeros((vectors, LANES), INT64), np.zeros((vectors, LANES), bool)
+    offsets.flat[targets], is_due.flat[targets] = sources, True
+    last_window, counts = max(sources.max() - LANES + 1, sources.min()), np.zeros(vectors, INT64)
+    room = (vectors, LANES + _MOST_WINDOWS)
     windows, lanes = np.full(room, last_window), np.full((*room, LANES), LANES)
     while is_due.any():
         place, counts = counts.max(), counts + is_due.any(1)
@@ -45,6 +43,16 @@ def strokes_of(sources: Array, targets: Array, period: int) -> tuple[Array, Arra
             np.where(is_taken, offsets - window, LANES),
         )
         is_due &= ~is_taken
+    return windows, lanes, counts
+
+
+def strokes_of(sources: Array, targets: Array, period: int) -> tuple[Array, Array]:
+    """The table and the lanes of `by_pattern`, for the offsets of one period's elements.
+
+    The kernel reads no further than the span of the sources.
+    """
+    vectors, vector_of = np.unique(targets // LANES, return_inverse=True)
+    windows, lanes, counts = windows_of(sources, vector_of * LANES + targets % LANES, len(vectors))
     depth = min(range(1, _MOST_WINDOWS + 1), key=lambda d: (-(-counts // d)).sum() * (1 + d))
     vector, layer = np.nonzero(np.arange(0, LANES, depth) < counts[:, None])
     chosen = vector[:, None], layer[:, None] * depth + np.arange(depth)

@@ -1,8 +1,10 @@
-"""Matrices that are runs of one source, which the C library copies whatever their dtype."""
+"""Matrices that are mostly runs of one source or value, whatever their dtype."""
 
 from ops_core.dtypes import Array
+from ops_core.kernels.gathering import is_below
 from ops_core.kernels.kernel import kernel
-from ops_core.kernels.simd import address, call_native, get, put
+from ops_core.kernels.simd import address, call_native, get, put, splat, store
+from ops_core.kernels.target import LANES
 
 BLOCK_BYTES = 32 * 1024
 
@@ -35,6 +37,24 @@ def set_diagonals(
                 put(out, at, get(values, matrix * length + row))
                 row, at = row + 1, at + columns + 1
             matrix, corner, row = matrix + 1, corner + rows * columns, 0
+
+
+@kernel
+def mark_rows(
+    start: int, stop: int, depth: int, block: int, indices: Array, on: Array, off: Array, out: Array
+) -> None:
+    """An item is a block of rows. Each is `off`, but for `on` at its index, if that is valid."""
+    hot, cold = get(on, 0), splat(get(off, 0))
+    for first in range(start * block, stop * block, block):
+        last = min(first + block, len(indices))
+        whole = (last - first) * depth & -LANES
+        for at in range(first * depth, first * depth + whole, LANES):
+            store(out, at, cold)
+        store(out, first * depth + whole, cold, (last - first) * depth - whole)
+        for row in range(first, last):
+            index = get(indices, row)
+            if is_below(index, depth):
+                put(out, row * depth + index, hot)
 
 
 @kernel

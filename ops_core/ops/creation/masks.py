@@ -23,19 +23,21 @@ from ops_core.declare import (
     op,
 )
 from ops_core.declare.values import DTypeName, Int
-from ops_core.dtypes import INT16, INT64, UINT8, Array, DType, Spec
+from ops_core.dtypes import INT16, INT64, UINT8, Array, DType, Spec, bits_of
 from ops_core.errors import InvalidCallError
-from ops_core.families.lookups import spanned
+from ops_core.families.lookups import INDEX_COST, spanned
 from ops_core.families.parameters import one_integer, one_value
 from ops_core.families.sequences import arange
 from ops_core.kernels import selecting
 from ops_core.kernels.bound import BoundKernel
-from ops_core.kernels.copying.structured import mask_lengths
+from ops_core.kernels.copying.structured import mark_rows, mask_lengths
 from ops_core.kernels.lanes.basic import maximum
+from ops_core.kernels.target import LANES
 from ops_core.ops.arithmetic.logic import select
-from ops_core.trace import Tensor, apply, axis_of, compute, constant, where
+from ops_core.trace import Tensor, apply, axis_of, compute, constant, differentiable, where
 
 _SHORT_ROW = 8
+_MARKED = 2048  # elements that are filled, and marked while they are in the nearest cache
 _LONGEST_COPIED_ROW = 16 * 1024  # bytes
 
 
@@ -81,7 +83,20 @@ def onehot(
         one_value("off", off, args.off, args.dtype),
     )
     is_hot = indices == arange(extent).reshape([extent] + [1] * len(after))
-    return where(is_hot, hot, cold).moveaxis(made_at, axis)
+    result = where(is_hot, hot, cold).moveaxis(made_at, axis)
+    if math.prod(result.shape[axis + 1 :]) != 1:
+        return result
+    marked = _marked_rows(indices, extent, hot, cold).reshape(result.shape)
+    return differentiable(marked, [result], lambda grad: [grad])
+
+
+def _marked_rows(indices: Tensor, depth: int, hot: Tensor, cold: Tensor) -> Tensor:
+    spec = Spec(hot.dtype, (indices.size, depth))
+    block = -(-_MARKED // (depth * LANES)) * LANES if depth < _MARKED else 1
+    items, cost = -(-indices.size // block), block * (depth + INDEX_COST // 2)
+    seen_as = dict.fromkeys((1, 2, 3), bits_of(spec.dtype))
+    loop = BoundKernel(mark_rows, items, cost, depth, block, seen_as=seen_as)
+    return compute(loop, [indices, hot, cold], spec, work=spec.size, launches_only=True)
 
 
 class SequenceMaskArgs(Args):
