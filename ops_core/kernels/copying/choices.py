@@ -18,8 +18,8 @@ _UNROLLED, SHORT_AXIS, _SMALL_PLANE = 3, 8, 512
 _LONGEST_PATTERN, _MANY_PERIODS = 64 * LANES, 24
 _LONG_RUN = 4 * LANES
 _THIN = 0.75  # of the elements that it spans
-_SMALLEST_STRIP, _FEWEST_STRIPS = 128, 64
-_TILE_COST, _STROKE_COST, _LINE_COST = 50, 15, 5  # cycles
+_SMALLEST_STRIP, _FEWEST_STRIPS, _FEWEST_ROWS = 128, 64, 48
+_TILE_COST, _STROKE_COST, _LINE_COST, _TRIPLE_COST = 50, 15, 5, 1.5  # cycles
 _NO_TABLE = np.empty(0, INT64)
 
 
@@ -94,9 +94,12 @@ def _by_rows(axes: list[Axis], itemsize: int) -> Choice:
         fewest = min(_SMALLEST_STRIP, count // _FEWEST_STRIPS)
         width = min(width, max(TILE // across.target, -(-fewest // down.extent), 1))
         height = min(height, max(TILE // max(down.target, 1), fewest // width, 1))
-    if width < _THIN * down.source <= _SMALL_PLANE:
-        height = min(height, TILE // down.source)
+    for pitch in (down.source, down.target):
+        if width < _THIN * pitch <= _SMALL_PLANE:
+            height = min(height, max(TILE // pitch, _FEWEST_ROWS))
     cost = 1 if is_unrolled else 2 / width if is_run else 1.5 + 4 / width
+    if across == (3, 1, 1) and 3 == down.target <= down.source:
+        cost = _TRIPLE_COST / 3
     return Choice(cost + 10 / (width * height), "rows", across, down, rest, (width, height))
 
 

@@ -11,6 +11,7 @@ from ops_core.kernels.simd import (
     call_native,
     device,
     get,
+    get_fields,
     load,
     prefetch,
     put,
@@ -98,6 +99,17 @@ def _copy_vectors(
     store(target, at + last, final)
 
 
+@device
+def _by_few_vectors(source: Array, target: Array, plane: Plane, tile: Tile, count: int) -> None:
+    """Of a constant count, since a loop over so few costs more than they do."""
+    origin, at, width, height = tile
+    for _ in range(height):
+        for vector in range(count):
+            column = vector * LANES if vector < count - 1 else width - LANES
+            store(target, at + column, load(source, origin + column))
+        origin, at = origin + plane.source_pitch, at + plane.target_pitch
+
+
 @lanewise
 def _from_lane(first: Expr) -> Expr:
     return lane_numbers() >= first
@@ -137,6 +149,18 @@ def _by_elements(source: Array, target: Array, plane: Plane, tile: Tile, width: 
 
 
 @device
+def _by_triples(source: Array, target: Array, pitch: int, tile: Tile) -> None:
+    """LLVM moves four elements at once, and the next row of the target overwrites the fourth."""
+    origin, at, _, height = tile
+    for _row in range(height - 1):
+        values = get_fields(source, origin, 1, 4)
+        for column in range(4):
+            put(target, at + column, values[column])
+        origin, at = origin + pitch, at + 3
+    store(target, at, load(source, origin, 3), 3)
+
+
+@device
 def by_rows(source: Array, target: Array, plane: Plane, tile: Tile, is_large: int) -> None:
     origin, at, width, height = tile
     _, step, target_step, _, source_pitch, target_pitch = plane
@@ -144,6 +168,10 @@ def by_rows(source: Array, target: Array, plane: Plane, tile: Tile, is_large: in
         # A constant step gives each its own loop.
         if step == 1 and is_large and target_pitch == width < _STREAMED_RUN <= width * height:
             _stream_joined(source, target, plane, tile)
+        elif step == 1 and LANES < width <= 2 * LANES and not is_large:
+            _by_few_vectors(source, target, plane, tile, 2)
+        elif step == 1 and LANES < width <= 3 * LANES and not is_large:
+            _by_few_vectors(source, target, plane, tile, 3)
         elif step == 1:
             _by_runs(source, target, plane, tile, 1, is_large)
         elif step == 0:
@@ -152,6 +180,8 @@ def by_rows(source: Array, target: Array, plane: Plane, tile: Tile, is_large: in
             _by_runs(source, target, plane, tile, -1, is_large)
     elif width == 2:
         _by_elements(source, target, plane, tile, 2)
+    elif step == target_step == 1 and 3 == width == target_pitch <= source_pitch:
+        _by_triples(source, target, source_pitch, tile)
     elif width == 3:
         _by_elements(source, target, plane, tile, 3)
     elif target_step == 1 and step == 1:
