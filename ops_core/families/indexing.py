@@ -4,14 +4,16 @@ An index out of range is refused, and one below 0 counts from the end only with 
 `take` and `scatter` move whole slices; their `_along` forms have an index for each element.
 """
 
+import functools
 import math
+import sys
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ops_core.dtypes import BOOL, FLOAT64, INT64, UINT8, Array, DType, Shape, Spec, widened
 from ops_core.errors import InvalidCallError, brief
-from ops_core.families.factors import mended
+from ops_core.families.factors import curved, mended
 from ops_core.families.lookups import (
     INDEX_COST,
     as_indices,
@@ -31,7 +33,7 @@ from ops_core.kernels.gathering import Lookup
 from ops_core.kernels.scattering.inverting import invert
 from ops_core.kernels.scattering.totals import Combination
 from ops_core.kernels.target import LANES
-from ops_core.trace import Tensor, compute, concat, differentiable, full, where
+from ops_core.trace import Tensor, compute, concat, differentiable, full, require, where
 
 _ON_BOOLS: dict[Combination, Combination] = {"add": "max", "mul": "min"}
 # Rows from this length on go straight to their places, and are not joined first.
@@ -226,13 +228,16 @@ class _Gradient:
         if how == "set":
             cleared = self._write(grad, full(self.shape, 0, grad.dtype), "set")
             return [cleared, where(self._is_last(), self._read(grad), 0)]
-        if how == "div":
-            return [
-                self._write(grad, updates, "div"),
-                self._of_divisors(base, updates, output, grad),
-            ]
-        if how == "mul":
-            return [self._write(grad, updates, "mul"), self._of_factors(base, updates, grad)]
+        if how in ("mul", "div"):
+            divides, operands = how == "div", (base, self.indices, updates)
+            slopes = (
+                self._of_divisors(base, updates, output, grad)
+                if divides
+                else self._of_factors(base, updates, grad)
+            )
+            by_division = functools.partial(self._by_division, how)
+            slopes = curved(slopes, grad, operands, self.lookup, divides, by_division)
+            return [self._write(grad, updates, how), slopes]
         base_wins, wins = base == output, updates == self._read(output)
         counted = widened(grad.dtype)
         share = grad / self._write(base_wins.astype(counted), wins.astype(counted), "add")
@@ -263,6 +268,18 @@ class _Gradient:
         quick = where(zeros == is_zero, self._read(scaled) / nonzero, 0).astype(updates.dtype)
         operands = base, self.indices, updates
         return mended(quick, product, scaled, grad, operands, self.lookup, divides=False)
+
+    def _by_division(self, how: Combination, base: Tensor, updates: Tensor, grad: Tensor) -> Tensor:
+        """The gradient for factors or divisors in plain steps, which have derivatives."""
+        wide = updates.astype(FLOAT64)
+        product = self._write(full(base.shape, 1, FLOAT64), wide, how)
+        require(
+            (abs(product) >= sys.float_info.min) & (abs(product) < math.inf),
+            "Third derivatives of a product are offered only where it is neither 0 nor beyond the "
+            "range of float64.",
+        )
+        slopes = self._read(product * base * grad) / wide
+        return (slopes if how == "mul" else -slopes).astype(updates.dtype)
 
     def _of_divisors(self, base: Tensor, updates: Tensor, output: Tensor, grad: Tensor) -> Tensor:
         scaled, operands = grad * output, (base, self.indices, updates)

@@ -8,8 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ops_core
+from ops_core.catalogue import find
+from ops_core.control import Control
 from ops_core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8, INT64, UINT64
 from ops_core.errors import InvalidCallError
+from ops_core.trace import full
+from ops_core.trace.autodiff import gradients
+from ops_core.trace.recording import Trace
 from tests.checks import assert_close, assert_refused, run, seeded
 
 NAN, INF = np.nan, np.inf
@@ -230,6 +235,65 @@ def test_many_sorted_segments(kind, row):
         x.astype(FLOAT64), firsts
     )
     assert_close(run(f"segment_{kind}", x, ids), expected)
+
+
+def derivatives(name, order, base, x, ids):
+    """For the base and x. Each order but the first is taken along ones."""
+
+    def taken(base, x, ids):
+        results = [
+            find(name)(base, ids, x)
+            if "scatter" in name
+            else find(name)(x, ids, num_segments=base.shape[0])
+        ]
+        for _ in range(order):
+            ones = full(results[-1].shape, 1, x.dtype)
+            results = gradients(results[-1:], [ones], [base, x])
+        return results
+
+    with Trace(arrays := [base, x, np.array(ids)]) as trace:
+        plan = trace.plan(taken(*trace.inputs))
+    return plan.run(Control(), arrays)
+
+
+@pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64])
+@pytest.mark.parametrize(
+    ("share", "factors"),
+    [
+        (0, [2, -5, 3, 7]),
+        (0, [2, 0, 3]),
+        (0, [0, 2, 0, 3]),
+        (0, [0, 0, 0, 3]),
+        (0, [INF, 2, 3]),
+        (0, [1e-30, 2, 3]),
+        (0, [5]),
+        (0.4, [1, 2, 3]),
+        (-0.4, [1, 2, 3, 1]),
+    ],
+)
+def test_second_derivatives_of_products(dtype, share, factors):
+    """The factors are scaled by a power of the largest float, so their product leaves the range."""
+    x = (np.array(factors) * float(np.finfo(dtype).max) ** share).astype(dtype)
+    places = range(len(x))
+    expected = [
+        sum(np.delete(x, [i, j]).astype(FLOAT64).prod() for i in places if i != j) for j in places
+    ]
+    rows = np.multiply.outer(np.r_[x, 2, 3].astype(dtype), np.ones(3, dtype))
+    _, actual = derivatives("unsorted_segment_prod", 2, rows[:2], rows, [1] * len(x) + [0, 0])
+    np.testing.assert_allclose(actual.T, [[*expected, 1, 1]] * 3, 1e-6)
+
+
+@pytest.mark.parametrize("name", ["scatter_mul", "scatter_div"])
+@pytest.mark.parametrize("order", [2, 3])
+def test_higher_derivatives_of_scattered_products(name, order):
+    random, ids = np.random.default_rng(2), [2, 0, 2, 2, 0]
+    base, x = random.uniform(0.5, 2, (3, 2)), random.uniform(0.5, 2, (5, 2))
+    above, below = (derivatives(name, order - 1, base, x + step, ids) for step in (1e-6, -1e-6))
+    for actual, high, low in zip(derivatives(name, order, base, x, ids), above, below, strict=True):
+        np.testing.assert_allclose(actual, (high - low) / 2e-6, 1e-6, 1e-6)
+    x[0, 0] = 0
+    with pytest.raises(InvalidCallError, match="Third derivatives"):
+        derivatives(name, 3, base, x, ids)
 
 
 def test_gradients_at_ties_and_zeros():

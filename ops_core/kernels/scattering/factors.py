@@ -32,7 +32,7 @@ def _of_divisor(state: State, x: Expr, base: Expr, grad: Expr) -> Expr:
 
 
 @device
-def _reach(place: int, lookup: Lookup, indices: Array) -> tuple[int, int]:
+def reach(place: int, lookup: Lookup, indices: Array) -> tuple[int, int]:
     """For the updates of one index, their first cell and their number."""
     slab, within = divmod(place, lookup.picks * lookup.width)
     index = index_at(indices, slab // lookup.sharing * lookup.picks * lookup.width + within, lookup)
@@ -73,7 +73,7 @@ def mend_factors(divides: bool) -> Callable[..., None]:
                 table[part * band : (part + 1) * band] = blank(start)[part]
             for is_complete in (False, True):
                 for place in range(places):
-                    first, length = _reach(place, lookup, indices)
+                    first, length = reach(place, lookup, indices)
                     for cell in range(max(first, low), min(first + length, low + band)):
                         at = place * length + cell - first
                         state, x = get_fields(table, cell - low, band, PARTS), get(values, at)
