@@ -123,9 +123,9 @@ def _repeated(x: Tensor, times: int) -> Tensor:
 
 def _grouped_patches(x: Tensor, groups: int, axes: Sequence[Axis]) -> Tensor:
     """[groups, batch, *windows, *taps, inputs of a group]"""
-    if is_planar(x) and x.shape[-1] <= _FEW_CHANNELS:
+    is_padded = any(axis.before > 0 for axis in axes)
+    if is_planar(x) and x.shape[-1] <= (1 if is_padded else _FEW_CHANNELS):
         windows = patches(x.moveaxis(-1, 1), axes, 2).moveaxis(1, -1)
     else:
-        is_padded = any(axis.before > 0 for axis in axes)
         windows = patches(x if is_padded else dense(x), axes, 1)
     return _split(windows, groups).moveaxis(-2, 0)
