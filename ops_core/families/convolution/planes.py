@@ -38,7 +38,8 @@ def suits_planes(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> bool:
         return 3 * groups * outputs * swept <= LANES * pixels
     depth = math.prod(weights.shape[:-2])
     run = inputs * (axes[-1].kernel if groups == axes[-1].dilation == 1 else 1)
-    if not is_planar(x) and woven_tile(x.shape[0] * pixels, depth, run, outputs, x.dtype):
+    has_long_rows = is_planar(x) and swept < 1.4 * pixels
+    if not has_long_rows and woven_tile(x.shape[0] * pixels, depth, run, outputs, x.dtype):
         return False
     if 1.25 * outputs * swept <= LANES * pixels:
         return True

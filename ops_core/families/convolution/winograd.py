@@ -19,7 +19,7 @@ from ops_core.kernels.winograd import POINTS, Patching, Places, transform_weight
 from ops_core.trace import Tensor, compute
 
 _CHANNELS = range(24, 1025)
-_FEWEST_OUTPUTS = 12
+_LEAST_OUTPUT_BYTES = 5 * LANES  # of a pixel; fewer do not repay the transform of the inputs
 _BLOCK_PATCHES = 30
 # The transformed weights are larger, and must be used often enough to pay for reading or making.
 _FEWEST_PATCHES, _FEWEST_PATCHES_IF_CONSTANT = 48, 32
@@ -34,7 +34,8 @@ def suits_winograd(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> bool:
     if [(axis.kernel, axis.stride, axis.dilation) for axis in axes] != [(3, 1, 1)] * 2:
         return False
     fewest = _FEWEST_PATCHES_IF_CONSTANT if weights.is_constant else _FEWEST_PATCHES
-    is_wide = groups == 1 and channels in _CHANNELS and outputs >= _FEWEST_OUTPUTS
+    has_outputs = outputs * x.dtype.itemsize >= _LEAST_OUTPUT_BYTES
+    is_wide = groups == 1 and channels in _CHANNELS and has_outputs
     return is_wide and _patch_count(x, axes) >= fewest
 
 
