@@ -38,7 +38,7 @@ from ops_core.trace.nodes import Loop
 _SHALLOW_DEPTH, _SMALL_DEPTH, _NARROW_DEPTH, _SMALL_BYTES = 48, 128, 4096, 2**16
 _SHALLOW_BLOCK, _FEW_ITEMS = 2**16, 16  # a block of b stays in the second cache
 _LEAST_DEPTH, _DEPTH_A_VECTOR = 4, 20  # for vectors to run along the depth
-_SHALLOW_TILES = (Tile(1, 1), Tile(4, 1), Tile(8, 1), Tile(6, 2))
+_SHALLOW_TILES = (Tile(1, 1), Tile(4, 1), Tile(8, 1), Tile(6, 2), Tile(6, 4))
 _FEW_VECTORS = 2
 _SHORT_DEPTH, _MANY_ROWS = 6 * LANES, 256
 # Terms that one running sum takes; longer sums are cut up, so that they do not drift.
@@ -116,7 +116,8 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
     """Of operands that have the same batch axes and are not empty."""
     (rows, depth), columns = a.shape[-2:], b.shape[-1]
     rows_a_matrix = rows * b.size // without_repeats(b, 2).size
-    if _are_tiny(a, b) and not (columns == 1 and depth > _LEAST_DEPTH and rows >= _MANY_ROWS):
+    is_slow_in_lanes = depth > _LEAST_DEPTH and (columns == 1 or a.dtype.itemsize == 8)
+    if _are_tiny(a, b) and not (is_slow_in_lanes and rows >= _MANY_ROWS):
         return _tiny(a, b)
     most = thin_products.MOST_VECTORS if _has_dense_rows(a) else _FEW_VECTORS
     if depth > _LEAST_DEPTH and columns <= min(rows, 1 + depth // _DEPTH_A_VECTOR, most):
@@ -157,11 +158,13 @@ def _tiled(a: Tensor, b: Tensor) -> Tensor:
 def _shallow_tile(rows: int, columns: int, dtype: DType) -> Tile:
     def time(tile: Tile) -> int:
         step_time = max(tile.rows * tile.vectors, tile.rows + tile.vectors + 2)
+        step_time += 2 * (columns > 8 * LANES)  # only long rows repay the widest tile's kernel
         return -(-rows // tile.rows) * -(-columns // tile.width) * step_time
 
     def fits(tile: Tile) -> bool:
         registers = (tile.rows + 1) * tile.vectors * dtype.itemsize // 4
-        return tile.rows <= rows and registers < VECTOR_REGISTERS
+        is_filled = tile.rows <= rows and (tile.vectors == 1 or columns >= LANES)
+        return is_filled and registers < VECTOR_REGISTERS
 
     return min(filter(fits, _SHALLOW_TILES), key=time)
 
@@ -183,7 +186,10 @@ def _shallow(a: Tensor, b: Tensor) -> Tensor:
     )
     cost = tile.rows * block * (depth + 8) // 6
     items = tiles * -(-columns // block)
-    job = Job(shallow_rows(*tile, depth > CHUNK), items, cost, a.size * columns, settings)
+    is_narrow = a.dtype.itemsize == 8 and 2 * columns <= LANES and rows >= _MANY_ROWS
+    job = Job(
+        shallow_rows(*tile, depth > CHUNK, is_narrow), items, cost, a.size * columns, settings
+    )
     spec = Spec(a.dtype, (rows * columns,))
     flat = finishing_step(job, [memory_of(a), memory_of(b)], spec, columns)
     return flat.reshape((*outer, columns))

@@ -31,7 +31,7 @@ _PARTS_SIZE = 2**18
 # Threads that share a packed b pass it between their caches, so each packs a small one itself.
 _ROWS_WORTH_STAGING, _MOST_STAGED_BYTES = 48, 2**22
 # Weaving copies b and adds up lanes, so it needs many rows and terms, and a clear gain.
-_FEWEST_WOVEN_ROWS, _LEAST_WOVEN_BYTES, _LEAST_WOVEN_GAIN = 256, 100, 1.15
+_FEWEST_WOVEN_ROWS, _LEAST_WOVEN_DEPTH, _LEAST_WOVEN_GAIN = 256, 32, 1.15
 _UNWEAVING_STEPS = 4
 PRODUCTS_A_COST = 6
 
@@ -66,7 +66,7 @@ def best_tile(rows: int, columns: int, dtype: DType) -> Tile:
 
 def woven_tile(rows: int, depth: int, run: int, columns: int, dtype: DType) -> Tile | None:
     """If weaving pays, where each `run` of the depth lies side by side in a."""
-    if run < WEAVE or rows < _FEWEST_WOVEN_ROWS or depth * dtype.itemsize < _LEAST_WOVEN_BYTES:
+    if run < WEAVE or rows < _FEWEST_WOVEN_ROWS or depth < _LEAST_WOVEN_DEPTH:
         return None
 
     def time(tile: Tile) -> float:

@@ -8,8 +8,20 @@ from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel, kernel_family
 from ops_core.kernels.lane_runs import collect_from_lanes, spread_over_lanes
-from ops_core.kernels.lanes.basic import fma
-from ops_core.kernels.simd import device, get, load, prefetch, scalar_like, splat, stack, store
+from ops_core.kernels.lanes.basic import as_int32, fma
+from ops_core.kernels.lanes.expr import lane_numbers, shuffle
+from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.simd import (
+    Vector,
+    device,
+    get,
+    load,
+    prefetch,
+    scalar_like,
+    splat,
+    stack,
+    store,
+)
 from ops_core.kernels.target import LANES
 from ops_core.kernels.tiles import Finish, bias_at, store_finished
 from ops_core.kernels.walk import advance, seek
@@ -34,14 +46,28 @@ class Shallow(NamedTuple):
 
 
 @kernel_family
-def shallow_rows(tile_rows: int, vectors: int, is_deep: bool) -> Callable[..., None]:
+def shallow_rows(
+    tile_rows: int, vectors: int, is_deep: bool, is_narrow: bool
+) -> Callable[..., None]:
     """An item is a tile of rows that share a b, whose own rows are dense, in a block of columns.
 
     The walk steps through a and b, over those rows and then the batches. A matrix has at least one
     whole tile, and its last tile overlaps the one before. Only with `is_deep` may the depth pass
-    a `CHUNK`, which is as far as one running sum goes.
+    a `CHUNK`, which is as far as one running sum goes. With `is_narrow`, the columns fill only
+    half a vector, which saves a register of 8-byte elements. With several `vectors`, they fill at
+    least one, and the last overlaps the one before.
     """
     width, size = vectors * LANES, tile_rows * vectors * LANES
+    lanes = [k % (LANES // 2) if is_narrow else k for k in range(LANES)]
+    used = lanewise(lambda vector: shuffle(vector, vector, lanes))
+    below = lanewise(lambda _, count: (lane_numbers() < count) & (lane_numbers() <= max(lanes)))
+
+    @device
+    def span(shallow: Shallow, column: int, model: Vector) -> tuple[int, Vector]:
+        """A vector's first column and its lanes. Masks would crowd a tile of several vectors."""
+        if vectors > 1:
+            return min(column, shallow.columns - LANES), below(model, as_int32(LANES))
+        return column, below(model, as_int32(min(shallow.columns - column, LANES)))
 
     @device
     def multiply(
@@ -53,18 +79,19 @@ def shallow_rows(tile_rows: int, vectors: int, is_deep: bool) -> Callable[..., N
         end: int,
         sums: Array,
     ) -> None:
-        a_at, b_at, count = corners
+        a_at, b_at, column = corners
         next_tile = a_at + max(tile_rows * shallow.a_pitch, _AHEAD)
         for at in range(0, size, LANES):
             store(sums, at, splat(scalar_like(sums, 0)))
         for k in range(first, end):
             prefetch(a, next_tile + k * tile_rows)
             for lane in range(0, width, LANES):
-                factors = load(b, b_at + k * shallow.b_pitch + lane, count - lane)
+                left, mask = span(shallow, column + lane, load(sums, 0))
+                factors = load(b, b_at + k * shallow.b_pitch + left, mask)
                 for row in range(tile_rows):
                     entry = get(a, a_at + k * shallow.a_step + row * shallow.a_pitch)
                     at = row * width + lane
-                    store(sums, at, fma(entry, factors, load(sums, at)))
+                    store(sums, at, used(fma(entry, factors, used(load(sums, at)))))
 
     def body(
         start: int,
@@ -97,25 +124,26 @@ def shallow_rows(tile_rows: int, vectors: int, is_deep: bool) -> Callable[..., N
             for at in range(tile * share, (tile + 1) * share, LANES):
                 prefetch(b, bases[1] + walk[1, 2] + at)
             while column < right:
-                corners = a_at, bases[1] + column, columns - column
+                corners = a_at, bases[1], column
                 multiply(shallow, a, b, corners, 0, min(depth, CHUNK) if is_deep else depth, sums)
                 for first in range(CHUNK, depth if is_deep else 0, CHUNK):
                     multiply(shallow, a, b, corners, first, min(first + CHUNK, depth), more)
                     for at in range(0, size, LANES):
                         store(sums, at, load(sums, at) + load(more, at))
                 for vector in range(vectors):
-                    at, count = (matrix * rows + top) * columns + column, columns - column
+                    own, mask = span(shallow, column, load(sums, 0))
+                    at = (matrix * rows + top) * columns + own
                     if is_bare:
                         for row in range(tile_rows):
                             prefetch(out, at + ahead)
-                            store(out, at, load(sums, row * width + vector * LANES), count)
+                            store(out, at, load(sums, row * width + vector * LANES), mask)
                             at += columns
                     else:
-                        bias = bias_at(finish, column, count)
+                        bias = bias_at(finish, own, mask)
                         for row in range(tile_rows):
                             total = load(sums, row * width + vector * LANES) + bias
                             prefetch(out, at + ahead)
-                            store_finished(out, at, total, count, finish)
+                            store_finished(out, at, total, mask, finish)
                             at += columns
                     column += LANES
             item, tile = item + 1, tile + 1

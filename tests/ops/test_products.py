@@ -85,6 +85,13 @@ def test_integer_products_are_exact_and_wrap(dtype, shapes):
     assert_close(actual, x @ y)
 
 
+@pytest.mark.parametrize("columns", [2, 8, 9, 17])
+def test_narrow_float64_layers(columns):
+    x, weights, bias = drawn((301, 7), (7, columns), (columns,))
+    assert_close(run("matmul", x, weights), x @ weights)
+    assert_close(run("xw_plus_b", x, weights, bias), x @ weights + bias)
+
+
 @pytest.mark.parametrize("dtype", [np.float16, BFLOAT16])
 def test_halves_are_summed_as_float32(dtype):
     assert run("matmul", np.ones(4096, dtype), np.ones(4096, dtype)) == 4096
