@@ -19,7 +19,7 @@ from ops_core.kernels.walk import coalesced, walk_of
 
 # In elements.
 _ROW_TILE = 4096  # stays in the first cache
-_LARGEST_TILE = 256 * 1024  # stays in a cache at all
+_LARGE_TILE, _LARGEST_TILE = 2**18, 2**20  # stay in the second cache, and in the last
 _SMALL_TILE = 16 * 1024
 _WIDEST_TILE = 2048
 _NARROWEST_TILE = 256  # narrower strips defeat the prefetcher
@@ -111,7 +111,7 @@ def _row_tiles(length: int, run: int, extent: int, stacks: int) -> tuple[int, in
     width = min(MOST_ROWS, extent, max(1, _ROW_TILE // length, strip))
     width -= width % LANES if LANES < width < extent else 0
     size, tiles = width * length, stacks * -(-extent // width)
-    if size <= _SMALL_TILE or (size <= _LARGEST_TILE and tiles >= _ENOUGH_ITEMS):
+    if _stays_whole(size, tiles):
         return width, 1
     return width, -(-size // _SMALL_TILE)
 
@@ -121,12 +121,18 @@ def _column_tiles(length: int, columns: int, stacks: int) -> tuple[int, int]:
     if length <= _LONGEST_PART:
         width = _even_width(columns, min(_WIDEST_TILE, max(_NARROWEST_TILE, _ROW_TILE // length)))
         size, tiles = width * length, stacks * -(-columns // width)
-        if size <= _SMALL_TILE or (size <= _LARGEST_TILE and tiles >= _ENOUGH_ITEMS):
+        if _stays_whole(size, tiles):
             return width, 1
     width = _even_width(columns, _WIDEST_TILE)
     # A part's totals are merged by one thread, so they must be small beside the part.
     rows = min(_LONGEST_PART, max(64, _SMALL_TILE // width, length // 64))
     return width, -(-length // rows)
+
+
+def _stays_whole(size: int, tiles: int) -> bool:
+    """The larger tiles are, the more of them it takes to keep the threads even."""
+    are_enough = tiles >= _ENOUGH_ITEMS * -(-size // _LARGE_TILE)
+    return size <= _SMALL_TILE or (size <= _LARGEST_TILE and are_enough)
 
 
 def _even_width(columns: int, most: int) -> int:
