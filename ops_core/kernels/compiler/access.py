@@ -61,6 +61,24 @@ def lanes_below(builder: Any, count: Any) -> Any:
     return builder.icmp_signed("<", lane_numbers(), splat(builder, clamped))
 
 
+def first_that_holds(builder: Any, *branches: tuple[Any, Any]) -> Any:
+    """Each branch is a condition, or None for the last, and what computes its value."""
+    done, arrivals = builder.append_basic_block(), []
+    for condition, compute in branches:
+        following = done
+        if condition is not None:
+            taken, following = builder.append_basic_block(), builder.append_basic_block()
+            builder.cbranch(condition, taken, following).set_weights([20, 1])
+            builder.position_at_end(taken)
+        arrivals.append((compute(), builder.block))
+        builder.branch(done)
+        builder.position_at_end(following)
+    result = builder.phi(arrivals[0][0].type)
+    for value, block in arrivals:
+        result.add_incoming(value, block)
+    return result
+
+
 class Elements:
     """Values go in and come out in the array's stored dtype."""
 
@@ -144,30 +162,14 @@ class Elements:
             first = self.pointer(index)
             return self._from_memory(load_spaced(builder, first, self.dtype.itemsize, step))
 
-        return self._first_that_holds(
+        return first_that_holds(
+            builder,
             (builder.and_(is_dense, is_whole), lambda: self.load(index)),
             (builder.icmp_signed("==", step, I64(0)), lambda: splat(builder, self.get(index))),
             (is_dense, lambda: self.load(index, lanes_below(builder, count))),
             *[(builder.and_(is_near, is_whole), picked)] * (WIDEST_PICKED_STEP > 1),
             (None, lambda: self.gather(index, offsets(), lanes_below(builder, count))),
         )
-
-    def _first_that_holds(self, *branches: tuple[Any, Any]) -> Any:
-        builder = self.builder
-        done, arrivals = builder.append_basic_block(), []
-        for condition, compute in branches:
-            following = done
-            if condition is not None:
-                taken, following = builder.append_basic_block(), builder.append_basic_block()
-                builder.cbranch(condition, taken, following).set_weights([20, 1])
-                builder.position_at_end(taken)
-            arrivals.append((compute(), builder.block))
-            builder.branch(done)
-            builder.position_at_end(following)
-        result = builder.phi(arrivals[0][0].type)
-        for value, block in arrivals:
-            result.add_incoming(value, block)
-        return result
 
     def _masked_read(self, name: str, pointer: Any, mask: Any) -> Any:
         zeros = self._vector(None)

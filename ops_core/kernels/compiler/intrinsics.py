@@ -1,5 +1,6 @@
 """The code behind the declarations in `kernels.simd`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ from numba.core import cgutils
 
 from ops_core.dtypes import INT32, INT64, is_float, widened
 from ops_core.kernels import simd
-from ops_core.kernels.compiler.access import Elements, Value, lanes_below
+from ops_core.kernels.compiler.access import Elements, Value, first_that_holds, lanes_below
 from ops_core.kernels.compiler.emit import I32, I64, Emitter, call, scalar_type, splat
 from ops_core.kernels.compiler.entry import Reader
 from ops_core.kernels.compiler.vectors import (
@@ -132,12 +133,29 @@ def _stored_vectors(arrays: Any, *_: Any) -> Any:
 def _load_each(
     builder: Any, arrays: Value, origins: Value, steps: Value, index: Value, count: Value
 ) -> Any:
-    vectors = []
+    sources = []
     for place, array in enumerate(arrays.items()):
         step = Elements(steps).get(I64(place))
         first = builder.add(Elements(origins).get(I64(place)), builder.mul(index.integer, step))
-        vectors.append(Elements(array).load_strided(first, step, count.integer))
-    return arrays.context.make_tuple(builder, _stored_vectors(arrays.kind), vectors)
+        sources.append((Elements(array), first, step))
+
+    def each(load: _Code) -> _Code:
+        kind = _stored_vectors(arrays.kind)
+        return lambda: arrays.context.make_tuple(builder, kind, [load(*x) for x in sources])
+
+    strided = each(lambda array, first, step: array.load_strided(first, step, count.integer))
+    if len(sources) < 2:
+        return strided()
+    # One test for all, which LLVM can move out of a loop.
+    tests = (builder.icmp_signed("==", step, I64(1)) for _, _, step in sources)
+    are_dense = functools.reduce(builder.and_, tests)
+    is_whole = builder.icmp_signed(">=", count.integer, I64(LANES))
+    return first_that_holds(
+        builder,
+        (builder.and_(are_dense, is_whole), each(lambda array, first, _: array.load(first))),
+        (are_dense, each(lambda array, first, _: array.load(first, count.mask()))),
+        (None, strided),
+    )
 
 
 @_defines(simd.rows_at, lambda arrays, *_: arrays)
