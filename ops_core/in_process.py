@@ -2,18 +2,16 @@
 
 import pickle
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ops_core.calls import Inputs, Named, bind
 from ops_core.catalogue import find
-from ops_core.control import current
 from ops_core.dtypes import Array
+from ops_core.trace.guards import Guard, past_probes, runner_of, way_to
 from ops_core.trace.invocation import plain
 from ops_core.trace.plan import Plan
-from ops_core.trace.plan_cache import with_values
-from ops_core.trace.recording import findings
 from ops_core.trace.shortcuts import Shortcut
 
 _NONE = ()
@@ -22,12 +20,7 @@ _LONGEST_SPELLING = 512
 _MOST_HELD_BYTES = 64 * 1024
 
 # Calls that have run before, by their spelling: binding again would cost more than their work.
-# A tuple names the inputs whose values are part of the key, and a `_Probe` finds a further part.
 _shortcuts: dict[Hashable, Any] = {}
-
-
-class _Probe(NamedTuple):
-    run: Shortcut
 
 
 def _key(name: str, inputs: list[Any], spelling: object) -> Hashable:
@@ -54,17 +47,12 @@ def _remember(key: Hashable, plan: Plan, inputs: list[Array]) -> None:
         return
     if len(_shortcuts) >= _MOST_SHORTCUTS:
         _shortcuts.clear()
-    if plan.guarded:
-        _shortcuts[key] = plan.guarded
-        key = with_values(key, plan.guarded, inputs)
-    for probe, found in plan.probes:
-        _shortcuts[key] = _Probe(_runner(probe, inputs))
-        key = key, found
-    _shortcuts[key] = _runner(plan, inputs)
 
+    def runner(plan: Plan) -> Shortcut:
+        return plan.shortcut(inputs) or runner_of(plan)
 
-def _runner(plan: Plan, inputs: list[Array]) -> Shortcut:
-    return plan.shortcut(inputs) or (lambda inputs: plan.run(current.get(), inputs))
+    leading, key = way_to(plan, key, inputs, runner)
+    _shortcuts.update({**leading, key: runner(plan)})
 
 
 def execute(
@@ -83,11 +71,9 @@ def execute(
     if out is None and type(inputs) is list:
         is_plain_call = args is None and i_args is t_args is b_args is d_args is _NONE
         key = _key(name, inputs, None if is_plain_call else (args, i_args, t_args, b_args, d_args))
-        shortcut = _shortcuts.get(found := key)
-        if type(shortcut) is tuple:
-            shortcut = _shortcuts.get(found := with_values(key, shortcut, inputs))
-        while type(shortcut) is _Probe:
-            shortcut = _shortcuts.get(found := (found, findings(shortcut.run(inputs))))
+        shortcut = _shortcuts.get(key)
+        if type(shortcut) is Guard:
+            shortcut = _shortcuts.get(past_probes(_shortcuts, shortcut.key(key, inputs), inputs))
         if shortcut is not None:
             outputs: list[Array] = shortcut(inputs)
             return outputs

@@ -67,7 +67,7 @@ class Invocation:
                 break
         plan = self.last_plan = (
             self.plans.get(self.signature, self.arrays)
-            or self.plans.probed(self.signature, inputs, control)
+            or self.plans.probed(self.signature, inputs)
             or self._trace(inputs)
         )
         if out is not None:
@@ -82,7 +82,7 @@ class Invocation:
         guarded, probes = trace.guards()
         plan.guarded, plan.probes = (None, ()) if probes is None else (guarded, probes)
         if probes is not None:
-            self.plans.put(self.signature, self.arrays, plan, guarded, probes)
+            self.plans.put(self.signature, self.arrays, plan)
         return plan
 
 

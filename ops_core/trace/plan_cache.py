@@ -4,12 +4,11 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
-from ops_core.control import Control
 from ops_core.dtypes import Array
+from ops_core.trace.guards import Guard, Probe, past_probes, way_to
 from ops_core.trace.plan import Plan
-from ops_core.trace.recording import Probes, findings
 
 # Weights approximate bytes held.
 _SHARED_CAPACITY = 64 * 1024 * 1024
@@ -17,23 +16,7 @@ _PLAN_WEIGHT = 32 * 1024
 _STEP_WEIGHT = 1024
 
 
-def with_values(signature: Hashable, places: tuple[int, ...], inputs: Sequence[Array]) -> Hashable:
-    return signature, places, *[inputs[place].tobytes() for place in places]
-
-
-class _Guard(NamedTuple):
-    """Stands for the plans of a signature that differ by the values of these inputs."""
-
-    places: tuple[int, ...]
-
-
-class _Probe(NamedTuple):
-    """Stands for plans that differ by a few values, such as a maximum, drawn from large inputs."""
-
-    plan: Plan
-
-
-_Entry = Plan | _Guard | _Probe
+_Entry = Plan | Guard | Probe
 
 
 class PlanCache:
@@ -50,40 +33,26 @@ class PlanCache:
 
     def get(self, signature: Hashable, inputs: Sequence[Array]) -> Plan | None:
         entry = self._entries.get(signature)
-        if type(entry) is _Guard:
-            entry = self._entries.get(with_values(signature, entry.places, inputs))
+        if type(entry) is Guard:
+            entry = self._entries.get(entry.key(signature, inputs))
         if type(entry) is Plan:
             entry.was_used = True
             return entry.successor or entry
         return None
 
-    def probed(self, signature: Hashable, inputs: Sequence[Array], control: Control) -> Plan | None:
+    def probed(self, signature: Hashable, inputs: Sequence[Array]) -> Plan | None:
         """As `get`, for a plan that can be found only by computing on the inputs."""
         guard = self._entries.get(signature)
-        if type(guard) is not _Guard:
+        if type(guard) is not Guard:
             return None
-        key = with_values(signature, guard.places, inputs)
-        while type(entry := self._entries.get(key)) is _Probe:
-            key = key, findings(entry.plan.run(control, inputs))
-        return self.get(key, inputs)
+        return self.get(past_probes(self._entries, guard.key(signature, inputs), inputs), inputs)
 
-    def put(
-        self,
-        signature: Hashable,
-        inputs: Sequence[Array],
-        plan: Plan,
-        guarded: tuple[int, ...],
-        probes: Probes,
-    ) -> None:
+    def put(self, signature: Hashable, inputs: Sequence[Array], plan: Plan) -> None:
+        leading, key = way_to(plan, signature, inputs)
         with self._lock:
-            if guarded or probes:
-                guard = _Guard(guarded)
-                self._insert(signature, guard)
-                signature = with_values(signature, guard.places, inputs)
-            for probe, found in probes:
-                self._insert(signature, _Probe(probe))
-                signature = signature, found
-            self._insert(signature, plan)
+            for earlier, entry in leading.items():
+                self._insert(earlier, entry)
+            self._insert(key, plan)
             self._make_room()
 
     def _insert(self, key: Hashable, entry: _Entry) -> None:
@@ -113,10 +82,10 @@ class PlanCache:
             self._account(entry, -1)
 
     def _account(self, entry: _Entry, change: int) -> None:
-        if isinstance(entry, _Guard):
+        if isinstance(entry, Guard):
             self._weight += change * _STEP_WEIGHT
             return
-        entry = entry.plan if isinstance(entry, _Probe) else entry
+        entry = entry.plan if isinstance(entry, Probe) else entry
         self._weight += change * (_PLAN_WEIGHT + _STEP_WEIGHT * len(entry.steps))
         for value in entry.slots:
             if value is not None:
