@@ -3,18 +3,25 @@
 One thread takes a slab through all of them, so what passes between them stays in its cache.
 """
 
-import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ops_core.dtypes import INT64, UINT8, Array
+from ops_core.dtypes import UINT8, Array
+from ops_core.kernels.arena import Arena
 from ops_core.kernels.bound import BoundKernel
-from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.kernel import kernel, scratch
 from ops_core.kernels.runtime.signature import Scratch
-from ops_core.kernels.simd import Reference, address, array_among, call_native, stack
-from ops_core.kernels.tape import FIRST_BASE, MOST_BASES, Place, rehearsed, relocated
+from ops_core.kernels.simd import Reference, address, array_among, stack
+from ops_core.kernels.tape import (
+    FIRST_BASE,
+    MOST_BASES,
+    Place,
+    play_row,
+    rehearsed,
+    relocated,
+    table_of,
+)
 
 
 @kernel
@@ -28,8 +35,7 @@ def _play_slabs(
         for k in range(slabs.shape[1] - 2):
             bases[FIRST_BASE + 1 + k] = address(array_among(arrays, k, room), slabs[slab, 2 + k])
         for row in range(slabs[slab, 0], slabs[slab, 1]):
-            entry, arguments, items = launches[row, 0], launches[row, 1], launches[row, 2]
-            status: int = call_native(entry, arguments, 0, items, 0, address(bases, 0))
+            status = play_row(launches, row, bases)
             if status:
                 return status
     return 0
@@ -42,10 +48,11 @@ class Recording:
         launches, temporaries = rehearsed(run, *arrays)
         # One thread plays a slab, so it needs only the first row of each scratch.
         per_thread = {id(arg.rows) for x in launches for arg in x.args if type(arg) is Scratch}
-        sizes = (x[0].nbytes if id(x) in per_thread else x.nbytes for x in temporaries)
-        lines = (rounded_up(size, 64) for size in sizes)
-        *offsets, self.room_bytes = itertools.accumulate(lines, initial=0)
-        homes = [(array, Place(0, at)) for array, at in zip(temporaries, offsets, strict=True)]
+        arena = Arena()
+        homes = [
+            (x, arena.take(x[0].nbytes if id(x) in per_thread else x.nbytes)) for x in temporaries
+        ]
+        self.room_bytes = arena.size
         homes += [(array, Place(place, 0)) for place, array in enumerate(arrays, 1)]
         self.launches = [relocated(launch, homes) for launch in launches]
 
@@ -56,7 +63,7 @@ class Slabs:
     def __init__(self, recordings: Sequence[Recording], kinds: Array, offsets: Array) -> None:
         self._recordings = list(recordings)
         launches = [launch for recording in recordings for launch in recording.launches]
-        table = np.array([(x.code.address, id(x.args), x.items) for x in launches], INT64)
+        table = table_of((x.code, x.args, x.items) for x in launches)
         ends = np.cumsum([0, *(len(recording.launches) for recording in recordings)])
         slabs = np.ascontiguousarray(np.c_[ends[kinds], ends[kinds + 1], offsets])
         cost = sum(launch.items * launch.cost for launch in recordings[0].launches)

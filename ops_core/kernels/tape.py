@@ -3,7 +3,7 @@
 Python between two launches costs several microseconds, in which the helper threads stand idle.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +16,20 @@ from ops_core.kernels.runtime import sharing
 from ops_core.kernels.runtime.body import Body
 from ops_core.kernels.runtime.loader import CANCELLED, Code
 from ops_core.kernels.runtime.signature import Opaque, placed
-from ops_core.kernels.simd import Reference, address, array_among, atomic_load, call_native, stack
+from ops_core.kernels.simd import (
+    Reference,
+    address,
+    array_among,
+    atomic_load,
+    call_native,
+    device,
+    stack,
+)
 
 MOST_ARRAYS = 250
 _STOP_FLAG, _BOARD, FIRST_BASE = range(3)
 MOST_BASES = FIRST_BASE + MOST_ARRAYS
+NativeCall = tuple[Code, tuple[Any, ...], int]  # with its arguments and its count of items
 
 
 class Place(NamedTuple):
@@ -30,6 +39,18 @@ class Place(NamedTuple):
     offset: int
 
 
+def table_of(calls: Iterable[NativeCall]) -> Array:
+    """It holds only addresses, so the calls must be kept alive."""
+    rows = [(code.address, id(args), items) for code, args, items in calls]
+    return np.array(rows, INT64).reshape(-1, 3)
+
+
+@device
+def play_row(table: Array, row: int, bases: Array) -> int:
+    status: int = call_native(table[row, 0], table[row, 1], 0, table[row, 2], 0, address(bases, 0))
+    return status
+
+
 @Body
 def _play(start: int, stop: int, launches: Array, arrays: Reference, count: int) -> int:
     bases = stack(MOST_BASES, launches)
@@ -37,8 +58,7 @@ def _play(start: int, stop: int, launches: Array, arrays: Reference, count: int)
         bases[place] = address(array_among(arrays, place, launches), 0)
     stop_flag = array_among(arrays, _STOP_FLAG, launches)
     for row in range(start, stop):
-        entry, arguments, items = launches[row, 0], launches[row, 1], launches[row, 2]
-        status: int = call_native(entry, arguments, 0, items, 0, address(bases, 0))
+        status = play_row(launches, row, bases)
         if atomic_load(stop_flag, 0):
             return CANCELLED
         if status:
@@ -90,10 +110,8 @@ class Tape:
     def __init__(self, launches: Sequence[Launch], arena_bytes: int) -> None:
         self._arena = arena_bytes and (arena_bytes,)
         self._allocate = memory.allocator(arena_bytes)
-        self._launches = launches  # the table holds only addresses, so this keeps them alive
-        self._calls = list(map(_as_native_call, launches))
-        rows = [(code.address, id(args), items) for code, args, items in self._calls]
-        self._table = np.array(rows, INT64).reshape(-1, 3)
+        self._launches, self._calls = launches, list(map(_as_native_call, launches))
+        self._table = table_of(self._calls)
         self._player = player()
         costs = [launch.items * launch.cost for launch in launches]
         self._shares = any(cost >= kernel.WORTH_SHARING for cost in costs)
@@ -113,7 +131,7 @@ class Tape:
             raise self._player.failure(status)
 
 
-def _as_native_call(launch: Launch) -> tuple[Code, tuple[Any, ...], int]:
+def _as_native_call(launch: Launch) -> NativeCall:
     code, items, cost, args, _ = launch
     if items * cost < kernel.WORTH_SHARING:
         return code, args, items

@@ -1,17 +1,15 @@
 """Replacing each run of short steps by one step that plays their launches from a tape."""
 
-import bisect
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from ops_core.dtypes import Array, Spec
+from ops_core.kernels.arena import Arena
 from ops_core.kernels.kernel import Launch
 from ops_core.kernels.tape import MOST_ARRAYS, Place, Tape, rehearsed, relocated
 from ops_core.kernels.target import PAST_THE_CACHES
 from ops_core.trace.steps import Allocation, Step
-
-_CACHE_LINE = 64
 
 
 def taped(
@@ -60,27 +58,6 @@ def _runs(
         yield run, True
 
 
-class _Arena:
-    """Room for what lives only within a tape. The lowest gap is taken, to stay in the cache."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self._taken: list[tuple[int, int]] = []
-
-    def take(self, nbytes: int) -> Place:
-        length, start = (nbytes // _CACHE_LINE + 1) * _CACHE_LINE, 0
-        for first, end in self._taken:
-            if first - start >= length:
-                break
-            start = end
-        bisect.insort(self._taken, (start, start + length))
-        self.size = max(self.size, start + length)
-        return Place(0, start)
-
-    def give_back(self, place: Place) -> None:
-        del self._taken[bisect.bisect(self._taken, (place.offset,))]
-
-
 class _Recorder:
     """The tape is played on the arena, then the step's operands, then its results."""
 
@@ -93,7 +70,7 @@ class _Recorder:
         read = (slot for step in steps for slot in step.operands)
         self.operands = tuple(dict.fromkeys(s for s in read if s not in made and known[s] is None))
         self.released = tuple(released - made.keys())
-        self.arena = _Arena()
+        self.arena = Arena()
         # Each slot's place, and an array that is never touched, which stands for it meanwhile.
         self.homes: dict[int, tuple[Array, Place]] = {}
         for number, slot in enumerate(self.operands, 1):
