@@ -5,6 +5,7 @@ from typing import Any
 
 from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
+from ops_core.kernels.alignment import align_spills
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.formula import Formula
 from ops_core.kernels.simd import fence, load_each, rows_at, stack, store_each
@@ -14,6 +15,7 @@ from ops_core.kernels.walk import advance, seek
 # Elements in one item: whole cache lines, so that no two threads write the same one.
 BLOCK = 256
 _SHORT_FORMULA = 8
+_PAIRED_COSTS = range(3, 17)  # a longer formula has work to spare, and takes long to compile
 
 
 def widest_bytes(formula: Formula, operand_count: int) -> int:
@@ -26,9 +28,11 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
     """The walk has two axes or more."""
     # A vector of narrow elements is too little work to carry the loop's own tests.
     is_short = len(formula.instructions) <= _SHORT_FORMULA
-    burst = 4 * LANES if is_short and widest_bytes(formula, operand_count) <= 2 else 0
+    is_narrow = is_short and widest_bytes(formula, operand_count) <= 2
     # So is a short row under a broadcast, and so whole rows have a loop with no tests.
-    takes_whole_rows = is_short and operand_count > 1 and not burst
+    takes_whole_rows = is_short and operand_count > 1 and not is_narrow
+    pairs = 2 if is_narrow else int(formula.cost in _PAIRED_COSTS and operand_count <= 3)
+    burst, doubled, result_count = 2 * pairs * LANES, formula.doubled(), len(formula.results)
 
     def body(
         start: int,
@@ -39,11 +43,12 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
         results: tuple[Array, ...],
         streams: bool,
     ) -> None:
+        align_spills(walk)
         counters = stack(MAX_RANK, walk)
         origins, cursors = stack(operand_count, walk), stack(operand_count, walk)
         steps, pitches = stack(operand_count, walk), stack(operand_count, walk)
         lane_steps, ones = stack(operand_count, walk), stack(operand_count, walk)
-        firsts, is_dense = stack(operand_count, walk), not streams
+        firsts, is_dense = stack(operand_count, walk), True
         for k in range(operand_count):
             steps[k], pitches[k], ones[k] = walk[0, 1 + k], walk[1, 1 + k], 1
             lane_steps[k] = steps[k] if steps[k] else 1
@@ -55,7 +60,7 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
         rows_left = height - counters[1]
         whole, rest = row_length & -LANES, row_length % LANES
         while position < end:
-            if takes_whole_rows and is_dense and not column:
+            if takes_whole_rows and is_dense and not (column or streams):
                 while rows_left > 1 and position + row_length < end:
                     rows, done = rows_at(operands, origins, steps), 0
                     for k in range(operand_count):
@@ -77,12 +82,17 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
             for k in range(operand_count):
                 firsts[k] = origins[k] if steps[k] else 0
             while burst and is_dense and column + burst <= row_end:
-                for offset in range(0, burst, LANES):
+                for _ in range(pairs):
                     for k in range(operand_count):
-                        cursors[k] = firsts[k] + (column + offset) * steps[k]
-                    values = formula(load_each(rows, cursors, ones, 0, LANES), uniforms)
-                    store_each(results, row_start + column + offset, values, LANES, False)
-                column += burst
+                        cursors[k] = firsts[k] + column * steps[k]
+                    left = load_each(rows, cursors, ones, 0, LANES)
+                    for k in range(operand_count):
+                        cursors[k] += LANES * steps[k]
+                    right = load_each(rows, cursors, ones, 0, LANES)
+                    both, at = doubled(left, uniforms, right, uniforms), row_start + column
+                    store_each(results, at, both[:result_count], LANES, streams)
+                    store_each(results, at + LANES, both[result_count:], LANES, streams)
+                    column += 2 * LANES
             while column < row_end:
                 for k in range(operand_count):
                     cursors[k] = firsts[k] + column * steps[k]

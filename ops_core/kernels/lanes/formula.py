@@ -43,10 +43,18 @@ class Formula:
 
     def __call__(self, *args: Any) -> tuple[Any, ...]:
         """The results on other values, which may come grouped in tuples. Works in kernels too."""
-        values = flattened(args)
+        return self._in_step([flattened(args)])
+
+    def doubled(self) -> Self:
+        """On two sets of parameters at once, so that neither waits for its own last result."""
+        sets = [[parameter(dtype) for dtype in self.parameters] for _ in range(2)]
+        return self.of(flattened(sets), self._in_step(sets))
+
+    def _in_step(self, sets: list[list[Any]]) -> tuple[Any, ...]:
         for op, dtype, places, detail in self.instructions:
-            values.append(Expr(op, dtype, tuple(values[place] for place in places), detail))
-        return tuple(values[place] for place in self.results)
+            for values in sets:
+                values.append(Expr(op, dtype, tuple(values[place] for place in places), detail))
+        return tuple(values[place] for values in sets for place in self.results)
 
     def __hash__(self) -> int:
         return self._hash

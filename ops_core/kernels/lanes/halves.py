@@ -1,7 +1,10 @@
 """Conversions of 16-bit floats in integer arithmetic, on their bits as uint16."""
 
-from ops_core.dtypes import FLOAT32, FLOAT64, UINT16, UINT32
+from ops_core.dtypes import FLOAT32, FLOAT64, INT64, UINT16, UINT32
 from ops_core.kernels.lanes.expr import Expr, bitcast, cast, select
+
+# Of a float64, which leaves 14 digits: float32 holds those even among bfloat16's subnormals.
+_DROPPED = 2**39 - 1
 
 
 def widen_bfloat16(bits: Expr) -> Expr:
@@ -36,8 +39,6 @@ def narrow_float16(x: Expr) -> Expr:
 
 def round_to_odd(x: Expr) -> Expr:
     """float64 to a float32 that a second rounding, to 16 bits, cannot get wrong."""
-    nearest = cast(x, FLOAT32)
-    back = cast(nearest, FLOAT64)
-    bits = bitcast(nearest, UINT32)
-    odd = select(abs(back) > abs(x), bits - 1, bits) | 1
-    return bitcast(select(back != x, odd, bits), FLOAT32)
+    bits = bitcast(x, INT64)
+    sticky = (bits & _DROPPED) + _DROPPED
+    return cast(bitcast((bits | sticky) & ~_DROPPED, FLOAT64), FLOAT32)
