@@ -1,5 +1,6 @@
 """Ops that take totals over each slice of a tensor, and then map the slice."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,11 +9,11 @@ import numpy as np
 from ops_core.dtypes import Array, Spec, widened
 from ops_core.families.jobs import without_repeats
 from ops_core.kernels import memory, pool
+from ops_core.kernels.alignment import CACHE_LINE
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.kernel import scratch
 from ops_core.kernels.slices.loop import (
     ADD_UP,
-    CACHE_LINE,
     EVERY_PHASE,
     SETTLE,
     WRITE,
@@ -21,7 +22,7 @@ from ops_core.kernels.slices.loop import (
 )
 from ops_core.kernels.slices.program import LAST_ATTEMPT, Program, SliceRule, program_of
 from ops_core.kernels.slices.short import Blocks, blocks_of, short_loop
-from ops_core.kernels.slices.tiling import Layout, layout_of
+from ops_core.kernels.slices.tiling import Layout, fills_lanes, layout_of
 from ops_core.kernels.target import LANES, PAST_THE_CACHES
 from ops_core.trace import Tensor, broadcast_shape, compute_many, differentiable, full, gradients
 from ops_core.trace.autodiff import alias, differentiable_many
@@ -43,6 +44,31 @@ def over_slices(
     The operands broadcast to the first. An empty slice reports 0. There is no derivative.
     """
     x = operands[0]
+    if x.size < _FEWEST_FOR_SHORT_LOOP or _blocks_of(operands, axes) or fills_lanes(x.shape, axes):
+        return _in_one_step(rule, operands, axes, numbers)
+    # Copies repay that bring the slices' axes together: last if the slices are long, else first.
+    is_long = math.prod(x.shape[axis] for axis in axes) ** 2 >= x.size
+    order = sorted(range(x.ndim), key=lambda axis: (axis in axes) == is_long)
+    moved = [operand.broadcast_to(x.shape).transpose(order) for operand in operands]
+    results = _in_one_step(rule, moved, sorted(map(order.index, axes)), numbers)
+    return [result.transpose(sorted(order, key=order.__getitem__)) for result in results]
+
+
+def _blocks_of(operands: Sequence[Tensor], axes: Sequence[int]) -> Blocks | None:
+    """If the short loop can take them."""
+    x, *others = operands
+    are_alike = all(
+        (each.size, each.dtype) == (x.size, x.dtype) and not each.view.is_broadcast
+        for each in others
+    )
+    is_worthwhile = are_alike and x.size >= _FEWEST_FOR_SHORT_LOOP
+    return blocks_of(x.shape, tuple(axes), dense_strides(x.shape)) if is_worthwhile else None
+
+
+def _in_one_step(
+    rule: SliceRule, operands: Sequence[Tensor], axes: Sequence[int], numbers: tuple[float, ...]
+) -> list[Tensor]:
+    x = operands[0]
     program = program_of(rule, tuple(operand.dtype for operand in operands), len(numbers))
     working, result_count = widened(x.dtype), len(program.finish.results)
     specs = [x.spec] * result_count
@@ -56,9 +82,7 @@ def over_slices(
     work = x.size * (program.add.cost + program.finish.cost + len(operands))
     full_count = [*(each.size == x.size for each in stored), False].index(False)
     call = _Call(program, stored, tuple(map(float, numbers)), work, full_count)
-    are_alike = full_count == len(operands) and all(each.dtype == x.dtype for each in operands)
-    is_short = are_alike and x.size >= _FEWEST_FOR_SHORT_LOOP
-    if blocks := is_short and blocks_of(x.shape, tuple(axes), strides[0]):
+    if blocks := _blocks_of(operands, axes):
         program = program_of(rule, (working,) * len(operands), len(numbers), is_short=True)
         run, scratch_size, may_retry = _short(call._replace(program=program), blocks), 0, False
     else:
@@ -75,7 +99,7 @@ def over_slices(
         launches_only=not may_retry,
     )
     return slicewise(
-        results, x.shape, axes, lambda others, over: over_slices(rule, others, over, *numbers)
+        results, x.shape, axes, lambda others, over: _in_one_step(rule, others, over, numbers)
     )
 
 

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from ops_core.dtypes import Array, Spec
 from ops_core.kernels import memory
 from ops_core.kernels.copying.copier import Copier
+from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.reduce.reducers import in_stages
 from ops_core.kernels.target import LANES, WIDEST_PICKED_STEP
 from ops_core.kernels.walk import coalesced
@@ -23,6 +24,7 @@ from ops_core.trace.shapes import dense_strides
 # The rows that are worth a copy in full, a long pattern, and a short one.
 _VERY_SHORT_ROW, _SHORTER_ROW, _SHORT_ROW = 12, 32, 100
 _LONG_ROW, _LONGEST_ROW = 1024, 64 * 1024
+_COPY_COST = 2
 _FEWEST_LONG_ROWS, _TALL = 8, 64
 _LEAST_SLAB = 16 * 1024  # elements; a pattern is written anew for each
 
@@ -138,7 +140,9 @@ class Rows:
 
     def unrepeating(self) -> list[int]:
         """The operands that are worth writing out in full."""
-        if self._extents[-1] >= _VERY_SHORT_ROW:
+        row = self._extents[-1]
+        idle_cost = (rounded_up(row, LANES) - row) * self._node.formula.cost
+        if row >= _VERY_SHORT_ROW and idle_cost <= _COPY_COST * row:
             return []
         if self._repeats(min(self._apart.values(), default=0), self._size):
             return []

@@ -68,6 +68,11 @@ def test_many_short_rows_of_float64(name):
     assert_close(run(name, x), getattr(torch, name)(torch.tensor(x), 1))
 
 
+def test_layer_norm_of_many_rows_of_three():
+    x, gain = np.random.default_rng(0).normal(size=(2001, 3)), np.array([1.0, -2, 3])
+    assert_both_ways("layer_norm", lambda x, gain: standard(x, 1) * gain, [x, gain])
+
+
 def test_scalars_and_empty_tensors():
     assert run("softmax", 7).tolist() == 1
     assert run("standardize", 7).tolist() == 0

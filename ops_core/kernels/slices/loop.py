@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
+from ops_core.kernels.alignment import aligned
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.basic import as_float64
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
-    address,
     device,
     fence,
     load,
@@ -29,7 +29,6 @@ from ops_core.kernels.walk import advance, seek
 
 ADD_UP, SETTLE, WRITE = 1, 2, 4
 EVERY_PHASE = ADD_UP | SETTLE | WRITE
-CACHE_LINE = 64
 # A block is added up on its own before it joins the totals, which keeps long sums from drifting.
 _BLOCK_LENGTH, _BLOCK_ROWS = 128 * LANES, 8
 
@@ -55,12 +54,6 @@ def spread_size(program: Program) -> int:
 
 
 _larger = lanewise(larger)
-
-
-@device
-def _first_aligned(array: Array) -> int:
-    place: int = -address(array, 0) % CACHE_LINE // array.itemsize
-    return place
 
 
 @device
@@ -159,9 +152,9 @@ def slice_loop(
         base, strides = stack(array_count, slices_walk), stack(array_count, slices_walk)
         for array in range(array_count):
             strides[array] = (slices_walk if in_rows else places_walk)[0, 1 + array]
-        own = scratch[_first_aligned(scratch) :]
+        own = scratch[aligned(scratch) :]
         is_whole, pitch, extent = phases == EVERY_PHASE, tiling.pitch, slices_walk[0, 0]
-        board = own if is_whole else shared[_first_aligned(shared) :]
+        board = own if is_whole else shared[aligned(shared) :]
         items_a_tile = 1 if phases == SETTLE else tiling.parts
         for item in range(start, stop):
             number, part = divmod(item, items_a_tile)

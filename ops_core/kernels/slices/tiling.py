@@ -5,6 +5,7 @@ has a slice of its own; where the last axes are too short for that, a slice is f
 columns.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -56,7 +57,7 @@ def layout_of(
     copies = slice_step = copy_step = last_copies = 1
     inner, outer = (reduced[-1], kept[-1]) if in_rows else (kept[-1], reduced[-1])
     can_fold = outer[1:] == [step * inner[0] for step in steps]
-    if can_fold and in_rows and inner[0] < 4 * LANES and _count(reduced[:-1]) * 2 > inner[0] + 16:
+    if can_fold and in_rows and _is_short_row(inner[0], _count(reduced[:-1])):
         in_rows, reduced = False, reduced[:-1]
         copies = slice_step = last_copies = inner[0]
     elif can_fold and not in_rows and (fold := _fold(extent, outer[0])) > 1:
@@ -93,6 +94,17 @@ def layout_of(
     )
 
 
+def fills_lanes(shape: Shape, axes: Sequence[int]) -> bool:
+    """Whether the last axes, alone or folded with those before them, fill a third of a vector."""
+    marked = [(extent, axis in axes) for axis, extent in enumerate(shape) if extent > 1]
+    runs = itertools.groupby(marked, key=lambda pair: pair[1])
+    *earlier, (last, in_rows) = [(math.prod(n for n, _ in run), mark) for mark, run in runs]
+    before = earlier[-1][0] if earlier else 1
+    can_fold_rows = _is_short_row(last, math.prod(extent for extent, mark in earlier if mark))
+    copies = (before if can_fold_rows else 1) if in_rows else _fold(last, before)
+    return last * copies > LANES // 3
+
+
 def _fold(columns: int, rows: int) -> int:
     """Rows to lay side by side. Merging the copies is slow, so they stay few beside the rows."""
     if columns >= 4 * LANES:
@@ -101,6 +113,11 @@ def _fold(columns: int, rows: int) -> int:
     if fold >= LANES:
         return fold // LANES * LANES
     return max(fold, min(LANES // columns, rows // 8))
+
+
+def _is_short_row(length: int, rows: int) -> bool:
+    """Whether a slice's rows are so short and many that it had better lie in columns."""
+    return length < 4 * LANES and rows * 2 > length + 16
 
 
 def _row_tiles(length: int, run: int, extent: int, stacks: int) -> tuple[int, int]:
