@@ -8,7 +8,7 @@ from ops_core.dtypes import BOOL, FLOAT64, INT32, INT64, DType, Shape, widened
 from ops_core.errors import InvalidCallError, brief
 from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.kernels.reduce import reducers
-from ops_core.kernels.reduce.factors import leave_out
+from ops_core.kernels.reduce.factors import apart, leave_out
 from ops_core.kernels.reduce.reducers import Reducer, is_finite
 from ops_core.trace import elementwise, scans
 from ops_core.trace.autodiff import alias, differentiable, differentiable_many, gradients
@@ -89,7 +89,8 @@ def _along_direction(x: Expr, norm: Expr, grad: Expr) -> Expr:
 
 
 def _product_of_others(x: Tensor, over: Shape) -> Tensor:
-    products = fold(reducers.product_apart(x.dtype), x, over)
+    product = reducers.product_of(slice_length(x, over), x.dtype, x.dtype)
+    products = fold(apart(product, x.dtype), x, over)
     others = elementwise.apply(leave_out, x, *products, dtype=widened(x.dtype))
 
     def pullback(grad: Tensor) -> list[Tensor]:

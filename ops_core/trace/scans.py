@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ops_core.dtypes import FLOAT64, HALVES, Array, Shape, is_float, widened
+from ops_core.dtypes import FLOAT64, Array, Shape, widened
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.lanes.formula import Formula, parameter
 from ops_core.kernels.reduce import reducers
@@ -11,6 +11,7 @@ from ops_core.kernels.reduce.reducers import Reducer
 from ops_core.kernels.reduce.scans import (
     ACROSS,
     ALONG,
+    LONGEST_RUN,
     ONE_BY_ONE,
     SIDE_BY_SIDE,
     WIDEST_TILE,
@@ -26,7 +27,7 @@ _SHORTEST_VECTOR_ROW = 6
 _NARROWEST_TILE = 96
 _ENOUGH_ITEMS = 4
 _FEWEST_BAND_ROWS, _BAND_SIZE = 4, 512
-_ENOUGH_ROWS = 2 * LANES
+_ENOUGH_ROWS, _FULL_ENOUGH = 2 * LANES, LANES * 3 // 4
 
 
 def _few_factors() -> Formula:
@@ -66,10 +67,8 @@ def cumprod(x: Tensor, axes: Shape, exclusive: bool = False, reverse: bool = Fal
         later = _recurrence(wide, grad if exclusive else wide * grad, axes, not reverse)
         return [cumprod(wide, axes, True, reverse) * (later if exclusive else grad + later)]
 
-    reducer, merge_few = (
-        reducers.product(x.dtype, x.dtype),
-        _few_factors() if is_float(x.dtype) else None,
-    )
+    reducer = reducers.product_of(math.prod(x.shape[axis] for axis in axes), x.dtype, x.dtype)
+    merge_few = _few_factors() if len(reducer.start.results) > 1 else None
     products = _scan(reducer, [x], axes, exclusive, reverse, merge_few=merge_few)
     return differentiable(products, [x], pullback)
 
@@ -101,15 +100,12 @@ def _scan(
         return operands[0]
     slices = Slices(operands[0].shape, axes)
     outer, length, inner = slices.shape
-    one_by_one = in_order or length < _SHORTEST_VECTOR_ROW
-    way = ACROSS if inner > 1 else ONE_BY_ONE if one_by_one else ALONG
-    wanted = min(-(-_ENOUGH_ITEMS // outer), inner // _NARROWEST_TILE)
-    tile = -(-inner // (LANES * max(wanted, -(-inner // WIDEST_TILE)))) * LANES
-    items, size = outer * -(-inner // tile), outer * length * inner
-    # Halves are dear to convert one by one.
-    suits_vectors = length >= _SHORTEST_VECTOR_ROW or operands[0].dtype in HALVES
-    if inner == 1 and outer >= _ENOUGH_ROWS and suits_vectors:
-        way, items = SIDE_BY_SIDE, -(-outer // LANES)
+    if 1 < inner < LANES // 4 and length > LONGEST_RUN:  # few lanes would be busy
+        rows = [slices.lined_up(x).transpose((0, 2, 1)) for x in operands]
+        scanned = _scan(reducer, rows, (2,), exclusive, reverse, in_order, merge_few)
+        return slices.restored(scanned.transpose((0, 2, 1)))
+    way, tile, items = _way(outer, length, inner, in_order)
+    size = outer * length * inner
     band = max(_FEWEST_BAND_ROWS, _BAND_SIZE // min(tile, inner))
     band = length if length <= 3 * band else band
     head, stride = ((length - 1) * inner, -inner) if reverse else (0, inner)
@@ -123,3 +119,16 @@ def _scan(
 
     lined_up = [slices.lined_up(x) for x in operands]
     return slices.restored(compute(run, lined_up, lined_up[0].spec, work=size, launches_only=True))
+
+
+def _way(outer: int, length: int, inner: int, in_order: bool) -> tuple[int, int, int]:
+    """With its tile, and the number of items."""
+    is_staged = inner == 1 or (inner < _FULL_ENOUGH and length * inner <= LONGEST_RUN)
+    if is_staged and outer >= _ENOUGH_ROWS:
+        blocks = max(1, LONGEST_RUN // (length * inner))
+        return SIDE_BY_SIDE, blocks, -(-outer // (blocks * LANES))
+    if inner == 1:
+        return ONE_BY_ONE if in_order or length < _SHORTEST_VECTOR_ROW else ALONG, 1, outer
+    wanted = min(-(-_ENOUGH_ITEMS // outer), inner // _NARROWEST_TILE)
+    tile = -(-inner // (LANES * max(wanted, -(-inner // WIDEST_TILE)))) * LANES
+    return ACROSS, tile, outer * -(-inner // tile)

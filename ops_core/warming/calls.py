@@ -7,6 +7,7 @@ import numpy as np
 
 from ops_core.declare.op import Op
 from ops_core.dtypes import FLOAT64, Shape
+from ops_core.families.reducing import Dimensions
 from ops_core.samples import DrawnCall, example_calls, sample_calls
 
 _Shaped = tuple[list[Shape], dict[str, Any]]
@@ -18,7 +19,7 @@ _MATRICES: list[_Shaped] = [
     for columns in (1, 4, 10, 32, 48, 512)
 ]
 _SMALL_MATRICES: list[_Shaped] = [([(1024, side, side)] * 2, {}) for side in (3, 8)]
-_SHORT_ROWS = (4096, 10)
+_SHORT_ROWS, _REDUCED_IN_STAGES = (4096, 10), (128, 64, 3)
 _WINDOWS = [
     {"kernel": 2, "stride": 2},
     {"kernel": 3, "stride": 2, "padding": 1},
@@ -86,6 +87,10 @@ def calls_of(op: Op) -> Iterator[DrawnCall]:
     yield from map(_grown, declared)
     for shapes, args in _LARGE.get(op.name, ()):
         yield DrawnCall([np.ones(shape) for shape in shapes], args)
+    if issubclass(op.args_model, Dimensions) and not op.forward:
+        yield DrawnCall(
+            [np.ones(_REDUCED_IN_STAGES)] * (len(op.inputs) - 1), {"dimensions": [0, 2]}
+        )
 
 
 def _grown(call: DrawnCall) -> DrawnCall:

@@ -44,6 +44,8 @@ def test_segments(name, dtype, far):
 
 def test_an_infinite_factor_has_the_product_of_the_others():
     assert run("segment_prod_bp", [2, INF, 3], [0, 0, 0], [1])[0].tolist() == [INF, 6, INF]
+    grads = run("segment_prod_bp", [0, INF, 3, INF, np.nan], [0, 0, 0, 1, 1], [1, 1])[0]
+    np.testing.assert_array_equal(grads, [INF, 0, np.nan, np.nan, INF])
 
 
 @pytest.mark.parametrize(

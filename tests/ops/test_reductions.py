@@ -1,5 +1,7 @@
 """Reductions over axes and scans, against NumPy, SciPy and PyTorch in float64."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -119,6 +121,16 @@ def test_few_factors_stay_in_range(count):
         assert run("reduce_prod", x) == np.float32((tiny * huge) ** (count // 2))
     assert run("reduce_prod", np.float32([2.0**127] * (count - 1) + [0])) == 0
     assert run("reduce_prod", np.float32([2.0**-149] * (count - 1) + [INF])) == INF
+
+
+@pytest.mark.parametrize(("dtype", "ones"), [(FLOAT32, 0), (FLOAT32, 17), (FLOAT64, 0)])
+def test_each_factor_has_the_product_of_the_others(dtype, ones):
+    x = np.array(list(itertools.product([0, 1, -3, 2.0**-149, 2.0**127, INF, NAN], repeat=4)))
+    x = np.c_[x, np.ones((len(x), ones))]
+    with np.errstate(all="ignore"):
+        others = np.stack([np.delete(x, k, 1).prod(1) for k in range(4 + ones)], 1).astype(dtype)
+    actual = run("reduce_prod_bp", x.astype(dtype), np.ones(len(x), dtype), dimensions=[1])
+    np.testing.assert_array_equal(actual, others)
 
 
 @seeded
@@ -281,6 +293,7 @@ def torch_scan(op, x, axis, exclusive, reverse):
 @pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64])
 def test_scans_and_their_gradients(op, exclusive, reverse, dtype):
     rows = [(shape, 1) for shape in ((3, 53), (9, 3), (37, 53), (32, 17))]
+    rows += [(shape, 1) for shape in ((723, 3), (33, 300), (165, 5, 3))]
     for shape, axis in (*rows, ((2, 5, 1030), 1), ((2, 190, 3), 1), ((1, 7), 0), ((32,), 0)):
         x, grad = np.exp(normal(*shape) / 4).astype(dtype), normal(*shape, seed=1).astype(dtype)
         x.flat[5::23] = 0

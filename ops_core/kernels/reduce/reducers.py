@@ -142,8 +142,8 @@ def product(dtype: DType, result: DType) -> Reducer:
         return _folding(operator.mul, dtype, constant(1, result), lambda state, _: state)
     return traced(
         dtype,
-        _empty_product(),
-        lambda state, x, _: _times(state, x),
+        [constant(1, FLOAT64), constant(0, FLOAT64)],
+        lambda state, x, _: _multiply_parts(state, split(x)),
         _multiply_parts,
         lambda state, _: [cast(joined(*state), result)],
     )
@@ -151,17 +151,13 @@ def product(dtype: DType, result: DType) -> Reducer:
 
 def product_of(count: int, dtype: DType, result: DType) -> Reducer:
     """`product` of so many values. float64 has the range for a few narrower floats."""
-    is_few = is_float(dtype) and dtype.itemsize < 8 and count <= _FEW_FACTORS
-    return _product_of_few(dtype, result) if is_few else product(dtype, result)
+    are_few = is_float(dtype) and dtype.itemsize < 8 and count <= _FEW_FACTORS
+    return _product_of_few(dtype, result) if are_few else product(dtype, result)
 
 
 @functools.cache
 def _product_of_few(dtype: DType, result: DType) -> Reducer:
     return _folding(operator.mul, dtype, constant(1, FLOAT64), lambda state, _: cast(state, result))
-
-
-def _empty_product() -> State:
-    return [constant(1, FLOAT64), constant(0, FLOAT64)]
 
 
 def split(x: Expr) -> State:
@@ -180,10 +176,6 @@ def _multiply_parts(a: State, b: State) -> State:
     digits = a[0] * b[0]
     normalised = bitcast(bits(digits) & ~EXPONENT_BITS | ONE_BITS, FLOAT64)
     return [normalised, a[1] + (b[1] + exponent(digits))]
-
-
-def _times(state: State, x: Expr) -> State:
-    return _multiply_parts(state, split(x))
 
 
 def limits(dtype: DType) -> tuple[float, float]:
@@ -312,29 +304,6 @@ def spread() -> Reducer:
         [constant(0, FLOAT64)] * 2,
         lambda state, x, _: [state[0] + x, fma(x, x, state[1])],
         _add_parts,
-        finish,
-    )
-
-
-@functools.cache
-def product_apart(dtype: DType) -> Reducer:
-    """In float64: one zero or non-finite factor, or else 1; the product of the rest; and that of
-    all, `split`.
-    """
-
-    def join(rest: State, odd: Expr, x: Expr) -> State:
-        is_first_odd = ((x == 0) | ~is_finite(x)) & (odd == 1)
-        return [*_times(rest, select(is_first_odd, 1, x)), select(is_first_odd, x, odd)]
-
-    def finish(state: State, _: Expr) -> State:
-        *rest, odd = state
-        return [cast(odd, FLOAT64), joined(*rest), *_times(rest, odd)]
-
-    return traced(
-        dtype,
-        [*_empty_product(), constant(1, widened(dtype))],
-        lambda state, x, _: join(state[:2], state[2], x),
-        lambda a, b: join(_multiply_parts(a[:2], b[:2]), a[2], b[2]),
         finish,
     )
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ops_core.dtypes import INT32, Array
-from ops_core.kernels.copying.tiles import transposed
 from ops_core.kernels.kernel import kernel_family
+from ops_core.kernels.lane_runs import collect_from_lanes, spread_over_lanes
 from ops_core.kernels.lanes.expr import Expr, cast, constant, lane_numbers, select, shuffle
 from ops_core.kernels.lanes.formula import Formula
 from ops_core.kernels.lanes.function import lanewise
@@ -15,26 +15,25 @@ from ops_core.kernels.simd import (
     get,
     load,
     load_each,
-    load_rows,
     prefetch_each,
     put,
     splat,
     stack,
     store,
     store_each,
-    store_rows,
 )
 from ops_core.kernels.target import LANES
 
 WIDEST_TILE = 2048
 _AHEAD = 1024  # elements; some processors never prefetch masked accesses
 ACROSS, ALONG, ONE_BY_ONE, SIDE_BY_SIDE = range(4)
-_SQUARE = LANES * LANES
+LONGEST_RUN = 8 * LANES  # that a lane has on the stage
+_STAGE = LONGEST_RUN * LANES
 
 
 class Scan(NamedTuple):
-    # An item is a tile of columns for ACROSS. Else `inner` is 1, and it is a row or, for
-    # SIDE_BY_SIDE, a row in each lane.
+    # An item is `tile` columns for ACROSS, and `tile` blocks in each lane for SIDE_BY_SIDE.
+    # Else `inner` is 1, and it is a row.
     way: int
     length: int
     inner: int
@@ -81,29 +80,39 @@ def scan_loop(reducer: Reducer, merge_few: Formula) -> Callable[..., None]:
     backwards = lanewise(lambda carry, states: _running(reducer, merge_few, carry, states, 1))
 
     @device
-    def side_by_side(scan: Scan, row: int, first: Array, second: Array, out: Array) -> None:
-        length, taken, state = scan.length, scan.taken, begin(splat(0))
-        rows, direction = min(LANES, len(out) // length - row), scan.stride
-        at = row * length + scan.head
-        ahead = LANES * length if length <= 8 * LANES else 4 * LANES * direction
-        firsts, seconds = stack(_SQUARE, first), stack(_SQUARE, second)
-        for k in range(rows):
-            put(out, at + k * length, finish(begin(0)))
-        for done in range(0, taken, LANES):
-            count = min(LANES, taken - done)
-            here = at - done - count + 1 if direction < 0 else at + done
-            store_rows(firsts, 0, LANES, transposed(load_rows(first, here, length, rows, count)))
-            if takes_two:
-                square = transposed(load_rows(second, here, length, rows, count))
-                store_rows(seconds, 0, LANES, square)
-            for k in range(count):
-                place = (count - 1 - k if direction < 0 else k) * LANES
-                state = step(state, load(firsts, place), load(seconds, place))
-                store(firsts, place, finish(state))
-                prefetch_each((first, second, out), here + k * length + ahead)
-                prefetch_each((first, second, out), here + k * length + ahead + LANES // 2)
-            square = transposed(load_rows(firsts, 0, LANES))
-            store_rows(out, here + scan.shift, length, square, rows, count)
+    def side_by_side(
+        scan: Scan, row: int, end: int, first: Array, second: Array, out: Array
+    ) -> None:
+        """Each lane takes whole blocks of [length, inner] onto a stage, or a long row in pieces."""
+        firsts, seconds = stack(_STAGE, first), stack(_STAGE, second)
+        state, area, stride = begin(splat(0)), scan.length * scan.inner, scan.stride * LANES
+        while row < end:
+            blocks, live = min(scan.tile, max((end - row) // LANES, 1)), min(LANES, end - row)
+            run = blocks * area
+            for done in range(0, run, LONGEST_RUN):
+                count = min(LONGEST_RUN, run - done)
+                at = row * area + (run - done - count if stride < 0 else done)
+                spread_over_lanes(first, at, run, count, live, firsts, False)
+                if takes_two:
+                    spread_over_lanes(second, at, run, count, live, seconds, False)
+                steps, taken = min(scan.length, count), 0
+                head = (1 - steps) * stride if stride < 0 else 0
+                block = column = 0
+                while taken < count:
+                    place = head + (block + column) * LANES
+                    state = state if done else begin(splat(0))
+                    for _ in range(steps):
+                        after = step(state, load(firsts, place), load(seconds, place))
+                        store(firsts, place, finish(state if scan.shift else after))
+                        wanted = at + _to_ask_for(taken, run, scan.stride)
+                        prefetch_each((first, second, out), wanted)
+                        prefetch_each((first, second, out), wanted + LANES // 2)
+                        state, place, taken = after, place + stride, taken + 1
+                    column += 1
+                    if column == scan.inner:
+                        block, column = taken, 0
+                collect_from_lanes(out, at, run, count, live, firsts, False)
+            row += blocks * live
 
     @device
     def across(scan: Scan, start: int, stop: int, first: Array, second: Array, out: Array) -> None:
@@ -163,8 +172,8 @@ def scan_loop(reducer: Reducer, merge_few: Formula) -> Callable[..., None]:
         if scan.way == ACROSS:
             across(scan, start, stop, first, second, out)
         elif scan.way == SIDE_BY_SIDE:
-            for item in range(start, stop):
-                side_by_side(scan, item * LANES, first, second, out)
+            each, outer = LANES * scan.tile, len(out) // (scan.length * scan.inner)
+            side_by_side(scan, start * each, min(stop * each, outer), first, second, out)
         else:
             for row in range(start, stop):
                 at = row * scan.length + scan.head
@@ -176,6 +185,15 @@ def scan_loop(reducer: Reducer, merge_few: Formula) -> Callable[..., None]:
                     along(scan, at, first, second, out)
 
     return body
+
+
+@device
+def _to_ask_for(taken: int, run: int, direction: int) -> int:
+    """One vector of what will be staged next: the following runs, or more of these."""
+    if run <= LONGEST_RUN:
+        return (run + taken) * LANES
+    lane = taken & (LANES - 1)
+    return lane * run + taken - lane + direction * LONGEST_RUN
 
 
 def _running(

@@ -2,31 +2,33 @@
 
 from collections.abc import Callable
 
-from ops_core.dtypes import FLOAT64, INT64, Array
+from ops_core.dtypes import FLOAT64, INT32, INT64, Array
 from ops_core.kernels.gathering import Lookup, index_at
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.expr import Expr, cast, constant
 from ops_core.kernels.lanes.function import lanewise
-from ops_core.kernels.reduce.factors import leave_out
-from ops_core.kernels.reduce.reducers import State, joined, product_apart, split
+from ops_core.kernels.reduce.factors import apart, leave_out, whole
+from ops_core.kernels.reduce.reducers import Reducer, State, joined, product, split
 from ops_core.kernels.simd import address, device, get, get_fields, put
 
-PARTS = 3  # of a state of `product_apart`
+PARTS = 3  # of a state, which the table holds as float64
+
+
+def _product() -> Reducer:
+    return apart(product(FLOAT64, FLOAT64), FLOAT64)
 
 
 def _times(state: State, x: Expr) -> State:
-    return product_apart(FLOAT64).step(state, cast(x, FLOAT64), constant(0, INT64))
+    kinds, *parts = state
+    return _product().step(cast(kinds, INT32), parts, cast(x, FLOAT64), constant(0, INT64))
 
 
 def _of_factor(state: State, x: Expr, base: Expr, grad: Expr) -> Expr:
-    products = product_apart(FLOAT64).finish(
-        _times(_times(state, base), grad), constant(0, FLOAT64)
-    )
-    return leave_out(cast(x, FLOAT64), *products)
+    return leave_out(cast(x, FLOAT64), *_times(_times(state, base), grad))
 
 
 def _of_divisor(state: State, x: Expr, base: Expr, grad: Expr) -> Expr:
-    *_, digits, power = product_apart(FLOAT64).finish(_times(state, x), constant(0, FLOAT64))
+    digits, power = whole(*_times(state, x))
     base_parts, grad_parts = split(cast(base, FLOAT64)), split(cast(grad, FLOAT64))
     return -joined(base_parts[0] * grad_parts[0] / digits, base_parts[1] + grad_parts[1] - power)
 
@@ -46,7 +48,8 @@ def mend_factors(divides: bool) -> Callable[..., None]:
 
     `table` has the states of one band of cells at a time.
     """
-    blank, times = lanewise(lambda _: product_apart(FLOAT64).start()), lanewise(_times)
+    blank = lanewise(lambda _: [cast(part, FLOAT64) for part in _product().start()])
+    times = lanewise(lambda state, x: [cast(part, FLOAT64) for part in _times(state, x)])
     gradient = lanewise(_of_divisor if divides else _of_factor)
 
     def body(
