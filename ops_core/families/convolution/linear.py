@@ -7,12 +7,15 @@ from ops_core.families.windows import Axis
 from ops_core.trace import Tensor, differentiable, full
 
 
-def convolve(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
-    """The cross-correlation of zero-padded images with the weights."""
+def convolve(x: Tensor, weights: Tensor, axes: Sequence[Axis], in_planes: bool = False) -> Tensor:
+    """The cross-correlation of zero-padded images with the weights.
+
+    `in_planes` hints that the result is wanted so, which x cannot show if it has one channel.
+    """
     groups, outputs = weights.shape[-2:]
     y = full([x.shape[0], *(axis.output for axis in axes), groups * outputs], 0, x.dtype)
     return differentiable(
-        methods.forward(x, weights, axes) if x.size and y.size else y,
+        methods.forward(x, weights, axes, in_planes) if x.size and y.size else y,
         [x, weights],
         lambda grad: [spread(grad, weights, axes), correlate(x, grad, groups, axes)],
     )

@@ -21,7 +21,7 @@ _WIDEST_UNPACKED_BYTES = 256
 _MOST_GROWTH = 1.5  # beyond it, the reversed windows would mostly read padding
 
 
-def forward(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
+def forward(x: Tensor, weights: Tensor, axes: Sequence[Axis], in_planes: bool = False) -> Tensor:
     *_, inputs, groups, outputs = weights.shape
     if suits_winograd(x, weights, axes):
         return by_winograd(x, weights, axes)
@@ -29,7 +29,7 @@ def forward(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
     is_wide_layer = weights.is_constant and groups >= LANES
     if inputs == outputs == 1 and not is_wide_layer and suits_rows(x, axes):
         return along_rows(x, weights, axes)
-    if suits_planes(x, weights, axes):
+    if suits_planes(x, weights, axes, in_planes):
         return along_planes(x, weights, axes)
     if inputs == 1 and groups > 1:
         return sweeps.depthwise(_repeated(x, outputs), weights, axes)

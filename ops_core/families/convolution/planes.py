@@ -26,7 +26,7 @@ def _suits_shifting(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> bool:
     return is_planar(x) and copies > 1 and 3 * copies * inputs <= outputs
 
 
-def suits_planes(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> bool:
+def suits_planes(x: Tensor, weights: Tensor, axes: Sequence[Axis], is_wanted: bool) -> bool:
     *_, inputs, groups, outputs = weights.shape
     pixels = math.prod(axis.output for axis in axes)
     swept = axes[0].output * math.prod(axis.output + axis.span - 1 for axis in axes[1:])
@@ -45,7 +45,7 @@ def suits_planes(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> bool:
         return True
     # A panel one vector wide is slower than its width.
     is_fuller = 1.1 * outputs * swept < max(rounded_up(outputs, LANES), 1.3 * LANES) * pixels
-    is_free = is_planar(x) and x.shape[-1] > 1 and not weights.is_constant
+    is_free = is_planar(x) and (x.shape[-1] > 1 or is_wanted) and not weights.is_constant
     return is_free and (swept < 1.02 * pixels or is_fuller)
 
 

@@ -8,7 +8,7 @@ from ops_core.declare import Args, Example, Float, IArg, Index, Real, Sample, ba
 from ops_core.declare.backward import check_grad_shape
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families.convolution.linear import convolve, spread
-from ops_core.families.windows import DATA_FORMAT, Axis, Format2D
+from ops_core.families.windows import DATA_FORMAT, Axis, Format2D, is_channels_last
 from ops_core.ops.convolutions.arguments import (
     WEIGHTS_FORMAT,
     Conv1D,
@@ -41,7 +41,8 @@ def _operands(
 
 
 def convolution(x: Tensor, weights: Tensor, bias: Tensor | None, args: Convolution) -> Tensor:
-    return delivered(convolve(*_operands(x, weights, args)), bias, args.data_format)
+    y = convolve(*_operands(x, weights, args), in_planes=not is_channels_last(args.data_format))
+    return delivered(y, bias, args.data_format)
 
 
 @op(
