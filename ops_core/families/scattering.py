@@ -12,6 +12,7 @@ import numpy as np
 from ops_core.dtypes import INT64, UINT16, UINT32, Array, DType, bits_of, is_float
 from ops_core.families.lookups import INDEX_COST, check_fault
 from ops_core.kernels import memory
+from ops_core.kernels.alignment import CACHE_LINE
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.gathering import Lookup
@@ -29,17 +30,17 @@ from ops_core.kernels.scattering.totals import (
     Summary,
     total_of,
 )
-from ops_core.kernels.scattering.updates import LONGEST_SHORT_ROW, STRETCH
+from ops_core.kernels.scattering.updates import HALF_VECTOR, LONGEST_SHORT_ROW, STRETCH
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, compute
 
 # Bytes of a table that is at ease in the first cache, and in the second.
 _NEAREST, _NEAR = 2**15, 2**18
-_LONGEST_SPAN = 1024
+_SHORT_SPAN, _LONGEST_SPAN = 128, 1024
 # In elements: a slab that is not worth an item, what such slabs are joined to, and the cost of
 # staging a row alone.
 _TINY_SLAB, _JOINED_SLABS, _VISIT = 32, 1024, 128
-# Updates for each row, from which its table is padded to whole vectors, sorted ones are
+# Updates for each row, from which its table is padded to half vectors, sorted ones are
 # interleaved, and they are shared out.
 _BUSY, _LONG_RUN, _CROWDED = 3, 4, 32
 _SMALLEST_SHARE, _MOST_SHARES, _LARGEST_SHARED_TABLE = 2**14, 16, 2**22
@@ -185,7 +186,9 @@ def _by_tables(job: _Job) -> tuple[_Launcher, int]:
     (cuts, buckets), wide = _cuts(job), blank[0].dtype
     items = -(-lookup.outer // cuts.slabs) * cuts.bands * cuts.spans * cuts.shares
     table, known = len(blank) * cuts.plane, (lookup, buckets, cuts, _pattern(lookup, cuts))
-    own, shared = (table, 0) if cuts.shares == 1 else (0, table * cuts.shares)
+    own, shared = (
+        (table + CACHE_LINE, 0) if cuts.shares == 1 else (0, table * cuts.shares + CACHE_LINE)
+    )
     types = dict.fromkeys((0, 2, 3), job.dtype) | {6: job.dtype if lanes else UINT32}
     is_straight = lanes == cuts.bands == 1 and not cuts.interleaves
     kernel = scatter_table(job.how, job.dtype, lanes, is_straight)
@@ -213,10 +216,12 @@ def _cuts(job: _Job) -> tuple[Cuts, Buckets]:
     outer, extent, inner, picks, sharing, width, _ = job.lookup
     longest, shares = _LONGEST_SPAN, job.shares()
     if width > 1 and shares == 1:
-        longest = max(LANES, min(longest, _NEAR // (job.cell_bytes() * extent) // LANES * LANES))
+        column = job.cell_bytes() * extent
+        fitting = max(_NEAREST // column, min(_NEAR // column, _SHORT_SPAN))
+        longest = max(LANES, min(longest, fitting // LANES * LANES))
     span = inner if inner <= longest else rounded_up(-(-inner // -(-inner // longest)), LANES)
     is_padded = not job.lanes() and picks >= _BUSY * extent
-    pitch = rounded_up(span, LANES) if is_padded else span
+    pitch = rounded_up(span, HALF_VECTOR) if is_padded else span
     height, buckets = extent, Buckets(1, 0, 1, picks, job.are_sorted)
     slabs = 1
     if width == span == inner and sharing == 1:

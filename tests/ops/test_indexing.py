@@ -116,6 +116,18 @@ def test_scatter_in_bands(how, row, size):
         assert_refused(f"Index {len(x)} ", name, x, faulty, updates, **args)
 
 
+@pytest.mark.parametrize("row", [(), (3,), (19,), (24,), (29,)])
+@pytest.mark.parametrize(("extent", "count"), [(40, 300), (9001, 40_000), (9001, 20)])
+def test_scatter_integers(row, extent, count):
+    random = np.random.default_rng(14)
+    x, updates = (random.integers(-99, 99, (n, *row), "int32") for n in (extent, count))
+    indices = random.integers(0, extent, count)
+    expected = scattered("add", x, indices, updates)
+    assert np.array_equal(run("scatter_add", x, indices, updates), expected)
+    ops_core.execute("scatter_add", [x, indices, updates], out=x)
+    assert np.array_equal(x, expected)
+
+
 @pytest.mark.parametrize("shape", [(1001, 2), (301, 5, 3), (70, 37)])
 @pytest.mark.parametrize("index_dtype", ["int64", "int32"])
 def test_many_small_slabs(shape, index_dtype):

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ops_core.dtypes import Array, DType
+from ops_core.dtypes import Array, DType, is_float
+from ops_core.kernels.alignment import aligned
 from ops_core.kernels.gathering import Lookup, index_at
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.function import lanewise
@@ -109,6 +110,8 @@ def scatter_table(how: Rule, dtype: DType, lanes: int, is_straight: bool) -> Cal
     blank, begin = lanewise(lambda _: total.blank), lanewise(total.begin)
     merge, finish = lanewise(total.merge or total.step), lanewise(total.finish)
     gave_up = lanewise(total.gave_up)
+    # Such totals are their results, and their loops touch nothing beyond a row.
+    can_be_direct = parts == 1 and not is_float(dtype) and lanes > 0
 
     def body(
         start: int,
@@ -128,6 +131,7 @@ def scatter_table(how: Rule, dtype: DType, lanes: int, is_straight: bool) -> Cal
         shared: Array,
         status: Array,
     ) -> None:
+        own, shared = own[aligned(own) :], shared[aligned(shared) :]
         inner, plane, varies = lookup.inner, cuts.plane, int(len(base) == len(out))
         updates = Updates(lookup, indices, values, rows, carried, pattern)
         runs = lookup.picks if lookup.width > 1 and cuts.spans > 1 else buckets.chunks
@@ -141,7 +145,10 @@ def scatter_table(how: Rule, dtype: DType, lanes: int, is_straight: bool) -> Cal
             corner = (item.slab * lookup.extent + low) * inner + item.left
             listed = item.group * lookup.picks
             size, lines, length = item.slabs * height * inner, height, width
-            if cuts.is_sparse:
+            if can_be_direct and cuts.shares == 1 and width == inner:
+                cells, lines = out[corner:], 0
+                _copy(base, varies, out, corner, 0 if is_in_place else size)
+            elif cuts.is_sparse:
                 lines = lookup.picks
                 _copy(base, varies, out, corner, 0 if is_in_place else size)
             elif cuts.pitch == inner == width:

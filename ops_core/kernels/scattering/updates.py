@@ -15,6 +15,7 @@ from ops_core.kernels.lanes.expr import Expr, bitcast, constant, lane_numbers, s
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.scattering.totals import Parts, Total
 from ops_core.kernels.simd import (
+    Vector,
     device,
     get,
     get_fields,
@@ -35,6 +36,7 @@ from ops_core.kernels.target import LANES
 
 # Rows up to this length have a loop of their own, and are not padded in a table.
 LONGEST_SHORT_ROW = min(8, LANES)
+HALF_VECTOR = LANES // 2
 STRETCH = 256
 TWO_STRETCHES = 2 * STRETCH
 _ELEMENTS_AHEAD = 512
@@ -232,20 +234,26 @@ def _of_rows(total: Total, lanes: int) -> Callable[..., None]:
     step = lanewise(lambda state, x: total.step(state, total.term(x)))
     zeros = lanewise(lambda _: [constant(0, part.dtype) for part in total.blank])
 
+    few = lanes or HALF_VECTOR
+
+    @device
+    def step_few(table: Table, cell: int, new: Vector) -> None:
+        """LLVM joins these lanes into narrow accesses, which unlike a mask spare the neighbours."""
+        state = zeros(splat(0))
+        for k in range(few):
+            state = _with_lane(state, k, get_fields(table.cells, cell + k, table.plane, parts))
+        state = step(state, new)
+        for part in range(parts):
+            for k in range(few):
+                put(table.cells, cell + part * table.plane + k, lane(state[part], k))
+
     @device
     def short_rows(table: Table, updates: Updates, run: Run, stretch: _Stretch) -> None:
-        """LLVM joins these lanes into narrow accesses, which unlike a mask spare the neighbours."""
         values, origin = _values_from(updates, run, stretch.first, lanes)
         for number in range(stretch.taken):
             at = int_at(stretch.picked, number) if stretch.is_picked else number
-            state, cell = zeros(splat(0)), get(stretch.rows, at) * lanes
-            for k in range(lanes):
-                state = _with_lane(state, k, get_fields(table.cells, cell + k, table.plane, parts))
             prefetch(values, origin + at * lanes + _ELEMENTS_AHEAD)
-            state = step(state, load(values, origin + at * lanes, lanes))
-            for part in range(parts):
-                for k in range(lanes):
-                    put(table.cells, cell + part * table.plane + k, lane(state[part], k))
+            step_few(table, get(stretch.rows, at) * lanes, load(values, origin + at * lanes, lanes))
 
     @device
     def step_rows(
@@ -271,6 +279,9 @@ def _of_rows(total: Total, lanes: int) -> Callable[..., None]:
                 prefetch_vector(cells, later + last)
             # Beyond the row if it can be, since a mask is slow to miss the cache.
             new = load_strided(values, source + last, 1, len(values) - source - last)
+            if table.pitch - last == HALF_VECTOR:
+                step_few(table, cell + last, new)
+                continue
             state = step(load_fields(cells, cell + last, plane, parts), new)
             if table.pitch % LANES == 0:
                 store_fields(cells, cell + last, plane, state)
