@@ -112,7 +112,7 @@ def _fold(columns: int, rows: int) -> int:
     fold = min(_FOLDED_WIDTH // columns, rows // 32)
     if fold >= LANES:
         return fold // LANES * LANES
-    return max(fold, min(LANES // columns, rows // 8))
+    return max(1, fold, min(LANES // columns, rows // 8))
 
 
 def _is_short_row(length: int, rows: int) -> bool:
