@@ -12,6 +12,7 @@ from ops_core.dtypes import Array, Spec
 from ops_core.kernels import memory
 from ops_core.kernels.copying.copier import Copier
 from ops_core.kernels.extents import rounded_up
+from ops_core.kernels.maps import widest_bytes
 from ops_core.kernels.reduce.reducers import in_stages
 from ops_core.kernels.target import LANES, WIDEST_PICKED_STEP
 from ops_core.kernels.walk import coalesced
@@ -22,7 +23,7 @@ from ops_core.trace.reduction_lowering import NEAR_BYTES, lane_cost, wastes_lane
 from ops_core.trace.shapes import dense_strides
 
 # The rows that are worth a copy in full, a long pattern, and a short one.
-_VERY_SHORT_ROW, _SHORTER_ROW, _SHORT_ROW = 12, 32, 100
+_VERY_SHORT_BYTES, _SHORTER_ROW, _SHORT_ROW = 80, 32, 100
 _LONG_ROW, _LONGEST_ROW = 1024, 64 * 1024
 _COPY_COST = 2
 _FEWEST_LONG_ROWS, _TALL = 8, 64
@@ -140,9 +141,10 @@ class Rows:
 
     def unrepeating(self) -> list[int]:
         """The operands that are worth writing out in full."""
-        row = self._extents[-1]
-        idle_cost = (rounded_up(row, LANES) - row) * self._node.formula.cost
-        if row >= _VERY_SHORT_ROW and idle_cost <= _COPY_COST * row:
+        row, formula = self._extents[-1], self._node.formula
+        idle_cost = (rounded_up(row, LANES) - row) * formula.cost
+        nbytes = row * widest_bytes(formula, len(self._node.operands))
+        if nbytes >= _VERY_SHORT_BYTES and idle_cost <= _COPY_COST * row:
             return []
         if self._repeats(min(self._apart.values(), default=0), self._size):
             return []
