@@ -49,19 +49,19 @@ def _tiles(dtype: DType) -> list[Tile]:
     return [Tile(*tile) for tile in _TILES[VECTOR_REGISTERS * 4 // dtype.itemsize]]
 
 
-def _time(tile: Tile, rows: int, columns: int, dtype: DType) -> float:
+def _time(tile: Tile, rows: int, columns: int) -> float:
     """Of one term of every sum."""
 
     def step_time(vectors: int) -> float:
         loads = tile.rows + vectors
-        return max(tile.rows * vectors, (loads + 4) * 4 / dtype.itemsize) + loads / 6
+        return max(tile.rows * vectors, loads + 4) + loads / 6
 
     panels, left = divmod(-(-columns // LANES), tile.vectors)
     return -(-rows // tile.rows) * (panels * step_time(tile.vectors) + left * step_time(1))
 
 
 def best_tile(rows: int, columns: int, dtype: DType) -> Tile:
-    return min(_tiles(dtype), key=lambda tile: _time(tile, rows, columns, dtype))
+    return min(_tiles(dtype), key=lambda tile: _time(tile, rows, columns))
 
 
 def woven_tile(rows: int, depth: int, run: int, columns: int, dtype: DType) -> Tile | None:
@@ -70,11 +70,11 @@ def woven_tile(rows: int, depth: int, run: int, columns: int, dtype: DType) -> T
         return None
 
     def time(tile: Tile) -> float:
-        sums = _time(tile, rows, rounded_up(WEAVE * columns, tile.width), dtype)
+        sums = _time(tile, rows, rounded_up(WEAVE * columns, tile.width))
         return sums * (-(-run // WEAVE) / run + _UNWEAVING_STEPS / depth)
 
     tile = min((tile for tile in _tiles(dtype) if tile.rows > WEAVE), key=time)
-    plain_time = _time(best_tile(rows, columns, dtype), rows, columns, dtype)
+    plain_time = _time(best_tile(rows, columns, dtype), rows, columns)
     return tile if _LEAST_WOVEN_GAIN * time(tile) < plain_time else None
 
 
@@ -92,11 +92,9 @@ def _woven(a: Tensor, b: Tensor, batch_rank: int) -> tuple[Tensor, Tensor]:
         ]
         b = assemble(Spec(b.dtype, (*outer, steps * WEAVE, columns)), pieces, fill=0)
     terms = b.reshape([*outer, steps, WEAVE, columns]).moveaxis(-2, -1)
-    a, place = a[..., ::WEAVE], batch_rank if whole < run else len(outer)
-    terms = terms.moveaxis(len(outer), place)
-    return a.moveaxis(-1, place - len(outer) - 1), terms.reshape(
-        [*terms.shape[:-2], columns * WEAVE]
-    )
+    place = batch_rank if whole < run else len(outer)
+    a, terms = a[..., ::WEAVE].moveaxis(-1, place - len(outer) - 1), terms.moveaxis(-3, place)
+    return a, terms.reshape([*terms.shape[:-2], columns * WEAVE])
 
 
 def even_block(rows: int, tile: Tile, most: int, items_a_block: int) -> int:

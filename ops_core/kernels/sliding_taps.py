@@ -23,7 +23,7 @@ class Slide(NamedTuple):
     height: Line
     width: Line
     channels: int
-    strip: int  # columns of the result, whose cells stay in the first cache for all the channels
+    strip: int  # columns of the result, whose cells stay in a cache for all the channels
     pace: int  # the passes over a strip fetch the next row between them, this much for a column
 
 
