@@ -30,7 +30,7 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
     is_short = len(formula.instructions) <= _SHORT_FORMULA
     is_narrow = is_short and widest_bytes(formula, operand_count) <= 2
     # So is a short row under a broadcast, and so whole rows have a loop with no tests.
-    takes_whole_rows = is_short and operand_count > 1 and not is_narrow
+    takes_whole_rows = is_short and operand_count > 1
     pairs = 2 if is_narrow else int(formula.cost in _PAIRED_COSTS and operand_count <= 3)
     burst, doubled, result_count = 2 * pairs * LANES, formula.doubled(), len(formula.results)
 
@@ -59,9 +59,14 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
         seek(walk, position // row_length, counters, origins)
         rows_left = height - counters[1]
         whole, rest = row_length & -LANES, row_length % LANES
+        takes_rows = is_dense and not streams and (row_length < 2 * burst or not is_narrow)
+        # Were this a constant, short rows would pay for unrolling. A walk ends on an extent of 0.
+        stride = LANES + walk[-1, 0]
         while position < end:
-            if takes_whole_rows and is_dense and not (column or streams):
-                while rows_left > 1 and position + row_length < end:
+            if takes_whole_rows and takes_rows and not column:
+                count = min(rows_left - 1, (end - position - 1) // row_length)
+                rows_left, last = rows_left - count, position + count * row_length
+                while position < last:
                     rows, done = rows_at(operands, origins, steps), 0
                     for k in range(operand_count):
                         cursors[k] = origins[k] if steps[k] else 0
@@ -71,11 +76,11 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
                         store_each(results, position + done, values, LANES, False)
                         for k in range(operand_count):
                             cursors[k] += steps[k] * LANES
-                        done += LANES
+                        done += stride
                     if rest:
                         values = formula(load_each(rows, cursors, ones, 0, rest), uniforms)
                         store_each(results, position + whole, values, rest, False)
-                    position, rows_left = position + row_length, rows_left - 1
+                    position += row_length
             row_start = position - column
             row_end = min(row_length, end - row_start)
             rows = rows_at(operands, origins, steps)

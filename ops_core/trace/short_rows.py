@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from ops_core.dtypes import Array, Spec
 from ops_core.kernels import memory
+from ops_core.kernels.alignment import CACHE_LINE
 from ops_core.kernels.copying.copier import Copier
 from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.maps import widest_bytes
@@ -22,8 +23,7 @@ from ops_core.trace.nodes import Buffer, Loop, Node, Reduction, View
 from ops_core.trace.reduction_lowering import NEAR_BYTES, lane_cost, wastes_lanes
 from ops_core.trace.shapes import dense_strides
 
-# The rows that are worth a copy in full, a long pattern, and a short one.
-_VERY_SHORT_BYTES, _SHORTER_ROW, _SHORT_ROW = 80, 32, 100
+_SHORTER_ROW, _SHORT_ROW = 32, 100  # worth a long pattern, and a short one
 _LONG_ROW, _LONGEST_ROW = 1024, 64 * 1024
 _COPY_COST = 2
 _FEWEST_LONG_ROWS, _TALL = 8, 64
@@ -144,7 +144,7 @@ class Rows:
         row, formula = self._extents[-1], self._node.formula
         idle_cost = (rounded_up(row, LANES) - row) * formula.cost
         nbytes = row * widest_bytes(formula, len(self._node.operands))
-        if nbytes >= _VERY_SHORT_BYTES and idle_cost <= _COPY_COST * row:
+        if nbytes >= CACHE_LINE and idle_cost <= _COPY_COST * row:
             return []
         if self._repeats(min(self._apart.values(), default=0), self._size):
             return []
