@@ -73,6 +73,14 @@ def test_layer_norm_of_many_rows_of_three():
     assert_both_ways("layer_norm", lambda x, gain: standard(x, 1) * gain, [x, gain])
 
 
+def test_slices_of_many_short_runs_do_not_drift():
+    signs = np.ones((4, 21_000, 2, 6), "float32")
+    signs[:, ::2] = -1
+    args = {"dimensions": [1, 3], "channels_first": False, "epsilon": 0}
+    y = run("layer_norm", signs * 1.3, np.ones(6, "float32"), **args)
+    np.testing.assert_allclose(y, signs, rtol=1.5e-5)
+
+
 def test_scalars_and_empty_tensors():
     assert run("softmax", 7).tolist() == 1
     assert run("standardize", 7).tolist() == 0

@@ -128,7 +128,7 @@ def _row_tiles(length: int, run: int, extent: int, stacks: int) -> tuple[int, in
     width = min(MOST_ROWS, extent, max(1, _ROW_TILE // length, strip))
     width -= width % LANES if LANES < width < extent else 0
     size, tiles = width * length, stacks * -(-extent // width)
-    if _stays_whole(size, tiles):
+    if length // run <= _LONGEST_PART and _stays_whole(size, tiles):
         return width, 1
     return width, -(-size // _SMALL_TILE)
 
