@@ -73,7 +73,7 @@ def execute(
         key = _key(name, inputs, None if is_plain_call else (args, i_args, t_args, b_args, d_args))
         shortcut = _shortcuts.get(key)
         if type(shortcut) is Guard:
-            shortcut = _shortcuts.get(past_probes(_shortcuts, shortcut.key(key, inputs), inputs))
+            shortcut = past_probes(_shortcuts, shortcut.key(key, inputs), inputs)
         if shortcut is not None:
             outputs: list[Array] = shortcut(inputs)
             return outputs

@@ -50,9 +50,11 @@ def way_to(
     return entries, key
 
 
-def past_probes(
-    entries: Mapping[Hashable, Any], key: Hashable, inputs: Sequence[Array]
-) -> Hashable:
+def past_probes(entries: Mapping[Hashable, Any], key: Hashable, inputs: Sequence[Array]) -> Any:
+    """The first entry from `key` on that is no probe, or None.
+
+    Each key is read once, since another thread may put a probe where there was nothing.
+    """
     while type(entry := entries.get(key)) is Probe:
         key = key, findings(entry.run(inputs))
-    return key
+    return entry

@@ -19,6 +19,13 @@ _STEP_WEIGHT = 1024
 _Entry = Plan | Guard | Probe
 
 
+def _used(entry: _Entry | None) -> Plan | None:
+    if type(entry) is not Plan:
+        return None
+    entry.was_used = True
+    return entry.successor or entry
+
+
 class PlanCache:
     """What caches hold beyond their `own_bytes` comes out of one capacity that all share."""
 
@@ -35,17 +42,14 @@ class PlanCache:
         entry = self._entries.get(signature)
         if type(entry) is Guard:
             entry = self._entries.get(entry.key(signature, inputs))
-        if type(entry) is Plan:
-            entry.was_used = True
-            return entry.successor or entry
-        return None
+        return _used(entry)
 
     def probed(self, signature: Hashable, inputs: Sequence[Array]) -> Plan | None:
         """As `get`, for a plan that can be found only by computing on the inputs."""
         guard = self._entries.get(signature)
         if type(guard) is not Guard:
             return None
-        return self.get(past_probes(self._entries, guard.key(signature, inputs), inputs), inputs)
+        return _used(past_probes(self._entries, guard.key(signature, inputs), inputs))
 
     def put(self, signature: Hashable, inputs: Sequence[Array], plan: Plan) -> None:
         leading, key = way_to(plan, signature, inputs)
