@@ -46,7 +46,7 @@ def over_slices(
     x = operands[0]
     if x.size < _FEWEST_FOR_SHORT_LOOP or _blocks_of(operands, axes) or fills_lanes(x.shape, axes):
         return _in_one_step(rule, operands, axes, numbers)
-    # Copies repay that bring the slices' axes together: last if the slices are long, else first.
+    # Lanes would idle, so copies bring the slices' axes together: last if long, else first.
     is_long = math.prod(x.shape[axis] for axis in axes) ** 2 >= x.size
     order = sorted(range(x.ndim), key=lambda axis: (axis in axes) == is_long)
     moved = [operand.broadcast_to(x.shape).transpose(order) for operand in operands]

@@ -12,6 +12,7 @@ from ops_core.catalogue import find
 from ops_core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
 from ops_core.families import slices
 from ops_core.kernels.slices.tiling import fills_lanes
+from ops_core.kernels.target import LANES
 from tests.checks import assert_close, assert_refused, run, seeded
 
 LAYOUTS = [
@@ -152,7 +153,8 @@ def test_global_norm_spans_all_tensors():
 
 
 @pytest.mark.parametrize(
-    ("shape", "fills"), [((34, 46, 22, 58), True), ((900, 7, 3), True), ((41, 14, 4, 3), False)]
+    ("shape", "fills"),
+    [((34, 46, 22, 58), True), ((900, 7, 3), True), ((41, 14, 4, 3), LANES < 16)],
 )
 def test_only_mixed_short_axes_are_copied_apart(shape, fills):
     assert fills_lanes(shape, (0, 2)) == fills
