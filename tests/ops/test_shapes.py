@@ -241,3 +241,18 @@ def test_refusals(pattern, name, inputs, args):
 def test_a_huge_output_is_refused_before_anything_is_allocated(name, inputs, args):
     with pytest.raises(LimitError, match="NDOPS_MAX_OUTPUT_BYTES"):
         bind(find(name), inputs, args).run(Control(Limits(max_output_bytes=1000)))
+
+
+@pytest.mark.parametrize("width", [2, 4, 6])
+def test_bytes_are_tiled_into_any_address(width):
+    x = np.arange(3 * width, dtype="uint8").reshape(3, width)
+    out = np.zeros(1 + 3000 * x.size, "uint8")[1:].reshape(3, -1)
+    ops_core.execute("tile", [x], args={"repeats": [1, 3000]}, out=out)
+    assert_same(out, np.tile(x, (1, 3000)))
+
+
+def test_onehot_has_gradients_for_its_values():
+    inputs, upstream = [[2, 0, 7], 3, 5.0, -1.0], np.arange(9.0).reshape(3, 3)
+    *_, on, off = ops_core.grad("onehot", inputs, [upstream], args={"dtype": "float64"})
+    assert (on, off) == (5, 31)
+    assert run("onehot", np.zeros((2, 0), int), depth=3).shape == (2, 0, 3)

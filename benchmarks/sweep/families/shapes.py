@@ -6,7 +6,8 @@ from benchmarks.sweep.cases import Case, Draw, Onnx, takeable
 
 
 def cases(draw: Draw) -> Iterator[Case]:
-    for group in (transposes, parts, joins, uneven_joins, repeats, pads, blocks, creations):
+    groups = transposes, parts, joins, uneven_joins, repeats, pads, blocks, creations, short_rows
+    for group in groups:
         yield from takeable(draw, group(draw))
 
 
@@ -347,4 +348,27 @@ def creations(draw: Draw) -> Iterator[Case]:
         [draw.random.random(draw.shape(2, max(1, size // 2))) < 0.3],
         torch=lambda torch, x: torch.nonzero(x).contiguous(),
         numpy=lambda np, x: np.ascontiguousarray(np.argwhere(x)),
+    )
+
+
+def short_rows(draw: Draw) -> Iterator[Case]:
+    width = draw.choice(3, 5, 10)
+    x, margins = (
+        draw.tensor((*draw.shape(2, max(1, draw.size // width)), width)),
+        [[0, 0], [0, 0], [1, 1]],
+    )
+    yield Case(
+        "transpose",
+        [x],
+        {"axes": (1, 0, 2)},
+        torch=lambda torch, x: x.transpose(0, 1).contiguous(),
+        jax=lambda jax, x: x.transpose(1, 0, 2),
+        note="(1, 0, 2)",
+    )
+    yield Case(
+        "pad",
+        [x, np.array(margins)],
+        torch=lambda torch, x, _: torch.nn.functional.pad(x, (1, 1)),
+        jax=lambda jax, x, _: jax.numpy.pad(x, margins),
+        note="last axis",
     )

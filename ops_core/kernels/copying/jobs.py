@@ -67,7 +67,8 @@ def in_pairs(moves: Sequence[Move], itemsize: int) -> list[Move]:
     for move in moves:
         (run, *others), (origin, at) = in_target_order(move)
         places = [run.extent, origin, at, *(step for axis in others for step in axis[1:])]
-        is_short_run = run.source == run.target == 1 and run.extent * itemsize < _SHORT_RUN_BYTES
+        # A lone pair of bytes could become a fill by the C library, which needs it aligned.
+        is_short_run = run[1:] == (1, 1) and 2 < run.extent * itemsize < _SHORT_RUN_BYTES
         if not is_short_run or math.gcd(*places) % 2 or math.prod(move.shape) < WORTH_CHOOSING:
             return []
         axes = [Axis(axis.extent, axis.source // 2, axis.target // 2) for axis in others]
