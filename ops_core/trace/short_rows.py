@@ -25,6 +25,7 @@ from ops_core.trace.shapes import dense_strides
 
 _SHORTER_ROW, _SHORT_ROW = 32, 100  # worth a long pattern, and a short one
 _LONG_ROW, _LONGEST_ROW = 1024, 64 * 1024
+_NEAR_PATTERN = 4096  # stays in the first cache
 _COPY_COST = 2
 _FEWEST_LONG_ROWS, _TALL = 8, 64
 _LEAST_SLAB = 16 * 1024  # elements; a pattern is written anew for each
@@ -124,7 +125,8 @@ class Rows:
         """
         first = min(self._apart.values(), default=0)
         repeats = self._repeats(first, self._size)
-        is_short = self._extents[-1] < (_SHORTER_ROW if repeats == 1 else _SHORT_ROW)
+        is_long_pattern = math.prod(self._extents[first:]) > _NEAR_PATTERN
+        is_short = self._extents[-1] < (_SHORTER_ROW if is_long_pattern else _SHORT_ROW)
         if not (self._apart and repeats and is_short):
             return self.axes, {}
         shape = (repeats, *self._extents[first:])
