@@ -30,6 +30,7 @@ class Job(NamedTuple):
     settings: tuple[Any, ...]
     room: Sequence[Spec] = ()
     forwards: bool = False
+    afterwards: BoundKernel | None = None  # takes the step's arrays alone
 
 
 def memory_of(x: Tensor) -> Tensor:
@@ -80,7 +81,7 @@ def _uncopied(x: Tensor) -> Tensor:
 
 
 def step(job: Job, operands: Sequence[Tensor], spec: Spec, finishes: bool = False) -> Tensor:
-    kernel, items, cost, work, settings, room, forwards = job
+    kernel, items, cost, work, settings, room, forwards, afterwards = job
     sizes = [(each.size, each.dtype) for each in room]
     absent = np.empty(0, spec.dtype)
     loop = BoundKernel(kernel, items, cost, *settings, keeps_shapes=True, forwards=forwards)
@@ -93,6 +94,8 @@ def step(job: Job, operands: Sequence[Tensor], spec: Spec, finishes: bool = Fals
             residual = absent if residual is None else residual.ravel()
             args += (Finish(bias, residual, low, high),)
         loop(*args)
+        if afterwards:
+            afterwards(*arrays)
 
     scratch_bytes = thread_count() * sum(each.nbytes for each in room)
     return compute(run, operands, spec, work=work, scratch_bytes=scratch_bytes, launches_only=True)

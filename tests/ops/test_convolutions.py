@@ -253,6 +253,32 @@ def test_a_weight_that_is_not_finite_stays_in_the_cells_it_reaches(
     assert_close(y, expected)
 
 
+@pytest.mark.parametrize("data_format", ["NCHW", "NHWC"])
+@pytest.mark.parametrize(
+    ("channels", "groups", "args"),
+    [
+        (20, 20, {}),
+        (20, 20, {"stride": 2}),
+        (20, 20, {"dilation": 2}),
+        (3, 3, {}),
+        (5, 1, {}),
+        (24, 1, {}),
+    ],
+)
+def test_an_infinite_weight_makes_nan_of_the_padding(channels, groups, args, data_format):
+    x = np.ones((2, channels, 15, 17), FLOAT32)
+    w = np.ones((channels, channels // groups, 3, 3), FLOAT32)
+    w[0, 0, 0, 0], w[-1, 0, 2, 2] = np.inf, -np.inf
+    args, bias = args | {"groups": groups}, np.ones(channels, FLOAT32)
+    padded = functional.pad(torch.tensor(x, dtype=torch.float64), [1] * 4)
+    expected = functional.conv2d(padded, torch.tensor(w, dtype=torch.float64), **args).numpy() + 1
+    assert np.isnan(expected[:, 0, 0]).all()
+    if data_format == "NHWC":
+        x, expected = np.moveaxis(x, 1, -1), np.moveaxis(expected, 1, -1)
+    args |= {"padding": 1, "weights_format": "OIYX", "data_format": data_format}
+    assert_close(run("conv2d", x, w, bias, **args), expected)
+
+
 @pytest.mark.parametrize(("inputs", "groups"), [(8, 1), (1, 20)])
 def test_the_room_for_weights_that_are_not_finite_is_counted(inputs, groups):
     x = np.ones((1, 300, 300, inputs * groups), FLOAT32)

@@ -16,12 +16,19 @@ from ops_core.kernels import memory
 from ops_core.trace import Tensor, compute
 
 
+def _are_finite(weights: Tensor) -> Tensor:
+    return (abs(weights) < np.inf).all()
+
+
+def are_known_finite(weights: Tensor) -> bool:
+    return weights.is_constant and bool(_are_finite(weights).value())
+
+
 def mended(x: Tensor, y: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
     """x, the transposed convolution of y; summed again, tap by tap, if the weights call for it."""
     if all(axis.kernel == 1 and axis.size == axis.output and not axis.before for axis in axes):
         return x
-    are_finite = (abs(weights) < np.inf).all()
-    if weights.is_constant and are_finite.value():
+    if are_known_finite(weights):
         return x
     whole, read = memory_of(x), x.view.reader()
     most_cells = math.prod(min(axis.output, -(-axis.size // axis.stride)) for axis in axes)
@@ -35,7 +42,7 @@ def mended(x: Tensor, y: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tenso
 
     out = compute(
         run,
-        [whole, are_finite, y, weights],
+        [whole, _are_finite(weights), y, weights],
         whole.spec,
         work=weights.size,
         scratch_bytes=room.nbytes,

@@ -4,10 +4,13 @@ import math
 from collections.abc import Sequence
 
 from ops_core.dtypes import INT64, DType, Shape, Spec
+from ops_core.families.convolution.mending import are_known_finite
 from ops_core.families.jobs import Job, dense, finishing_step, step
 from ops_core.families.windows import UNIT_AXIS, Axis
+from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.kernel import Kernel
+from ops_core.kernels.padded_taps import add_padded_taps
 from ops_core.kernels.sliding_taps import Slide, correlate_sliding, slide_taps
 from ops_core.kernels.taps import TAP_FIELDS, Line, Sweep, correlate_taps, fold_planes, sum_taps
 from ops_core.kernels.target import LANES
@@ -92,10 +95,17 @@ def depthwise(x: Tensor, weights: Tensor, axes: Sequence[Axis], transposed: bool
     """Each channel under its own weights, which are [*taps, channels]."""
     x = dense(x)
     rows = _Rows(x, axes, x.shape[-1], x.view.strides[1:-1], transposed=transposed)
-    if not rows.can_slide():
-        return _summed(rows, rows.job(sum_taps, rows.count), x, weights)
-    kernel = slide_taps(*rows.window, transposed)
-    return _summed(rows, rows.sliding_job(kernel, rows.count, x.dtype), x, weights)
+    job = rows.job(sum_taps, rows.count)
+    if rows.can_slide():
+        job = rows.sliding_job(slide_taps(*rows.window, transposed), rows.count, x.dtype)
+    if not transposed and any(map(_reads_padding, axes)) and not are_known_finite(weights):
+        items, cost = -(-x.shape[-1] // LANES), rows.taps * LANES
+        job = job._replace(afterwards=BoundKernel(add_padded_taps, items, cost, rows.sweep))
+    return _summed(rows, job, x, weights)
+
+
+def _reads_padding(axis: Axis) -> bool:
+    return axis.before > 0 or (axis.output - 1) * axis.stride + axis.span - axis.before > axis.size
 
 
 def depthwise_weight_gradient(x: Tensor, grad: Tensor, axes: Sequence[Axis]) -> Tensor:
