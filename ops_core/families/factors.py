@@ -5,7 +5,7 @@ from collections.abc import Callable
 import ml_dtypes
 
 from ops_core.dtypes import FLOAT64, Array
-from ops_core.families.lookups import INDEX_COST
+from ops_core.families.lookups import INDEX_COST, require_indices
 from ops_core.families.scattering import unless_uniform
 from ops_core.kernels import memory
 from ops_core.kernels.bound import BoundKernel
@@ -84,6 +84,8 @@ def curved(
             second = gradients([by_division(*sources)], [along], sources)
             return gradients(second, upstream, [*sources, along])
 
+        # The scatter itself, which would refuse them, may be dropped from the plan.
+        require_indices(indices, lookup.extent, lookup.wrap > 0)
         results = compute_many(
             run,
             [base, indices, updates, grad, direction],

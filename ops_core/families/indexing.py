@@ -275,7 +275,7 @@ class _Gradient:
         product = self._write(full(base.shape, 1, FLOAT64), wide, how)
         require(
             (abs(product) >= sys.float_info.min) & (abs(product) < math.inf),
-            "Third derivatives of a product are offered only where it is neither 0 nor beyond the "
+            "Third derivatives of a product are offered only where it is not 0, NaN or beyond the "
             "range of float64.",
         )
         slopes = self._read(product * base * grad) / wide

@@ -296,6 +296,12 @@ def test_higher_derivatives_of_scattered_products(name, order):
         derivatives(name, 3, base, x, ids)
 
 
+@pytest.mark.parametrize("name", ["unsorted_segment_prod", "scatter_mul"])
+def test_a_second_derivative_alone_refuses_an_index_out_of_range(name):
+    with pytest.raises(InvalidCallError, match="7"):
+        derivatives(name, 2, np.ones(2), np.ones(3), [0, 7, 1])
+
+
 def test_gradients_at_ties_and_zeros():
     assert run("segment_max_bp", [7, 3, 7], [0, 0, 0], [6])[0].tolist() == [6, 0, 6]
     assert run("segment_prod_bp", [2, 0, 3], [0, 0, 0], [1])[0].tolist() == [0, 6, 0]
