@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ops_core.declare.op import Op
-from ops_core.dtypes import FLOAT64, Shape
+from ops_core.dtypes import FLOAT64, INT64, Shape
 from ops_core.families.reducing import Dimensions
 from ops_core.samples import DrawnCall, example_calls, sample_calls
 
@@ -19,6 +19,7 @@ _MATRICES: list[_Shaped] = [
     for columns in (1, 4, 10, 32, 48, 512)
 ]
 _SMALL_MATRICES: list[_Shaped] = [([(1024, side, side)] * 2, {}) for side in (3, 8)]
+_TALL_MATRICES: list[_Shaped] = [([(2048, 8), (8, 40)], {})]
 _SHORT_ROWS, _REDUCED_IN_STAGES = (4096, 10), (128, 64, 3)
 _WINDOWS = [
     {"kernel": 2, "stride": 2},
@@ -50,6 +51,13 @@ def _layers(*filters: Shape) -> list[_Shaped]:
 _POOLS: list[_Shaped] = [
     ([image], window | layout) for image, layout in _images(64) for window in _WINDOWS
 ]
+_GLOBAL_POOLS: list[_Shaped] = [
+    ([image], {"kernel": image[2], **layout}) for image, layout in _images(64)
+]
+_DEPTHWISE_ROWS: list[_Shaped] = [
+    ([(2, 256, 64), (taps, 1, 64)], {"data_format": "NWC", "groups": 64, "same_mode": True})
+    for taps in (3, 5, 7)
+]
 _RESIZES: list[_Shaped] = [
     ([image], {"sizes": [side] * 2, "axes": axes, "mode": mode})
     for image, axes in [
@@ -63,18 +71,28 @@ _RESIZES: list[_Shaped] = [
 # These ops choose their kernels by size, and their samples are too small to reach them all.
 _LARGE: dict[str, list[_Shaped]] = {
     "add": [([(2**18, 3), (2**18, 1)], {})],
-    "matmul": _MATRICES + _SMALL_MATRICES,
+    "matmul": _MATRICES + _SMALL_MATRICES + _TALL_MATRICES,
+    "conv1d": _DEPTHWISE_ROWS,
     "conv2d": _layers((7, 7, 3, 64), (3, 3, 64, 64), (1, 1, 64, 256), (3, 3, 16, 32)),
     "depthwise_conv2d": _layers((3, 3, 64, 1), (5, 5, 64, 1), (7, 7, 64, 1)),
     "softmax": [([_SHORT_ROWS], {})],
     "log_softmax": [([_SHORT_ROWS], {})],
     "softmax_cross_entropy_loss_with_logits": [([_SHORT_ROWS] * 2, {})],
     "standardize": [([_SHORT_ROWS], {})],
-    "maxpool2d": _POOLS,
-    "avgpool2d": _POOLS,
+    "maxpool2d": _POOLS + _GLOBAL_POOLS,
+    "avgpool2d": _POOLS + _GLOBAL_POOLS,
     "max_pool_with_argmax": _POOLS,
+    "concat": [([(4096, 2)] * 2, {"axis": 1})],
+    "stack": [([(4096,)] * 2, {"axis": 1})],
     "resize": _RESIZES,
     "transpose": [([(512, 512)], {}), ([(4096, 3)], {}), ([(3, 4096)], {})],
+}
+# Threads share a long scatter of single elements, by kernels of their own.
+_SCATTERED_IN_BANDS = 2**16
+_SCATTERS: dict[str, list[dict[str, Any]]] = {
+    "scatter_elements": [{"reduction": how} for how in ("none", "add", "max", "min")],
+    "scatter_add": [{}],
+    "scatter_upd": [{}],
 }
 _GROWN_SIZE = 2**16
 _MOST_GROWTH = 64
@@ -87,6 +105,9 @@ def calls_of(op: Op) -> Iterator[DrawnCall]:
     yield from map(_grown, declared)
     for shapes, args in _LARGE.get(op.name, ()):
         yield DrawnCall([np.ones(shape) for shape in shapes], args)
+    for args in _SCATTERS.get(op.name, ()):
+        values = np.ones(_SCATTERED_IN_BANDS)
+        yield DrawnCall([values, values.astype(INT64), values], args)
     if issubclass(op.args_model, Dimensions) and not op.forward:
         yield DrawnCall(
             [np.ones(_REDUCED_IN_STAGES)] * (len(op.inputs) - 1), {"dimensions": [0, 2]}

@@ -35,6 +35,10 @@ COMMON_CALLS = [
     ("matmul", [(4096, 512), (512, 4)], {}),
     ("matmul", [(700, 784), (784, 10)], {}),
     ("matmul", [(4096, 4, 4)] * 2, {}),
+    ("matmul", [(2000, 12), (12, 40)], {}),
+    ("conv1d", [(2, 200, 32), (5, 1, 32)], {"data_format": "NWC", "groups": 32, **SAME}),
+    ("conv2d", [(2, 32, 32, 32), (3, 3, 32, 3)], {"data_format": "NHWC", **SAME}),
+    ("concat", [(5000, 3), (5000, 1)], {"axis": 1}),
     ("softmax", [(8192, 2)], {}),
     ("standardize", [(4096, 16)], {}),
     ("softmax_cross_entropy_loss_with_logits", [(512, 10)] * 2, {}),
@@ -46,11 +50,13 @@ COMMON_CALLS = [
 
 def kernels_that_warming_misses():
     noted = note_kernels(is_dry=True)
-    for name in {name for name, _, _ in COMMON_CALLS}:
+    for name in {name for name, _, _ in COMMON_CALLS} | {"scatter_elements"}:
         run_calls(find(name), [FLOAT32])
     warmed = set(noted)
     for name, shapes, args in COMMON_CALLS:
         ops_core.execute(name, [np.ones(shape, FLOAT32) for shape in shapes], args=args)
+    x = np.ones(50_000, FLOAT32)
+    ops_core.execute("scatter_elements", [x, np.arange(len(x)), x], args={"reduction": "add"})
     return [noted[key].name for key in noted.keys() - warmed]
 
 
