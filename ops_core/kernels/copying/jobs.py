@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ops_core.dtypes import Array, Shape
+from ops_core.kernels.alignment import CACHE_LINE
 from ops_core.kernels.copying.choices import SHORT_AXIS, TILE, WORTH_CHOOSING, Axis, choose, span_of
 from ops_core.kernels.copying.loop import Method
 from ops_core.kernels.copying.tiles import Plane
 from ops_core.kernels.walk import coalesced
 
-_LINE_BYTES, _SHORT_RUN_BYTES = 64, 1024
+_SHORT_RUN_BYTES = 1024
 
 
 class Move(NamedTuple):
@@ -91,7 +92,7 @@ def _job_of(
     walk = [[*_in_tiles(across, width), width, 0], [*_in_tiles(down, height), 0, height]]
     walk += [[*axis, 0, 0] for axis in choice.rest]
     # An axis that shares the tile's cache lines comes round before they are gone.
-    near = [row for row in walk[2:] if 0 < abs(row[1]) * itemsize <= 2 * _LINE_BYTES]
+    near = [row for row in walk[2:] if 0 < abs(row[1]) * itemsize <= 2 * CACHE_LINE]
     near += [
         row for row in walk[2:] if row not in near and row[0] < SHORT_AXIS and row[2] < down.target
     ]
