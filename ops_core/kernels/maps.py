@@ -25,14 +25,18 @@ def widest_bytes(formula: Formula, operand_count: int) -> int:
 
 @kernel_family
 def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
-    """The walk has two axes or more."""
+    """The walk has two axes or more.
+
+    `stride` is `LANES`. Were it a constant, short rows would pay for unrolling.
+    """
     # A vector of narrow elements is too little work to carry the loop's own tests.
     is_short = len(formula.instructions) <= _SHORT_FORMULA
     is_narrow = is_short and widest_bytes(formula, operand_count) <= 2
     # So is a short row under a broadcast, and so whole rows have a loop with no tests.
-    takes_whole_rows = is_short and operand_count > 1
-    pairs = 2 if is_narrow else int(formula.cost in _PAIRED_COSTS and operand_count <= 3)
-    burst, doubled, result_count = 2 * pairs * LANES, formula.doubled(), len(formula.results)
+    has_row_loop = is_short and operand_count > 1
+    gains_from_pairs = formula.cost in _PAIRED_COSTS and operand_count <= 3
+    burst = 4 * LANES if is_narrow else 2 * LANES if gains_from_pairs else 0
+    doubled, result_count = formula.doubled(), len(formula.results)
 
     def body(
         start: int,
@@ -42,6 +46,7 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
         operands: tuple[Array, ...],
         results: tuple[Array, ...],
         streams: bool,
+        stride: int,
     ) -> None:
         align_spills(walk)
         counters = stack(MAX_RANK, walk)
@@ -59,11 +64,9 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
         seek(walk, position // row_length, counters, origins)
         rows_left = height - counters[1]
         whole, rest = row_length & -LANES, row_length % LANES
-        takes_rows = is_dense and not streams and (row_length < 2 * burst or not is_narrow)
-        # Were this a constant, short rows would pay for unrolling. A walk ends on an extent of 0.
-        stride = LANES + walk[-1, 0]
+        uses_row_loop = is_dense and not streams and (row_length < 2 * burst or not is_narrow)
         while position < end:
-            if takes_whole_rows and takes_rows and not column:
+            if has_row_loop and uses_row_loop and not column:
                 count = min(rows_left - 1, (end - position - 1) // row_length)
                 rows_left, last = rows_left - count, position + count * row_length
                 while position < last:
@@ -87,7 +90,7 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
             for k in range(operand_count):
                 firsts[k] = origins[k] if steps[k] else 0
             while burst and is_dense and column + burst <= row_end:
-                for _ in range(pairs):
+                for _ in range(0, burst, 2 * LANES):
                     for k in range(operand_count):
                         cursors[k] = firsts[k] + column * steps[k]
                     left = load_each(rows, cursors, ones, 0, LANES)

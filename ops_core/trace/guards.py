@@ -36,7 +36,7 @@ def way_to(
     plan: Plan,
     signature: Hashable,
     inputs: Sequence[Array],
-    runner_of: Callable[[Plan], Callable[[Any], list[Array]]] = runner_of,
+    make_runner: Callable[[Plan], Callable[[Any], list[Array]]] = runner_of,
 ) -> tuple[dict[Hashable, Guard | Probe], Hashable]:
     """The entries that lead to the plan, and the key that it belongs under."""
     if not (plan.guarded or plan.probes):
@@ -45,7 +45,7 @@ def way_to(
     entries: dict[Hashable, Guard | Probe] = {signature: guard}
     key = guard.key(signature, inputs)
     for probe, found in plan.probes:
-        entries[key] = Probe(probe, runner_of(probe))
+        entries[key] = Probe(probe, make_runner(probe))
         key = key, found
     return entries, key
 

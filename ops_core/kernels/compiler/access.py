@@ -162,14 +162,15 @@ class Elements:
             first = self.pointer(index)
             return self._from_memory(load_spaced(builder, first, self.dtype.itemsize, step))
 
-        return first_that_holds(
-            builder,
+        branches = [
             (builder.and_(is_dense, is_whole), lambda: self.load(index)),
             (builder.icmp_signed("==", step, I64(0)), lambda: splat(builder, self.get(index))),
             (is_dense, lambda: self.load(index, lanes_below(builder, count))),
-            *[(builder.and_(is_near, is_whole), picked)] * (WIDEST_PICKED_STEP > 1),
-            (None, lambda: self.gather(index, offsets(), lanes_below(builder, count))),
-        )
+        ]
+        if WIDEST_PICKED_STEP > 1:
+            branches.append((builder.and_(is_near, is_whole), picked))
+        branches.append((None, lambda: self.gather(index, offsets(), lanes_below(builder, count))))
+        return first_that_holds(builder, *branches)
 
     def _masked_read(self, name: str, pointer: Any, mask: Any) -> Any:
         zeros = self._vector(None)

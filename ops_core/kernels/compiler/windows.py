@@ -40,7 +40,10 @@ def _opaque(builder: Any, value: Any) -> Any:
 
 
 def _picked(builder: Any, starts: Sequence[Any], places: Any, span: Any) -> list[Any]:
-    """After each start, the integers at `places` as words. Nothing beyond `span` is read."""
+    """After each start, the integers at `places` as words.
+
+    The last window is read first. It overlaps the others, so that it ends where `span` does.
+    """
 
     def window(start: Any, offset: Any, lanes: Any) -> Any:
         vector = ir.VectorType(start.type.pointee, LANES)

@@ -41,7 +41,8 @@ class Scan(NamedTuple):
     band: int  # rows that a column of vectors goes down before the next has its turn
     head: int  # from a slice's start to its first value
     stride: int  # from each value to the next
-    # An exclusive scan skips the last value, and writes each result one place further on.
+    # An exclusive scan skips the last value, and writes each result one place further on. On
+    # a stage it writes the state before each step instead.
     taken: int
     shift: int
 
@@ -81,38 +82,38 @@ def scan_loop(reducer: Reducer, merge_few: Formula) -> Callable[..., None]:
 
     @device
     def side_by_side(
-        scan: Scan, row: int, end: int, first: Array, second: Array, out: Array
+        scan: Scan, outer: int, end: int, first: Array, second: Array, out: Array
     ) -> None:
         """Each lane takes whole blocks of [length, inner] onto a stage, or a long row in pieces."""
         firsts, seconds = stack(_STAGE, first), stack(_STAGE, second)
         state, area, stride = begin(splat(0)), scan.length * scan.inner, scan.stride * LANES
-        while row < end:
-            blocks, live = min(scan.tile, max((end - row) // LANES, 1)), min(LANES, end - row)
+        while outer < end:
+            blocks, live = min(scan.tile, max((end - outer) // LANES, 1)), min(LANES, end - outer)
             run = blocks * area
             for done in range(0, run, LONGEST_RUN):
                 count = min(LONGEST_RUN, run - done)
-                at = row * area + (run - done - count if stride < 0 else done)
+                at = outer * area + (run - done - count if stride < 0 else done)
                 spread_over_lanes(first, at, run, count, live, firsts, False)
                 if takes_two:
                     spread_over_lanes(second, at, run, count, live, seconds, False)
-                steps, taken = min(scan.length, count), 0
-                head = (1 - steps) * stride if stride < 0 else 0
+                steps, visited = min(scan.length, count), 0
+                top = (1 - steps) * stride if stride < 0 else 0
                 block = column = 0
-                while taken < count:
-                    place = head + (block + column) * LANES
+                while visited < count:
+                    place = top + (block + column) * LANES
                     state = state if done else begin(splat(0))
                     for _ in range(steps):
                         after = step(state, load(firsts, place), load(seconds, place))
                         store(firsts, place, finish(state if scan.shift else after))
-                        wanted = at + _to_ask_for(taken, run, scan.stride)
+                        wanted = at + _to_ask_for(visited, run, scan.stride)
                         prefetch_each((first, second, out), wanted)
                         prefetch_each((first, second, out), wanted + LANES // 2)
-                        state, place, taken = after, place + stride, taken + 1
+                        state, place, visited = after, place + stride, visited + 1
                     column += 1
                     if column == scan.inner:
-                        block, column = taken, 0
+                        block, column = visited, 0
                 collect_from_lanes(out, at, run, count, live, firsts, False)
-            row += blocks * live
+            outer += blocks * live
 
     @device
     def across(scan: Scan, start: int, stop: int, first: Array, second: Array, out: Array) -> None:
@@ -172,8 +173,8 @@ def scan_loop(reducer: Reducer, merge_few: Formula) -> Callable[..., None]:
         if scan.way == ACROSS:
             across(scan, start, stop, first, second, out)
         elif scan.way == SIDE_BY_SIDE:
-            each, outer = LANES * scan.tile, len(out) // (scan.length * scan.inner)
-            side_by_side(scan, start * each, min(stop * each, outer), first, second, out)
+            each, blocks = LANES * scan.tile, len(out) // (scan.length * scan.inner)
+            side_by_side(scan, start * each, min(stop * each, blocks), first, second, out)
         else:
             for row in range(start, stop):
                 at = row * scan.length + scan.head
@@ -188,12 +189,12 @@ def scan_loop(reducer: Reducer, merge_few: Formula) -> Callable[..., None]:
 
 
 @device
-def _to_ask_for(taken: int, run: int, direction: int) -> int:
+def _to_ask_for(visited: int, run: int, direction: int) -> int:
     """One vector of what will be staged next: the following runs, or more of these."""
     if run <= LONGEST_RUN:
-        return (run + taken) * LANES
-    lane = taken & (LANES - 1)
-    return lane * run + taken - lane + direction * LONGEST_RUN
+        return (run + visited) * LANES
+    lane = visited & (LANES - 1)
+    return lane * run + visited - lane + direction * LONGEST_RUN
 
 
 def _running(
