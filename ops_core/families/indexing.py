@@ -32,7 +32,7 @@ from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.gathering import Lookup
 from ops_core.kernels.scattering.inverting import invert
 from ops_core.kernels.scattering.totals import Combination
-from ops_core.kernels.target import LANES
+from ops_core.kernels.target import LANES, PERMUTES
 from ops_core.trace import Tensor, compute, concat, differentiable, full, require, where
 
 _ON_BOOLS: dict[Combination, Combination] = {"add": "max", "mul": "min"}
@@ -147,7 +147,10 @@ def _gathering_loop(lookup: Lookup, dtype: DType) -> Callable[..., None]:
         kernel, word = gathering.gather_rows, next(fitting, 1)
     inner, bits = row_bytes // word, np.dtype(f"u{word}")
     together = gathering.JOINED // (lookup.picks * lookup.width or 1)
-    if (
+    fit_a_vector = 0 < max(lookup.extent, lookup.picks) * inner <= LANES and word in PERMUTES
+    if fit_a_vector and lookup.width == 1 and lookup.sharing == lookup.outer > together:
+        kernel, items, cost = gathering.permute_slabs, lookup.outer, LANES
+    elif (
         2 < together < lookup.outer
         and lookup.sharing in (1, lookup.outer)
         and row_bytes <= _WIDE_ROW * lookup.width

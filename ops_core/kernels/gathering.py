@@ -17,6 +17,7 @@ from ops_core.kernels.simd import (
     load,
     load_strided,
     mask_bits,
+    permute,
     prefetch,
     put,
     scalar_like,
@@ -206,6 +207,29 @@ def gather_slabs(
         else:
             for piece in range(count):
                 copy_run(table, origin + get(found, piece), out, (first + piece) * length, length)
+
+
+@kernel
+def permute_slabs(
+    start: int, stop: int, lookup: Lookup, table: Array, indices: Array, out: Array, fault: Array
+) -> None:
+    """An item is a slab. All share their indices, and fit in a vector both before and after."""
+    inner, before, after = lookup.inner, lookup.extent * lookup.inner, lookup.picks * lookup.inner
+    together, lanes = LANES // max(before, after), stack(LANES, table)
+    for lane in range(LANES):
+        index = index_at(indices, lane % after // inner, lookup)
+        if index < 0:
+            fault[0] = 1
+            return
+        put(lanes, lane, (lane // after * before + index * inner + lane % inner) % LANES)
+    wanted = load(lanes, 0)
+    while start < stop:
+        count = min(together, stop - start)
+        picked = permute(load(table, start * before, count * before), wanted)
+        store(out, start * after, picked, count * after)
+        prefetch(table, start * before + _STRETCH)
+        prefetch(out, start * after + _STRETCH)
+        start += together
 
 
 @lanewise

@@ -43,6 +43,16 @@ def test_gather(shape, axis, dtype):
     np.testing.assert_array_equal(actual, np.take_along_axis(x, indices, axis), strict=True)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
+@pytest.mark.parametrize("slab", [(1,), (3,), (16,), (5, 3), (4, 2)])
+def test_columns_of_many_short_rows(dtype, slab):
+    x = np.random.default_rng(0).integers(-99, 99, (10_001, *slab)).astype(dtype)
+    for indices in ([-1], [0, -1], np.arange(5) % slab[0], np.arange(16)[::-1] % slab[0]):
+        actual = run("gather", x, np.array(indices), axis=1, negative_indices=True)
+        np.testing.assert_array_equal(actual, x.take(indices, 1), strict=True)
+    assert_refused("out of range", "gather", x, np.array([0, slab[0]]), axis=1)
+
+
 @pytest.mark.parametrize(("shape", "axis"), [((3, 5, 4), 1), ((3, 5, 4), 2), ((3, 2, 4, 9), 2)])
 def test_gather_by_batches(shape, axis):
     random = np.random.default_rng(2)
