@@ -10,7 +10,7 @@ from ops_core.dtypes import Array
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families.bands import diagonal
 from ops_core.families.matmul import matmul
-from ops_core.kernels.thin_products import cross_rows
+from ops_core.kernels.products.thin_products import cross_rows
 from ops_core.trace import Tensor, compute, differentiable
 
 MAX_OPERANDS = 32

@@ -9,11 +9,11 @@ from ops_core.dtypes import INT32, Array, Spec
 from ops_core.errors import InvalidCallError, LimitError, brief
 from ops_core.families.bands import band, diagonal, filled, stacked
 from ops_core.families.matmul import transposed
-from ops_core.kernels import panels, pivots, small_matrices
 from ops_core.kernels.kernel import scratch
 from ops_core.kernels.lanes.basic import sqrt
 from ops_core.kernels.lanes.expr import Expr
-from ops_core.kernels.lapack import call_each
+from ops_core.kernels.linalg import panels, pivots, small_matrices
+from ops_core.kernels.linalg.lapack import call_each
 from ops_core.kernels.pool import thread_count
 from ops_core.kernels.target import LANES
 from ops_core.trace import (

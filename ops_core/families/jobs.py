@@ -10,7 +10,7 @@ from ops_core.dtypes import Array, Spec
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.kernel import Kernel, scratch
 from ops_core.kernels.pool import thread_count
-from ops_core.kernels.tiles import Finish
+from ops_core.kernels.products.tiles import Finish
 from ops_core.trace import Tensor, compute
 from ops_core.trace.epilogues import Epilogue, absorbing
 from ops_core.trace.nodes import Loop

@@ -17,10 +17,10 @@ from ops_core.dtypes import (
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families.jobs import Job, finishing_step, memory_of, step, without_repeats
 from ops_core.families.products import Tile, contract, woven_tile
-from ops_core.kernels import thin_products
 from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.kernel import Kernel
-from ops_core.kernels.shallow_products import (
+from ops_core.kernels.products import thin_products
+from ops_core.kernels.products.shallow_products import (
     CHUNK,
     LARGEST_TINY,
     TINY_AN_ITEM,
@@ -28,8 +28,8 @@ from ops_core.kernels.shallow_products import (
     shallow_rows,
     tiny_products,
 )
+from ops_core.kernels.products.thin_products import Thin
 from ops_core.kernels.target import LANES, VECTOR_REGISTERS
-from ops_core.kernels.thin_products import Thin
 from ops_core.kernels.walk import coalesced, walk_of
 from ops_core.trace import Tensor, broadcast_shape, detached, differentiable, full
 from ops_core.trace.nodes import Loop

@@ -10,9 +10,10 @@ from ops_core.families.bands import band, filled, from_diagonal, identity, stack
 from ops_core.families.factoring import check_size
 from ops_core.families.matmul import matmul, transposed
 from ops_core.families.solving import mirrored, right_solve
-from ops_core.kernels import jacobi, pool
+from ops_core.kernels import pool
 from ops_core.kernels.bound import BoundKernel
-from ops_core.kernels.lapack import Workspace, call_each
+from ops_core.kernels.linalg import jacobi
+from ops_core.kernels.linalg.lapack import Workspace, call_each
 from ops_core.kernels.reduce.reducers import is_finite
 from ops_core.kernels.target import LANES
 from ops_core.trace import (

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from ops_core.dtypes import Array, DType, Shape, Spec
 from ops_core.families.jobs import Job, finishing_step, memory_of
-from ops_core.kernels.contraction import MOST_DEPTH, Blocking, contraction
 from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.pool import thread_count
+from ops_core.kernels.products.contraction import MOST_DEPTH, Blocking, contraction
+from ops_core.kernels.products.narrow_tiles import WEAVE
 from ops_core.kernels.target import LANES, VECTOR_REGISTERS
 from ops_core.kernels.walk import coalesced, walk_of
-from ops_core.kernels.weaving import WEAVE
 from ops_core.trace import Tensor, assemble
 from ops_core.trace.shapes import dense_strides
 from ops_core.trace.tensor import Key

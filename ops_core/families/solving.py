@@ -11,9 +11,9 @@ from ops_core.families.bands import band, diagonal, identity, stacked, with_diag
 from ops_core.families.factoring import Factors, factorised, lower_factor
 from ops_core.families.matmul import matmul, spread, transposed
 from ops_core.families.substitution import substituted
-from ops_core.kernels import pivots
 from ops_core.kernels.bound import BoundKernel
-from ops_core.kernels.small_matrices import Method
+from ops_core.kernels.linalg import pivots
+from ops_core.kernels.linalg.small_matrices import Method
 from ops_core.kernels.target import LANES
 from ops_core.trace import (
     Tensor,

@@ -9,11 +9,11 @@ from ops_core.errors import InvalidCallError
 from ops_core.families.bands import diagonal, stacked
 from ops_core.families.factoring import check_size, in_lanes
 from ops_core.families.matmul import spread, transposed
-from ops_core.kernels import small_matrices, strips
 from ops_core.kernels.bound import BoundKernel
 from ops_core.kernels.kernel import scratch
+from ops_core.kernels.linalg import small_matrices, strips
+from ops_core.kernels.linalg.small_matrices import Method
 from ops_core.kernels.pool import thread_count
-from ops_core.kernels.small_matrices import Method
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, compute, constant, detached, require
 

@@ -11,8 +11,8 @@ from ops_core.calls import bind
 from ops_core.catalogue import find
 from ops_core.control import Control
 from ops_core.errors import CancelledError, InvalidCallError, LimitError
-from ops_core.kernels import panels
 from ops_core.kernels.kernel import launch
+from ops_core.kernels.linalg import panels
 from tests.checks import assert_close, assert_gradients_match_differences, assert_refused, run
 
 SQUARES = [
@@ -300,7 +300,7 @@ def test_huge_results_are_refused_before_they_are_made(name):
 def test_lapack_starts_no_threads_and_leaves_the_environment_alone():
     script = """
 import os, numpy
-from ops_core.kernels import lapack
+from ops_core.kernels.linalg import lapack
 threads = len(os.listdir("/proc/self/task"))
 assert lapack._library().scipy_openblas_get_num_threads() == 1
 assert len(os.listdir("/proc/self/task")) == threads

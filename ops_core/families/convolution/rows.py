@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from ops_core.dtypes import Spec
 from ops_core.families.jobs import Job, dense, finishing_step, step
 from ops_core.families.windows import Axis
+from ops_core.kernels.convolving.row_taps import TILE_ROWS, Planes, correlate_row_taps, sum_row_taps
+from ops_core.kernels.convolving.taps import Line
 from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.kernel import Kernel
-from ops_core.kernels.row_taps import TILE_ROWS, Planes, correlate_row_taps, sum_row_taps
-from ops_core.kernels.taps import Line
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor
 

@@ -8,11 +8,18 @@ from ops_core.families.convolution.mending import are_known_finite
 from ops_core.families.jobs import Job, dense, finishing_step, step
 from ops_core.families.windows import UNIT_AXIS, Axis
 from ops_core.kernels.bound import BoundKernel
+from ops_core.kernels.convolving.padded_taps import add_padded_taps
+from ops_core.kernels.convolving.sliding_taps import Slide, correlate_sliding, slide_taps
+from ops_core.kernels.convolving.taps import (
+    TAP_FIELDS,
+    Line,
+    Sweep,
+    correlate_taps,
+    fold_planes,
+    sum_taps,
+)
 from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.kernel import Kernel
-from ops_core.kernels.padded_taps import add_padded_taps
-from ops_core.kernels.sliding_taps import Slide, correlate_sliding, slide_taps
-from ops_core.kernels.taps import TAP_FIELDS, Line, Sweep, correlate_taps, fold_planes, sum_taps
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, constant
 

@@ -13,9 +13,15 @@ from ops_core.families.products import (
     packed,
 )
 from ops_core.families.windows import Axis
+from ops_core.kernels.convolving.winograd import (
+    POINTS,
+    Patching,
+    Places,
+    transform_weights,
+    winograd,
+)
 from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.target import LANES
-from ops_core.kernels.winograd import POINTS, Patching, Places, transform_weights, winograd
 from ops_core.trace import Tensor, compute
 
 _CHANNELS = range(24, 1025)

@@ -5,6 +5,7 @@ from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import fma, sum_across
 from ops_core.kernels.lanes.expr import Expr
 from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.linalg.small_matrices import Method
 from ops_core.kernels.simd import (
     device,
     get,
@@ -21,7 +22,6 @@ from ops_core.kernels.simd import (
     store_fields,
     subroutine,
 )
-from ops_core.kernels.small_matrices import Method
 from ops_core.kernels.target import LANES, VECTOR_REGISTERS
 
 _ROWS = VECTOR_REGISTERS // 4

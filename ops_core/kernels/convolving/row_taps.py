@@ -7,10 +7,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ops_core.dtypes import Array
+from ops_core.kernels.convolving.taps import Line, lanes_between
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.basic import fma, fmod, sum_across, where
 from ops_core.kernels.lanes.expr import Expr, cast, lane_numbers
 from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.products.tiles import Finish, prefetch_result, store_finished
 from ops_core.kernels.simd import (
     Vector,
     device,
@@ -25,9 +27,7 @@ from ops_core.kernels.simd import (
     stack,
     store,
 )
-from ops_core.kernels.taps import Line, lanes_between
 from ops_core.kernels.target import LANES, VECTOR_REGISTERS
-from ops_core.kernels.tiles import Finish, prefetch_result, store_finished
 
 TILE_ROWS = VECTOR_REGISTERS // 4
 _TILE = TILE_ROWS * LANES

@@ -11,6 +11,7 @@ from ops_core.kernels.lane_runs import collect_from_lanes, spread_over_lanes
 from ops_core.kernels.lanes.basic import as_int32, fma
 from ops_core.kernels.lanes.expr import lane_numbers, shuffle
 from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.products.tiles import Finish, bias_at, store_finished
 from ops_core.kernels.simd import (
     Vector,
     device,
@@ -23,7 +24,6 @@ from ops_core.kernels.simd import (
     store,
 )
 from ops_core.kernels.target import LANES
-from ops_core.kernels.tiles import Finish, bias_at, store_finished
 from ops_core.kernels.walk import advance, seek
 
 CHUNK = 512

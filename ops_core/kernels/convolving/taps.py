@@ -11,6 +11,7 @@ from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import fma
 from ops_core.kernels.lanes.expr import Expr, lane_numbers
 from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.products.tiles import Finish, bias_at, prefetch_result, store_finished
 from ops_core.kernels.simd import (
     Vector,
     device,
@@ -24,7 +25,6 @@ from ops_core.kernels.simd import (
     store,
 )
 from ops_core.kernels.target import LANES
-from ops_core.kernels.tiles import Finish, bias_at, prefetch_result, store_finished
 
 _PIXELS = 7
 _TILE = _PIXELS * LANES

@@ -12,6 +12,14 @@ from ops_core.kernels.kernel import kernel, kernel_family
 from ops_core.kernels.lanes.basic import fma
 from ops_core.kernels.lanes.expr import Expr
 from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.products.tiles import (
+    Finish,
+    Operands,
+    bias_at,
+    prefetch_result,
+    store_finished,
+    tile_product,
+)
 from ops_core.kernels.simd import (
     Vector,
     device,
@@ -25,14 +33,6 @@ from ops_core.kernels.simd import (
     subroutine,
 )
 from ops_core.kernels.target import LANES
-from ops_core.kernels.tiles import (
-    Finish,
-    Operands,
-    bias_at,
-    prefetch_result,
-    store_finished,
-    tile_product,
-)
 
 POINTS = 16
 Grid = tuple[tuple[Expr, ...], ...]

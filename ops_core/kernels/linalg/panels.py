@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import Kernel, kernel, launch
 from ops_core.kernels.lanes.basic import as_int32
-from ops_core.kernels.lapack import (
+from ops_core.kernels.linalg.lapack import (
     BY_COLUMNS,
     BY_ROWS,
     LEFT,

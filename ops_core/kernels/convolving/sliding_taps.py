@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from ops_core.dtypes import Array
 from ops_core.kernels.alignment import align_spills
+from ops_core.kernels.convolving.taps import Line
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.basic import fma
+from ops_core.kernels.products.tiles import Finish, bias_at, clamped, store_finished
 from ops_core.kernels.simd import device, get, load, prefetch, put, scalar_like, splat, stack, store
-from ops_core.kernels.taps import Line
 from ops_core.kernels.target import LANES
-from ops_core.kernels.tiles import Finish, bias_at, clamped, store_finished
 
 
 class Slide(NamedTuple):

@@ -9,9 +9,8 @@ from typing import NamedTuple
 from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel_family
-from ops_core.kernels.simd import device, get, load, prefetch, put, splat, stack, store
-from ops_core.kernels.target import LANES
-from ops_core.kernels.tiles import (
+from ops_core.kernels.products.narrow_tiles import WEAVE, woven_product
+from ops_core.kernels.products.tiles import (
     Finish,
     Operands,
     bias_at,
@@ -20,8 +19,9 @@ from ops_core.kernels.tiles import (
     store_finished,
     tile_product,
 )
+from ops_core.kernels.simd import device, get, load, prefetch, put, splat, stack, store
+from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import advance, seek
-from ops_core.kernels.weaving import WEAVE, woven_product
 
 MOST_ROWS = 256  # in a block, once it is rounded up to whole tiles
 MOST_DEPTH = 512  # in a chunk

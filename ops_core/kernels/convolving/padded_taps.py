@@ -1,10 +1,10 @@
 """What padding adds to depthwise sums that skipped it: NaN, under a weight that is not finite."""
 
 from ops_core.dtypes import Array
+from ops_core.kernels.convolving.taps import Line, Sweep
 from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import where
 from ops_core.kernels.simd import device, load, mask_bits, scalar_like, splat, store
-from ops_core.kernels.taps import Line, Sweep
 from ops_core.kernels.target import LANES
 
 

@@ -9,6 +9,7 @@ from ops_core.dtypes import Array
 from ops_core.kernels.lanes.basic import fma
 from ops_core.kernels.lanes.expr import Expr, lane_numbers, select, shuffle
 from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.products.tiles import Operands
 from ops_core.kernels.simd import (
     Vector,
     device,
@@ -23,7 +24,6 @@ from ops_core.kernels.simd import (
     store,
 )
 from ops_core.kernels.target import LANES
-from ops_core.kernels.tiles import Operands
 
 WEAVE = 4
 

@@ -1,0 +1,1 @@
+"""Convolutions that are no matrix product: depthwise ones, and Winograd's transforms."""

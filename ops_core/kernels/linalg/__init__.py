@@ -1,0 +1,1 @@
+"""Factorising and solving, for small matrices in lanes and large ones in panels."""

@@ -1,0 +1,1 @@
+"""Matrix products: the general contraction, its register tiles, and thin or shallow ones."""
