@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ops_core.declare.op import Op
-from ops_core.dtypes import FLOAT64, INT64, Shape
+from ops_core.dtypes import FLOAT64, INT64, Array, Shape
 from ops_core.families.reducing import Dimensions
 from ops_core.samples import DrawnCall, example_calls, sample_calls
 
@@ -83,6 +83,7 @@ _LARGE: dict[str, list[_Shaped]] = {
     "avgpool2d": _POOLS + _GLOBAL_POOLS,
     "max_pool_with_argmax": _POOLS,
     "concat": [([(4096, 2)] * 2, {"axis": 1})],
+    "gather": [([_SHORT_ROWS], {"axis": 1, "indices": [2, 0]})],
     "stack": [([(4096,)] * 2, {"axis": 1})],
     "resize": _RESIZES,
     "transpose": [([(512, 512)], {}), ([(4096, 3)], {}), ([(3, 4096)], {})],
@@ -109,9 +110,8 @@ def calls_of(op: Op) -> Iterator[DrawnCall]:
         values = np.ones(_SCATTERED_IN_BANDS)
         yield DrawnCall([values, values.astype(INT64), values], args)
     if issubclass(op.args_model, Dimensions) and not op.forward:
-        yield DrawnCall(
-            [np.ones(_REDUCED_IN_STAGES)] * (len(op.inputs) - 1), {"dimensions": [0, 2]}
-        )
+        operands: list[Array | None] = [np.ones(_REDUCED_IN_STAGES) for _ in op.inputs[:-1]]
+        yield DrawnCall(operands, {"dimensions": [0, 2]})
 
 
 def _grown(call: DrawnCall) -> DrawnCall:
