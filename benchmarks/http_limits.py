@@ -176,7 +176,7 @@ def repeat(
             except ConnectionRefusedError:
                 outcomes["refused to connect"] += 1
                 break
-            except (OSError, http.client.HTTPException):
+            except OSError, http.client.HTTPException:
                 outcomes["LOST"] += 1
                 connection.close()
             else:

@@ -38,7 +38,7 @@ class Call:
     form: Format
 
     @classmethod
-    def of(cls, op: str, inputs: list[Array], form: Format = MSGPACK, **args: Any) -> "Call":
+    def of(cls, op: str, inputs: list[Array], form: Format = MSGPACK, **args: Any) -> Call:
         request = {"inputs": [wire.write_tensor(array) for array in inputs], "args": args}
         return cls(op, b"".join(form.encode(request)), form)
 

@@ -12,7 +12,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, contextmanager
 
 import httpx
@@ -45,7 +45,7 @@ PEERS = {
 
 
 @contextmanager
-def serving(name: str) -> Iterator[str]:
+def serving(name: str) -> Generator[str]:
     if name in OURS:
         with running_server(*OURS[name]) as server:
             yield server.url

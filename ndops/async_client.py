@@ -4,7 +4,7 @@ import asyncio
 import functools
 import itertools
 from collections.abc import Callable, Iterable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from ndops import batches
 from ndops.formats import Buffer
@@ -14,8 +14,6 @@ from ndops.routes import Routes
 from ndops.transport.asynchronous import AsyncConnection
 from ndops.transport.reply import Reply
 from ops_core.dtypes import Array
-
-T = TypeVar("T")
 
 
 class AsyncClient(Routes[AsyncConnection]):
@@ -79,7 +77,7 @@ class AsyncClient(Routes[AsyncConnection]):
 
         return function
 
-    async def _perform(self, request: Request[T]) -> T:
+    async def _perform[T](self, request: Request[T]) -> T:
         message = self._endpoint.message(request.method, request.path, *request.content())
         for attempt in itertools.count():
             reply = await self._exchange(request, message)
@@ -89,7 +87,7 @@ class AsyncClient(Routes[AsyncConnection]):
             await asyncio.sleep(pause)
         return request.result(reply)
 
-    async def _exchange(self, request: Request[T], message: list[Buffer]) -> Reply:
+    async def _exchange[T](self, request: Request[T], message: list[Buffer]) -> Reply:
         idle = self._pool.take(must_be_alive=request.stores)
         while True:
             try:

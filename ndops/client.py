@@ -5,7 +5,7 @@ import itertools
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from ndops import batches
 from ndops.formats import Buffer
@@ -15,8 +15,6 @@ from ndops.routes import Routes
 from ndops.transport.blocking import BlockingConnection
 from ndops.transport.reply import Reply
 from ops_core.dtypes import Array
-
-T = TypeVar("T")
 
 
 class Client(Routes[BlockingConnection]):
@@ -77,7 +75,7 @@ class Client(Routes[BlockingConnection]):
         op.document(function)
         return function
 
-    def _perform(self, request: Request[T]) -> T:
+    def _perform[T](self, request: Request[T]) -> T:
         message = self._endpoint.message(request.method, request.path, *request.content())
         for attempt in itertools.count():
             reply = self._exchange(request, message)
@@ -87,7 +85,7 @@ class Client(Routes[BlockingConnection]):
             time.sleep(pause)
         return request.result(reply)
 
-    def _exchange(self, request: Request[T], message: list[Buffer]) -> Reply:
+    def _exchange[T](self, request: Request[T], message: list[Buffer]) -> Reply:
         idle = self._pool.take(must_be_alive=request.stores)
         while True:
             try:

@@ -1,7 +1,7 @@
 """The documents that the routes send, and what is read from those that come back."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from ndops import values
@@ -10,7 +10,6 @@ from ndops.request import Request
 from ops_core.dtypes import Spec, by_name
 from ops_core.errors import InvalidCallError, brief
 
-T = TypeVar("T")
 Json = dict[str, Any]
 Inputs = Sequence[Any] | Mapping[str, Any]
 Named = Mapping[str, Any] | None
@@ -31,7 +30,7 @@ def path_of(collection: str, name: str) -> str:
     return f"/{collection}/{quote(name, safe='')}"
 
 
-def op_request(
+def op_request[T](
     name: str,
     route: str,
     read: Callable[[Any, Buffer], T],

@@ -23,14 +23,14 @@ class _Step:
     name: str | None = None
 
 
-def _binary(name: str, reflected: bool = False) -> Callable[["Expression", Any], "Expression"]:
+def _binary(name: str, reflected: bool = False) -> Callable[[Expression, Any], Expression]:
     return lambda x, y: op(name, y, x) if reflected else op(name, x, y)
 
 
-def _reduction(name: str) -> Callable[..., "Expression"]:
+def _reduction(name: str) -> Callable[..., Expression]:
     def reduce(
-        x: "Expression", axis: Any = None, keepdims: bool | None = None, **args: Any
-    ) -> "Expression":
+        x: Expression, axis: Any = None, keepdims: bool | None = None, **args: Any
+    ) -> Expression:
         """Takes NumPy's `axis` and `keepdims`, or the op's `dimensions` and `keep_dims`."""
         spelt = {"dimensions": axis, "keep_dims": keepdims}
         given = {ours: value for ours, value in spelt.items() if value is not None}
@@ -77,14 +77,14 @@ class Expression:
     sum, mean = _reduction("reduce_sum"), _reduction("reduce_mean")
     max, min = _reduction("reduce_max"), _reduction("reduce_min")
 
-    def __neg__(self) -> "Expression":
+    def __neg__(self) -> Expression:
         return op("neg", self)
 
-    def __abs__(self) -> "Expression":
+    def __abs__(self) -> Expression:
         return op("abs", self)
 
     @property
-    def T(self) -> "Expression":
+    def T(self) -> Expression:
         return op("transpose", self)
 
 

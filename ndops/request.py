@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -12,14 +12,12 @@ from ndops.formats import BY_MEDIA_TYPE, MSGPACK, Buffer, media_type
 from ndops.transport.reply import Reply
 from ops_core.errors import InvalidCallError
 
-T = TypeVar("T")
-
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30
 
 
 @dataclass(slots=True)
-class Request(Generic[T]):
+class Request[T]:
     method: str
     path: str
     # From the decoded reply, and the body that its tensors lie in, to the caller's result.

@@ -9,12 +9,9 @@ from typing import (
     TYPE_CHECKING,
     Any,
     Concatenate,
-    Generic,
     Literal,
-    ParamSpec,
     Protocol,
     TypedDict,
-    TypeVar,
     Unpack,
     cast,
     overload,
@@ -38,7 +35,7 @@ from ndops.documents import (
 from ndops.formats import Buffer
 from ndops.request import Request
 from ndops.transport.endpoint import Endpoint
-from ndops.transport.pool import Connection, Pool
+from ndops.transport.pool import Pool, Poolable
 from ops_core.dtypes import Array, Spec
 from ops_core.errors import InvalidCallError, brief
 
@@ -46,9 +43,6 @@ if TYPE_CHECKING:
     from ndops.async_client import AsyncClient
     from ndops.client import Client
 
-P = ParamSpec("P")
-T = TypeVar("T")
-Result = TypeVar("Result", covariant=True)
 
 MODEL_MEDIA_TYPES = {"onnx": "application/onnx", "tensorflow": "application/x-tensorflow-graphdef"}
 
@@ -62,16 +56,16 @@ class Options(TypedDict, total=False):
     store: Mapping[str, str] | None
 
 
-class _Method(Protocol[P, Result]):
+class _Method[**P, Result](Protocol):
     @overload
-    def __get__(self, client: "Client", owner: type) -> Callable[P, Result]: ...
+    def __get__(self, client: Client, owner: type) -> Callable[P, Result]: ...
     @overload
     def __get__(
-        self, client: "AsyncClient", owner: type
+        self, client: AsyncClient, owner: type
     ) -> Callable[P, Coroutine[Any, Any, Result]]: ...
 
 
-def _route(build: Callable[Concatenate[Any, P], Request[T]]) -> _Method[P, T]:
+def _route[**P, T](build: Callable[Concatenate[Any, P], Request[T]]) -> _Method[P, T]:
     """Turns a method that builds a request into one that has its client perform it."""
 
     @functools.wraps(build)
@@ -81,7 +75,7 @@ def _route(build: Callable[Concatenate[Any, P], Request[T]]) -> _Method[P, T]:
     return cast(_Method[P, T], method)
 
 
-class Routes(Generic[Connection]):
+class Routes[Connection: Poolable]:
     def __init__(
         self,
         url: str,

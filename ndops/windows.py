@@ -64,11 +64,11 @@ class MsgpackReader:
     def read(self) -> Any:
         try:
             document = self._value(0)
-        except (IndexError, msgpack.OutOfData):
+        except IndexError, msgpack.OutOfData:
             raise bad_msgpack("it ends early, or a string in it is too long") from None
         except DecodeError:
             raise
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise bad_msgpack(f"a bad value near byte {self._position}") from None
         if self._position != len(self._body):
             raise bad_msgpack(f"trailing bytes from byte {self._position}")

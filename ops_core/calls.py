@@ -133,7 +133,7 @@ def _bind_arrays(op: Op, inputs: Any, spelling: tuple[Any, ...]) -> Call | None:
             return None
     try:
         key = (op, len(inputs), pickle.dumps(spelling))
-    except (TypeError, AttributeError, pickle.PicklingError, RecursionError):
+    except TypeError, AttributeError, pickle.PicklingError, RecursionError:
         return None
     form = _forms.get(key)
     if form is None:

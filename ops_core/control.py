@@ -1,7 +1,7 @@
 """What a caller holds over running work: limits, cancellation and its own accounting."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -80,7 +80,7 @@ class Control:
         """Told what a plan will allocate, before it does; may raise to refuse."""
 
     @contextmanager
-    def waiting(self) -> Iterator[None]:
+    def waiting(self) -> Generator[None]:
         """Surrounds the time in which the calling thread waits for the compiler or the disk."""
         yield
 

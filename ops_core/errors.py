@@ -36,7 +36,7 @@ class UnknownNameError(NdopsError, LookupError):
     """No op, graph or tensor has that name."""
 
     @classmethod
-    def among(cls, kind: str, name: str, known: Iterable[str]) -> "UnknownNameError":
+    def among(cls, kind: str, name: str, known: Iterable[str]) -> UnknownNameError:
         return cls(f"There is no {kind} named {brief(name)}{nearest(name, known)}.")
 
 

@@ -35,7 +35,7 @@ def _key(name: str, inputs: list[Any], spelling: object) -> Hashable:
             if type(x) is not np.ndarray:
                 return None
             key += (x.dtype, x.shape, x.flags.num)
-    except (TypeError, AttributeError, pickle.PicklingError, RecursionError):
+    except TypeError, AttributeError, pickle.PicklingError, RecursionError:
         return None
     return key
 

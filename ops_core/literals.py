@@ -175,7 +175,7 @@ def _integers(items: Sequence[Any], dtype: DType) -> Array:
         wide = _packed(msgspec.convert(items, _PLAIN_INTEGERS), INT64)
         if low <= wide.min() and wide.max() <= high:
             return wide
-    except (msgspec.ValidationError, struct.error):
+    except msgspec.ValidationError, struct.error:
         pass
     numbers = list(map(_number, items))
     for number in numbers:

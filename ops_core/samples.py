@@ -15,7 +15,7 @@ class DrawnCall(NamedTuple):
     inputs: list[Array | None]
     args: dict[str, Any]
 
-    def astype(self, dtype: DType) -> "DrawnCall":
+    def astype(self, dtype: DType) -> DrawnCall:
         """With the float64 inputs in `dtype`. Typed inputs, indices and masks stay as they are."""
         inputs = [x if x is None or x.dtype != FLOAT64 else x.astype(dtype) for x in self.inputs]
         return DrawnCall(inputs, self.args)

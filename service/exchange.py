@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from time import perf_counter
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from starlette.types import Receive, Scope
 
@@ -34,10 +34,6 @@ from service.quick_plans import Cost, QuickPlans
 from service.settings import MIB, Settings
 from service.store import NotAtHandError, Store
 from service.transport.cycle import EXTENSION, Cycle
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Result_co = TypeVar("Result_co", covariant=True)
 
 # Below these, a step takes about as long as handing it to a thread would.
 _INLINE_WORK = 2**21
@@ -60,12 +56,12 @@ _JSON_NUMBER_BYTES = 25
 _CONTENT_TYPES = {form: (b"content-type", form.media_type.encode()) for form in (JSON, MSGPACK)}
 
 
-class Runnable(Protocol[Result_co]):
+class Runnable[Result](Protocol):
     """A bound call of an op or a graph."""
 
     def ready_plan(self) -> Cost | None: ...
 
-    def run(self, control: Control, donate: bool) -> Result_co: ...
+    def run(self, control: Control, donate: bool) -> Result: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +114,7 @@ class Exchange:
             self.body = await reader.read(int(length) if length.isdigit() else None, data_start)
         return self.body
 
-    async def read(self, parse: Callable[[Any], Result]) -> Result:
+    async def read[Result](self, parse: Callable[[Any], Result]) -> Result:
         """Decode the body and give the document to `parse`, whose cost must follow its size.
 
         `parse` may read the store, as a job of `with_store`.
@@ -140,7 +136,7 @@ class Exchange:
 
         return await self.offload(decode_and_parse)
 
-    async def with_store(self, job: Callable[[], Result]) -> Result:
+    async def with_store[Result](self, job: Callable[[], Result]) -> Result:
         """Run a short `job` here, and again in the pool if it turns out to need the disk."""
         try:
             return job()
@@ -148,7 +144,7 @@ class Exchange:
             pass
         return await self.offload(job)
 
-    async def change_store(self, change: Callable[[Item], None], item: Item) -> None:
+    async def change_store[Item](self, change: Callable[[Item], None], item: Item) -> None:
         """Call `change(item)` in the pool, without holding a slot while it waits for the disk."""
 
         def job() -> None:
@@ -157,7 +153,7 @@ class Exchange:
 
         await self.offload(job)
 
-    async def run(self, call: Runnable[Result]) -> Result:
+    async def run[Result](self, call: Runnable[Result]) -> Result:
         """Run `call`, which may overwrite those of its inputs that are writable."""
         plan = call.ready_plan()
         if plan is None:
@@ -178,14 +174,14 @@ class Exchange:
         quick_plans.note(plan, self.compute_seconds or 0)
         return result
 
-    async def compute(self, job: Callable[[], Result]) -> Result:
+    async def compute[Result](self, job: Callable[[], Result]) -> Result:
         """As `offload`, and the time counts as compute time."""
         start, queued = perf_counter(), self.ticket.queue_seconds
         result = await self.offload(job)
         self.compute_seconds = perf_counter() - start - (self.ticket.queue_seconds - queued)
         return result
 
-    async def offload(self, job: Callable[[], Result]) -> Result:
+    async def offload[Result](self, job: Callable[[], Result]) -> Result:
         """Run `job` in the pool, with the ticket as `control.current`.
 
         It starts in the light lane; it calls `ticket.admit` before doing much.
@@ -238,7 +234,7 @@ class Exchange:
             self.service.store.let_go(self.stored)  # They may have been replaced since.
         self.ticket.close()
 
-    def _run_here(self, call: Runnable[Result]) -> Result:
+    def _run_here[Result](self, call: Runnable[Result]) -> Result:
         start = perf_counter()
         result = call.run(self.ticket, True)
         self.compute_seconds = perf_counter() - start
@@ -267,11 +263,11 @@ class Exchange:
             )
         return min(seconds, self.service.settings.timeout)
 
-    def _start_watching(self, outcome: "asyncio.Future[Any]") -> None:
+    def _start_watching(self, outcome: asyncio.Future[Any]) -> None:
         watcher = asyncio.create_task(self._watch(outcome))
         outcome.add_done_callback(lambda _: watcher.cancel())
 
-    async def _watch(self, outcome: "asyncio.Future[Any]") -> None:
+    async def _watch(self, outcome: asyncio.Future[Any]) -> None:
         """End `outcome` and its job at the deadline, or when the caller leaves."""
         try:
             async with asyncio.timeout(self._deadline - perf_counter()):

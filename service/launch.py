@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +35,7 @@ class RunningServer:
 @contextmanager
 def running_server(
     *flags: str, env: Mapping[str, str] | None = None, prefix: Sequence[str] = ()
-) -> Iterator[RunningServer]:
+) -> Generator[RunningServer]:
     """Start `ndops serve` on a free port with an empty data directory, unless `flags` name one.
 
     It yields once the socket listens: a first request waits until a worker is up.

@@ -5,7 +5,7 @@ import logging
 import os
 import queue
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
@@ -54,7 +54,7 @@ def announce(message: str) -> None:
 
 
 @contextmanager
-def written_in_background() -> Iterator[None]:
+def written_in_background() -> Generator[None]:
     handler = _BackgroundHandler()
     _use(handler)
     writer = threading.Thread(target=handler.write_lines, name="ndops-log", daemon=True)

@@ -9,11 +9,11 @@ JSON, takes turns in a lane of one slot: more threads would only keep the GIL fr
 import asyncio
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 from ndops.errors import StatusError
 from ndops.formats import SMALL_BYTES
@@ -22,8 +22,6 @@ from ops_core.control import Control, Limits
 from ops_core.kernels import pool as kernel_pool
 from service.budget import Budget
 from service.settings import Settings
-
-Result = TypeVar("Result")
 
 # Work, in elementary operations, from which a call belongs in the heavy lane: about 1 ms.
 HEAVY_WORK = 2**23
@@ -39,7 +37,7 @@ class Lane:
         self._lock = threading.Lock()
         self._waiting: deque[threading.Event] = deque()
 
-    def enter(self, ticket: "Ticket") -> None:
+    def enter(self, ticket: Ticket) -> None:
         with self._lock:
             if self._free:
                 self._free -= 1
@@ -79,7 +77,7 @@ class Pool:
     def is_full(self) -> bool:
         return self.large_calls >= self._max_large_calls or self._jobs >= self._max_jobs
 
-    def submit(self, ticket: "Ticket", job: Callable[[], Result]) -> "asyncio.Future[Result]":
+    def submit[Result](self, ticket: Ticket, job: Callable[[], Result]) -> asyncio.Future[Result]:
         """The caller may end the future itself, if it stops waiting.
 
         `run_in_executor` would take two more turns of the loop to deliver the result.
@@ -175,7 +173,7 @@ class Ticket(Control):
             self._queue_for(self._pool.python)
 
     @contextmanager
-    def waiting(self) -> Iterator[None]:
+    def waiting(self) -> Generator[None]:
         if not self.is_in_pool:
             yield
             return
@@ -184,7 +182,7 @@ class Ticket(Control):
         yield
         self._move_to(lane)
 
-    def run(self, job: Callable[[], Result], submitted: float) -> Result:
+    def run[Result](self, job: Callable[[], Result], submitted: float) -> Result:
         """The whole of a pool thread's turn."""
         self.queue_seconds += perf_counter() - submitted
         self._work = self._python_work = 0

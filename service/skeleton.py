@@ -37,7 +37,7 @@ def decoded(body: memoryview) -> Any:
 
     try:
         document = msgspec.msgpack.decode(b"".join([*pieces, body[position:]]), ext_hook=view_for)
-    except (msgspec.DecodeError, RecursionError, TypeError, ValueError, OverflowError):
+    except msgspec.DecodeError, RecursionError, TypeError, ValueError, OverflowError:
         return None
     # A match within a string or other data is no value, so its stand-in was never met.
     return None if views else document

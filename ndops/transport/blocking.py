@@ -23,7 +23,7 @@ class BlockingConnection:
         try:
             for piece in message:
                 self._socket.sendall(piece)
-        except (ConnectionError, ssl.SSLEOFError):
+        except ConnectionError, ssl.SSLEOFError:
             was_sent = False  # A server that refuses a body says why before it stops reading.
         while not reply.complete:
             reply.received(self._socket.recv_into(reply.buffer()))

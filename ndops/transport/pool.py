@@ -2,18 +2,15 @@
 
 import os
 import selectors
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 
-class _Connection(Protocol):
+class Poolable(Protocol):
     def fileno(self) -> int: ...
     def close(self) -> None: ...
 
 
-Connection = TypeVar("Connection", bound=_Connection)
-
-
-class Pool(Generic[Connection]):
+class Pool[Connection: Poolable]:
     """Safe to share among threads, since it only pops from and appends to a list."""
 
     def __init__(self) -> None:
@@ -43,7 +40,7 @@ class Pool(Generic[Connection]):
             connection.close()
 
 
-def _is_readable(connection: _Connection) -> bool:
+def _is_readable(connection: Poolable) -> bool:
     """An idle connection has something to read only if the server has closed it."""
     with selectors.DefaultSelector() as selector:
         selector.register(connection.fileno(), selectors.EVENT_READ)

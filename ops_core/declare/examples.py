@@ -28,7 +28,7 @@ class Sample:
         self.inputs, self.args = inputs, args
         self.low, self.high = low, high
 
-    def drawn(self, random: "np.random.Generator") -> list[Array | Any]:
+    def drawn(self, random: np.random.Generator) -> list[Array | Any]:
         return [
             random.uniform(self.low, self.high, given) if isinstance(given, tuple) else given
             for given in self.inputs

@@ -30,7 +30,7 @@ class Labelled(NamedTuple):
     def ordered(self, labels: Sequence[Label]) -> Tensor:
         return self.tensor.transpose([self.labels.index(label) for label in labels])
 
-    def summed_to(self, kept: Collection[Label]) -> "Labelled":
+    def summed_to(self, kept: Collection[Label]) -> Labelled:
         axes = [axis for axis, label in enumerate(self.labels) if label not in kept]
         total = self.tensor.sum(axes).astype(self.tensor.dtype)
         return Labelled(total, tuple(label for label in self.labels if label in kept))

@@ -47,7 +47,7 @@ class _Matrix(NamedTuple):
     def size(self) -> int:
         return self.rule.most_terms(self.stretch) + self.results
 
-    def transposed(self) -> "_Matrix":
+    def transposed(self) -> _Matrix:
         return self._replace(back=not self.back)
 
     def weights(self, dtype: DType, pitch: int, depth: int = 1) -> Weights:

@@ -85,7 +85,7 @@ def _trial(graph: Graph, free_extent: int, free: set[str]) -> tuple[dict[str, Sh
                     continue
             except NeedsValuesError:
                 pass
-            except (InvalidCallError, LimitError):
+            except InvalidCallError, LimitError:
                 if free.isdisjoint(node.input_names):
                     raise
                 had_refusals = True

@@ -1,7 +1,7 @@
 """The shape of a graph as users write it, and of a request to run one."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import (
     BaseModel,
@@ -82,7 +82,7 @@ class NodeDocument(_Part):
     dArgs: Any = None
 
     @model_validator(mode="after")
-    def _is_one_kind(self) -> "NodeDocument":
+    def _is_one_kind(self) -> NodeDocument:
         if (self.op is None) == (self.grad is None):
             raise ValueError("it must have either op or grad")
         if self.grad and not self.model_fields_set <= {"grad", "name", "outputs"}:
@@ -110,10 +110,7 @@ class Wishes(_Part):
     grad: Gradient | None = None
 
 
-Part = TypeVar("Part", bound=_Part)
-
-
-def parsed(model: type[Part], document: Any, what: str, *place: str | int) -> Part:
+def parsed[Part: _Part](model: type[Part], document: Any, what: str, *place: str | int) -> Part:
     try:
         return model.model_validate(document)
     except ValidationError as error:

@@ -1,6 +1,6 @@
 """The two kinds of node: an op, and the gradient of one value with respect to others."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -28,7 +28,7 @@ class Node:
         return [given for given in self.inputs if isinstance(given, str)]
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def blamed(self) -> Generator[None]:
         """Refusals from within, and later from the steps traced within, name this node."""
         token = blame.set(self._named_in)
         try:

@@ -1,7 +1,5 @@
 """Writing a graph as expressions, and gathering what a model has that cannot be written."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from ops_core.errors import LimitError, brief
 from ops_core.graph.document import MAX_NODES
@@ -10,8 +10,6 @@ from ops_core.importers.builder import UnsupportedError
 
 NODE_WORK = 2**20
 _DEEPEST_CALL = 32
-
-_Translation = TypeVar("_Translation")
 
 
 class ForeignNode(ABC):
@@ -41,9 +39,9 @@ class ForeignNode(ABC):
             raise self.unsupported(f"the attributes {brief(sorted(self._unread))}")
 
 
-class Translations(dict[str, _Translation]):
-    def register(self, *op_types: str) -> Callable[[_Translation], _Translation]:
-        def decorate(translation: _Translation) -> _Translation:
+class Translations[Translation](dict[str, Translation]):
+    def register(self, *op_types: str) -> Callable[[Translation], Translation]:
+        def decorate(translation: Translation) -> Translation:
             self.update(dict.fromkeys(op_types, translation))
             return translation
 

@@ -7,14 +7,13 @@ be reached only through these functions.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from ops_core.dtypes import Array
 
 Vector = Any
 Scalar = Any
 Reference = tuple[int, int]  # how a kernel sees an `Opaque` tuple
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Device:
@@ -23,14 +22,14 @@ class Device:
         self.inline = inline
 
 
-def device(function: _Function) -> _Function:
+def device[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper of kernels, compiled by Numba and inlined where it is called."""
-    return cast(_Function, Device(function, inline=True))
+    return cast(Function, Device(function, inline=True))
 
 
-def subroutine(function: _Function) -> _Function:
+def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """As `device`, for a helper that is large or rarely reached: it is not forced inline."""
-    return cast(_Function, Device(function, inline=False))
+    return cast(Function, Device(function, inline=False))
 
 
 def get(array: Array, index: int) -> Scalar:

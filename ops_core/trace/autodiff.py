@@ -82,7 +82,8 @@ def gradients(
     for origin in reversed(origins):
         keys = [(origin.serial, place) for place in range(len(origin.outputs))]
         if any(key in totals for key in keys):
-            accumulate(origin.inputs, origin.pulled_back(map(total, keys, origin.outputs)))
+            upstream = map(total, keys, origin.outputs, strict=True)
+            accumulate(origin.inputs, origin.pulled_back(upstream))
     return [total(_key(source), source.spec) for source in sources]
 
 

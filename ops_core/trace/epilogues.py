@@ -30,7 +30,7 @@ class Epilogue(NamedTuple):
     high: float = math.inf
 
 
-def absorbing(result: "Tensor", channels: int | None, repeats: int = 1) -> "Tensor":
+def absorbing(result: Tensor, channels: int | None, repeats: int = 1) -> Tensor:
     """Mark the routine that gives `result`, a float32 or float64 tensor.
 
     `channels` is the length of the result's rows, which a bias runs along, or None to take no

@@ -1,7 +1,5 @@
 """What a trace is made of: buffers, views of them, and the nodes that fill them."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence

@@ -32,11 +32,11 @@ class Plan:
     working_bytes: int  # the most that is allocated at once, outputs included
     kernels: Sequence[Variant]  # those generated from formulas
     names: Sequence[str] = ()
-    upgrade: "Plan | None" = None  # a faster plan, whose kernels are yet to be compiled
-    successor: "Plan | None" = None  # the same, once they are
+    upgrade: Plan | None = None  # a faster plan, whose kernels are yet to be compiled
+    successor: Plan | None = None  # the same, once they are
     # The inputs whose values it holds for, or None if it holds for this call only.
     guarded: tuple[int, ...] | None = ()
-    probes: Sequence[tuple["Plan", bytes]] = ()  # and what these plans must find in the inputs
+    probes: Sequence[tuple[Plan, bytes]] = ()  # and what these plans must find in the inputs
     has_run: bool = field(default=False, init=False)
     _tiny: Shortcut | None = field(default=None, init=False)
     was_used: bool = field(default=False, init=False)

@@ -29,7 +29,7 @@ def _used(entry: _Entry | None) -> Plan | None:
 class PlanCache:
     """What caches hold beyond their `own_bytes` comes out of one capacity that all share."""
 
-    _borrowers: ClassVar[weakref.WeakSet["PlanCache"]] = weakref.WeakSet()
+    _borrowers: ClassVar[weakref.WeakSet[PlanCache]] = weakref.WeakSet()
     _lock = threading.Lock()
 
     def __init__(self, own_bytes: int = 0) -> None:

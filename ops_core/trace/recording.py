@@ -1,7 +1,7 @@
 """`Trace`: the inputs of the function being traced, and what it has asked of their values."""
 
 import bisect
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Self
@@ -90,7 +90,7 @@ class Trace:
             self._unbilled = 0
 
     @contextmanager
-    def as_one_op(self) -> Iterator[None]:
+    def as_one_op(self) -> Generator[None]:
         self._op_bounds.append(next(serials))
         try:
             yield

@@ -10,7 +10,7 @@ from ops_core.dtypes import Array, DType, Shape, Spec
 from ops_core.kernels import memory
 
 _LARGEST_BYTES = 4 * 1024 * 1024
-# A spare's box, and the argument of `getrefcount`. A local name would count less from Python 3.14.
+# A spare's box, and the argument of `getrefcount`. A local name may not count.
 _UNVIEWED = 2
 
 

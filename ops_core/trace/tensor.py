@@ -1,7 +1,5 @@
 """`Tensor`: a view of a buffer that is yet to be computed, with the way it came about."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence

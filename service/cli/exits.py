@@ -1,7 +1,7 @@
 """How a command ends when something is wrong."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from typing import NoReturn
 
@@ -28,7 +28,7 @@ def fail(message: str, code: int = 1) -> NoReturn:
 
 
 @contextmanager
-def reported() -> Iterator[None]:
+def reported() -> Generator[None]:
     """Ends with one line and an exit code in place of a traceback. Also a decorator."""
     try:
         yield

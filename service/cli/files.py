@@ -71,7 +71,7 @@ def read_tensors(path: Path) -> dict[str, Any]:
             return {name: as_array(array) for name, array in arrays.items()}
         except InvalidCallError as error:
             raise InvalidCallError(placed(brief(str(path)), error)) from None
-        except (ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error):
+        except ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error:
             raise InvalidCallError(
                 f"The file {brief(str(path))} is not a whole {suffix} file of plain numbers; "
                 "pickled data is never loaded."

@@ -1,19 +1,18 @@
 """The options that name a server, and waiting for long work."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import click
 
 import ndops
 from ops_core.errors import InvalidCallError
 
-Command = TypeVar("Command", bound=Callable[..., None])
 
-
-def _server_options(default: str | None, help: str) -> Callable[[Command], Command]:
+def _server_options[Command: Callable[..., None]](
+    default: str | None, help: str
+) -> Callable[[Command], Command]:
     url = click.option("--url", envvar="NDOPS_URL", show_envvar=True, default=default, help=help)
     token = click.option("--token", envvar="NDOPS_TOKEN", show_envvar=True, help="Its token.")
     return lambda command: url(token(command))
@@ -23,7 +22,7 @@ on_a_server = _server_options("http://localhost:8000", "The server.")
 here_or_on_a_server = _server_options(None, "A server to use in place of this process.")
 
 
-def connect(url: str, token: str | None) -> "ndops.Client":
+def connect(url: str, token: str | None) -> ndops.Client:
     try:
         return ndops.Client(url, token)
     except ValueError as error:
@@ -31,7 +30,7 @@ def connect(url: str, token: str | None) -> "ndops.Client":
 
 
 @contextmanager
-def working(label: str) -> Iterator[None]:
+def working(label: str) -> Generator[None]:
     """A spinner with the time so far, on a terminal only."""
     if not sys.stderr.isatty():
         yield

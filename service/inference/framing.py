@@ -4,15 +4,13 @@ import re
 import zlib
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from ndops.errors import DecodeError, StatusError
 from ndops.formats import JSON, SMALL_BYTES, Buffer, media_type
 from ops_core.errors import brief
 from service import bodies
 from service.exchange import Exchange
-
-Result = TypeVar("Result")
 
 HEADER_LENGTH = b"inference-header-content-length"
 
@@ -45,7 +43,9 @@ async def read(exchange: Exchange) -> tuple[memoryview, memoryview]:
     return body[:length], body[length:]
 
 
-async def parsed(exchange: Exchange, header: memoryview, parse: Callable[[Any], Result]) -> Result:
+async def parsed[Result](
+    exchange: Exchange, header: memoryview, parse: Callable[[Any], Result]
+) -> Result:
     def decode_and_parse() -> Result:
         exchange.ticket.admit(len(header) // 8)
         return parse(_decoded(exchange, header))

@@ -83,7 +83,7 @@ def _argument(value: Any) -> Any:
         return value
     try:
         items = msgspec.json.decode(f"[{value}]")
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return value
     return items[0] if len(items) == 1 else items
 

@@ -139,7 +139,7 @@ def _recent_graph(document: Any) -> Graph:
         return Graph(document)
     try:
         spelling = pickle.dumps(document)
-    except (TypeError, RecursionError):
+    except TypeError, RecursionError:
         return Graph(document)
     if len(spelling) > 2 * _MOST_KEPT_BYTES:
         return Graph(document)

@@ -10,7 +10,7 @@ import fcntl
 import os
 import secrets
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
@@ -94,7 +94,7 @@ class Directory:
             self._syncers.submit(holders.clear)
 
     @contextlib.contextmanager
-    def _locked(self) -> Iterator[int]:
+    def _locked(self) -> Generator[int]:
         """The ledger is the lock between writers, and holds the bytes in use."""
         if not (self._is_prepared and os.path.exists(self._staging_folder)):
             self._prepare()
@@ -112,7 +112,7 @@ class Directory:
         _sync(self.root.parent)
 
     @contextlib.contextmanager
-    def _staging(self) -> Iterator[str]:
+    def _staging(self) -> Generator[str]:
         """Gives a locked file, whose path starts those of this writer's others.
 
         Entered under the ledger's lock, so a file whose own lock is free was left by a dead writer.
@@ -180,7 +180,7 @@ def _file_system(folder: Path) -> str | None:
 
 
 @contextlib.contextmanager
-def _lock(path: str, flags: int = 0) -> Iterator[int]:
+def _lock(path: str, flags: int = 0) -> Generator[int]:
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
@@ -190,7 +190,7 @@ def _lock(path: str, flags: int = 0) -> Iterator[int]:
 
 
 @contextlib.contextmanager
-def _changing(ledger: int, usage_after: int) -> Iterator[None]:
+def _changing(ledger: int, usage_after: int) -> Generator[None]:
     """A ledger without a number makes the next writer measure, so a kill cannot mislead it."""
     with contextlib.suppress(OSError):  # on a full disk it is empty already, and deleting must work
         os.pwrite(ledger, b"?", 0)
@@ -200,7 +200,7 @@ def _changing(ledger: int, usage_after: int) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _as_refusal() -> Iterator[None]:
+def _as_refusal() -> Generator[None]:
     try:
         yield
     except OSError as error:

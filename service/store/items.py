@@ -47,7 +47,7 @@ class StoredGraph:
     def _document(self, key: str) -> Any:
         try:
             return json.loads(self._arrays[key].tobytes())
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise damaged("graph", self._name) from None
 
 

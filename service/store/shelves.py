@@ -11,7 +11,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ndops.errors import StatusError
 from ops_core.errors import InvalidCallError, UnknownNameError, brief
@@ -24,20 +24,18 @@ MAX_NAME_LENGTH = 512
 _SECONDS_BETWEEN_SWEEPS = 2
 _MOST_OFFERED = 200
 
-Item = TypeVar("Item")
-
 
 class NotAtHandError(Exception):
     """The answer would take a read of the disk, which the caller may not wait for."""
 
 
-class _Open(NamedTuple, Generic[Item]):
+class _Open[Item](NamedTuple):
     identity: tuple[int, ...]
     item: Item
     holder: object  # Keeps the inode alive, so that no other file can have its identity.
 
 
-class Shelf(Generic[Item]):
+class Shelf[Item]:
     """Every read looks at the directory, so it sees what any other process has acknowledged."""
 
     def __init__(
@@ -74,7 +72,7 @@ class Shelf(Generic[Item]):
             if not may_wait:
                 raise NotAtHandError
             return self._load(path, name, OpenFile(path))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
         except OSError as error:
             raise StatusError(
@@ -131,7 +129,7 @@ class Shelf(Generic[Item]):
             contents = tensor_files.decoded(data)
             _check_version(contents, name)
             return self._read(contents)
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise damaged(self._kind, name) from None
 
     def _keep(self, path: str, known: _Open[Item]) -> None:

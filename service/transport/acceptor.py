@@ -78,7 +78,7 @@ class Acceptor:
         """Whether there was a connection; None if the process is out of files or memory."""
         try:
             sock, _ = self._listener.accept()
-        except (BlockingIOError, ConnectionAbortedError):
+        except BlockingIOError, ConnectionAbortedError:
             return False
         except OSError:
             return None

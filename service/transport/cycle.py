@@ -16,7 +16,7 @@ EXTENSION = "ndops.cycle"
 
 class Cycle:
     def __init__(
-        self, connection: "Connection", request: Head, arrived: bytes, complete: bool
+        self, connection: Connection, request: Head, arrived: bytes, complete: bool
     ) -> None:
         self._connection = connection
         self._request = request

@@ -1,6 +1,6 @@
 """Starting a coroutine without a task, which costs a small call a seventh of its time.
 
-Python 3.12's eager tasks still make the task.
+asyncio's eager tasks still make the task.
 """
 
 import asyncio
@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 
-def start(coroutine: Coroutine[Any, Any, None]) -> "asyncio.Task[None] | None":
+def start(coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None] | None:
     """Run it up to its first wait, and give the task that runs the rest, if there is any."""
     try:
         awaited = coroutine.send(None)
@@ -30,7 +30,7 @@ async def enter_task() -> None:
 
 
 @types.coroutine
-def _rest_of(coroutine: Any, awaited: object) -> Generator[Any, None, None]:
+def _rest_of(coroutine: Any, awaited: object) -> Generator[Any]:
     # A future that fails raises again when the coroutine asks for its result.
     with suppress(Exception, asyncio.CancelledError):
         yield awaited

@@ -88,7 +88,7 @@ class ChunkedBody:
         self._framing_bytes += len(data)
         try:
             self._parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+        except httptools.HttpParserError, httptools.HttpParserUpgrade:
             if not self.complete:
                 raise malformed() from None
             self.overran = True

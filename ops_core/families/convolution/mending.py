@@ -56,7 +56,7 @@ def _tap_by_tap(y: Array, weights: Array, axes: Sequence[Axis], x: Array, room: 
     inputs, groups, outputs = weights.shape[-3:]
     x.fill(0)
     for taps in np.ndindex(weights.shape[:-3]):
-        cells, windows = zip(*map(_joined, axes, taps), strict=True)
+        cells, windows = zip(*map(_joined, axes, taps, strict=True), strict=True)
         for image in range(len(x)):
             current.get().check()
             reached = x[image][cells]

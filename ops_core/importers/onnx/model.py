@@ -1,6 +1,6 @@
 """Walking an ONNX model, node by node."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 
 import onnx
@@ -81,7 +81,7 @@ class _Importer:
         return builder.graph([output.name for output in graph.output])
 
     @contextmanager
-    def _reporting(self, place: str) -> Iterator[None]:
+    def _reporting(self, place: str) -> Generator[None]:
         try:
             yield
         except UnsupportedError as cause:
@@ -147,7 +147,7 @@ class _Importer:
             values = TRANSLATIONS[node.type](self.builder, node)
         except InvalidCallError as error:
             raise node.unsupported(f"these inputs or attributes ({error.detail[:-1]})") from None
-        except (IndexError, ValueError, TypeError, ArithmeticError):
+        except IndexError, ValueError, TypeError, ArithmeticError:
             raise node.unsupported("inputs or attributes that do not fit each other") from None
         node.check_all_read()
         given = [values] if isinstance(values, Value) else list(values)
@@ -224,6 +224,6 @@ def _inferred(
         found = infer_node_outputs(schema, node, by_name, small, opset_imports=imports)
     except ValidationError as error:
         raise UnsupportedError(f"an invalid {node.op_type} ({brief(str(error))})") from None
-    except (InferenceError, ValueError, IndexError, RuntimeError):
+    except InferenceError, ValueError, IndexError, RuntimeError:
         found = {}
     return [found.get(name, TypeProto()) for name in node.output]

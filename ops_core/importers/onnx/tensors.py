@@ -29,7 +29,7 @@ def array_of(tensor: TensorProto) -> Array:
     check_shape(tuple(tensor.dims))
     try:
         return numpy_helper.to_array(tensor).view(dtype)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise UnsupportedError("a tensor whose data does not fit its shape") from None
 
 

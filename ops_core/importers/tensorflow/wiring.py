@@ -30,7 +30,7 @@ class Source(NamedTuple):
     place: int
 
     @classmethod
-    def parse(cls, reference: str) -> "Source":
+    def parse(cls, reference: str) -> Source:
         match = _REFERENCE.fullmatch(reference)
         if match is None:
             raise InvalidCallError(f"The input {brief(reference)} is not of the form node:index.")

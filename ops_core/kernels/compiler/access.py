@@ -48,7 +48,7 @@ class Value:
         """A mask as it is, or the lanes below a count."""
         return self.llvm if self.is_vector else lanes_below(self.builder, self.integer)
 
-    def items(self) -> list["Value"]:
+    def items(self) -> list[Value]:
         return [
             Value(self.context, self.builder, kind, self.builder.extract_value(self.llvm, place))
             for place, kind in enumerate(self.kind)

@@ -87,7 +87,7 @@ def _paired(moves: Iterable[Move]) -> Iterator[Move]:
         alike.setdefault(move._replace(source_offset=0, target_offset=0), []).append(move)
     for model, group in alike.items():
         if len(group) in (2, 4, 8) and len(model.shape) < MAX_RANK:
-            yield from _paired(map(_pair, group[::2], group[1::2]))
+            yield from _paired(map(_pair, group[::2], group[1::2], strict=True))
         else:
             yield from group
 

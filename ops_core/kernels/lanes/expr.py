@@ -4,8 +4,6 @@ Arithmetic is IEEE 754 as written: nothing is reordered or contracted, and integ
 numbers take the dtype of what they meet, so `x * 0.5` stays float32.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -2,16 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, overload
 
 from ops_core.kernels.lanes.expr import Expr
 
 # (grad, result, *arguments) -> grad times the partial derivative; a tuple for several arguments.
 Derivative = Callable[..., Expr | tuple[Expr | None, ...]]
-Result = TypeVar("Result")
 
 
-class Lanewise(Generic[Result]):
+class Lanewise[Result]:
     def __init__(self, rule: Callable[..., Result]) -> None:
         self.rule = rule
         self.derivative_rule: Derivative | None = None
@@ -39,6 +38,6 @@ def _expressions(args: tuple[Any, ...]) -> list[Expr]:
     return [arg for arg in args if isinstance(arg, Expr)]
 
 
-def lanewise(rule: Callable[..., Result]) -> Lanewise[Result]:
+def lanewise[Result](rule: Callable[..., Result]) -> Lanewise[Result]:
     """Arguments and results are values or tuples of them. The body runs only while tracing."""
     return Lanewise(rule)

@@ -23,7 +23,7 @@ _Vector = Sequence[Expr]
 
 
 def _dot(a: _Vector, b: _Vector) -> Expr:
-    total: Expr = functools.reduce(operator.add, map(operator.mul, a, b))
+    total: Expr = functools.reduce(operator.add, map(operator.mul, a, b, strict=True))
     return total
 
 

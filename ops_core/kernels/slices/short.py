@@ -106,7 +106,7 @@ def _move(array: Array, length: int, step: int, piece: _Piece, stage: Array, inw
         collect_from_lanes(array, first, run, run, piece.live, stage, False)
 
 
-_larger_of_each = lanewise(lambda a, b: tuple(map(larger, a, b)))
+_larger_of_each = lanewise(lambda a, b: tuple(map(larger, a, b, strict=True)))
 
 
 @kernel_family

@@ -100,4 +100,4 @@ def col2im(columns: Number, args: Folding) -> Tensor:
         )
     kernel, outputs = columns.shape[2:4], columns.shape[4:]
     fields = (args.size, kernel, args.stride, args.dilation, args.padding, args.padding, outputs)
-    return _fold(columns, list(map(Axis, *fields)))
+    return _fold(columns, list(map(Axis, *fields, strict=True)))
