@@ -75,7 +75,7 @@ class _Msgpack(Format):
         if len(body) > SMALL_BYTES:
             return windows.MsgpackReader(memoryview(body), meter).read()
         try:
-            return msgspec.msgpack.decode(body)
+            return windows.shallow(msgspec.msgpack.decode(body))
         except RecursionError:
             raise windows.too_deep() from None
         except (msgspec.DecodeError, TypeError, ValueError, OverflowError) as error:
@@ -98,7 +98,7 @@ class _Json(Format):
         try:
             if len(body) > SMALL_BYTES:
                 return windows.JsonReader(memoryview(body), meter).read()
-            return msgspec.json.decode(body)
+            return windows.shallow(msgspec.json.decode(body))
         except RecursionError:
             raise windows.too_deep() from None
         except (msgspec.DecodeError, UnicodeDecodeError) as error:

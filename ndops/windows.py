@@ -5,6 +5,7 @@ body's size, and copies binary data. These readers hand it only the members that
 window, and step into a member that does not fit.
 """
 
+import gc
 import re
 from collections.abc import Callable
 from itertools import islice
@@ -25,6 +26,7 @@ MAX_DEPTH = MAX_RANK + 16
 JSON_WINDOW = 65536
 MSGPACK_WINDOW = 8192
 
+_CONTAINERS = frozenset([dict, list, tuple])
 _BINARY_LENGTH_BYTES = {0xC4: 1, 0xC5: 2, 0xC6: 4}
 _ARRAY_TAGS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
 _MAP_TAGS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
@@ -38,6 +40,16 @@ _DEPTH_STEP = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)
 
 def too_deep() -> DecodeError:
     return DecodeError(f"The body is nested more than {MAX_DEPTH} deep.")
+
+
+def shallow[T](document: T) -> T:
+    """A decoder nests as deep as the C stack allows, and what reads its result may not."""
+    level: list[object] = [document]
+    for _ in range(MAX_DEPTH):
+        level = [member for member in gc.get_referents(*level) if type(member) in _CONTAINERS]
+        if not level:
+            return document
+    raise too_deep()
 
 
 def bad_msgpack(reason: object) -> DecodeError:
@@ -213,6 +225,8 @@ def _end_of_whole_members(window: bytes) -> int:
         outside_strings = np.cumsum(marks == ord('"')) % 2 == 0
         places, marks = places[outside_strings], marks[outside_strings]
     depths = np.cumsum(_DEPTH_STEP.take(marks))
+    if depths.max(initial=0) > MAX_DEPTH:
+        raise too_deep()
     closers = places[depths < 0]
     if closers.size:
         return int(closers[0])

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from ndops.formats import SMALL_BYTES
+from ndops.windows import shallow
 
 # The field's name, then the tag and the length of binary data of 256 bytes or more.
 _LONG_DATA = re.compile(rb"\xa4data(\xc5..|\xc6....)", re.DOTALL)
@@ -40,4 +41,4 @@ def decoded(body: memoryview) -> Any:
     except msgspec.DecodeError, RecursionError, TypeError, ValueError, OverflowError:
         return None
     # A match within a string or other data is no value, so its stand-in was never met.
-    return None if views else document
+    return None if views else shallow(document)

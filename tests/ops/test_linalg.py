@@ -207,7 +207,7 @@ def test_badly_scaled_matrices_are_not_singular():
     np.testing.assert_allclose(run("matrix_inverse", scipy.linalg.hilbert(6)), expected, 1e-7)
 
 
-@pytest.mark.parametrize("size", [3, 40])
+@pytest.mark.parametrize("size", [3, 40, 300])
 @pytest.mark.parametrize("name", ["matrix_inverse", "matrix_determinant", "cholesky", "lu", "qr"])
 def test_nan_is_kept(name, size):
     x = np.eye(size)

@@ -98,11 +98,17 @@ def test_tensors_come_back_unchanged(form, dtype, shape):
     np.testing.assert_array_equal(second, array.T, strict=True)
 
 
-@pytest.mark.parametrize("depth", [2000, 200_000])
+@pytest.mark.parametrize("depth", [49, 2000, 20_000, 200_000])
 def test_deep_nesting_is_refused(depth):
     for form, body in [(JSON, b"[" * depth + b"]" * depth), (MSGPACK, b"\x91" * depth + b"\0")]:
         with pytest.raises(NdopsError, match="nested more than"):
             form.decode(body)
+
+
+def test_the_promised_depth_is_read():
+    for padding in (b"", b" " * 40_000):
+        assert np.shape(JSON.decode(b"[" * 48 + padding + b"]" * 48)) == (1,) * 47 + (0,)
+    assert np.shape(MSGPACK.decode(b"\x91" * 48 + b"\0")) == (1,) * 48
 
 
 def test_large_binary_data_is_a_view_of_the_body():

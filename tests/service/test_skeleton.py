@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ndops.errors import DecodeError
 from service import skeleton
 
 # Bytes that look like the start of a tensor's data, wherever they stand.
@@ -42,3 +43,9 @@ def test_long_data_comes_as_views_in_order():
 )
 def test_it_declines(body):
     assert skeleton.decoded(memoryview(body)) is None
+
+
+def test_deep_nesting_beside_long_data_is_refused():
+    body = b"\x92" + msgpack.packb({"data": bytes(40_000)}) + b"\x91" * 2000 + b"\0"
+    with pytest.raises(DecodeError, match="nested more than"):
+        skeleton.decoded(memoryview(body))
