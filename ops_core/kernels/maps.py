@@ -29,9 +29,9 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
 
     `stride` is `LANES`. Were it a constant, short rows would pay for unrolling.
     """
-    # A vector of narrow elements is too little work to carry the loop's own tests.
+    # A vector of a few bytes is too little work to carry the loop's own tests.
     is_short = len(formula.instructions) <= _SHORT_FORMULA
-    is_narrow = is_short and widest_bytes(formula, operand_count) <= 2
+    is_narrow = is_short and widest_bytes(formula, operand_count) * LANES <= 32
     # So is a short row under a broadcast, and so whole rows have a loop with no tests.
     has_row_loop = is_short and operand_count > 1
     gains_from_pairs = formula.cost in _PAIRED_COSTS and operand_count <= 3

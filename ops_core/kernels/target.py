@@ -39,6 +39,8 @@ CONVERTS_FLOAT16 = CPU in ("x86-64-v4", "x86-64-v3") or platform.machine() in ("
 PAST_THE_CACHES = 24 * 1024 * 1024
 HAS_FMA = CPU not in ("x86-64-v2", "x86-64")
 HAS_AVX512 = CPU == "x86-64-v4"
+# The element widths in bytes that one instruction loads under a mask.
+QUICK_MASKED_LOADS = {"x86-64-v4": (1, 2, 4, 8), "x86-64-v3": (4, 8)}.get(CPU, ())
 # By element width in bytes, the instruction that permutes a vector by lane numbers in another.
 PERMUTES = {
     "x86-64-v4": {1: "ssse3.pshuf.b.128", 2: "avx512.permvar.hi.256", 4: "avx512.permvar.si.512"},

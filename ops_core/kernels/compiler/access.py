@@ -18,7 +18,7 @@ from ops_core.kernels.compiler.emit import (
 )
 from ops_core.kernels.compiler.vectors import VectorType, dtype_of
 from ops_core.kernels.compiler.windows import load_spaced
-from ops_core.kernels.target import LANES, WIDEST_PICKED_STEP
+from ops_core.kernels.target import HAS_AVX512, LANES, QUICK_MASKED_LOADS, WIDEST_PICKED_STEP
 
 _MASK = ir.VectorType(ir.IntType(1), LANES)
 
@@ -58,7 +58,16 @@ class Value:
 def lanes_below(builder: Any, count: Any) -> Any:
     at_most = call(builder, "llvm.smin.i64", I64, count, I64(LANES))
     clamped = builder.trunc(call(builder, "llvm.smax.i64", I64, at_most, I64(0)), I32)
-    return builder.icmp_signed("<", lane_numbers(), splat(builder, clamped))
+    mask = builder.icmp_signed("<", lane_numbers(), splat(builder, clamped))
+    mask.lane_count = count  # so that a whole vector need not build its mask to know it
+    return mask
+
+
+def _is_full(builder: Any, mask: Any) -> Any:
+    if (count := getattr(mask, "lane_count", None)) is not None:
+        return builder.icmp_signed(">=", count, I64(LANES))
+    bits = builder.bitcast(mask, ir.IntType(LANES))
+    return builder.icmp_signed("==", bits, bits.type(-1))
 
 
 def first_that_holds(builder: Any, *branches: tuple[Any, Any]) -> Any:
@@ -106,18 +115,34 @@ class Elements:
 
     def load(self, index: Any, mask: Any = None) -> Any:
         pointer = self._vector_pointer(index, mask)
-        if mask is None:
-            return self._from_memory(self.builder.load(pointer, align=self.dtype.itemsize))
         name = f"llvm.masked.load.{suffix(self._vector)}.p0"
-        return self._masked_read(name, pointer, mask)
+
+        def whole() -> Any:
+            return self._from_memory(self.builder.load(pointer, align=self.dtype.itemsize))
+
+        if mask is None:
+            return whole()
+        if self.dtype.itemsize in QUICK_MASKED_LOADS:
+            return self._masked_read(name, pointer, mask)
+        return first_that_holds(
+            self.builder,
+            (_is_full(self.builder, mask), whole),
+            (None, lambda: self._masked_read(name, pointer, mask)),
+        )
 
     def store(self, index: Any, value: Any, mask: Any = None) -> None:
         pointer, stored = self._vector_pointer(index, mask), self._to_memory(value, self._vector)
+        builder, name = self.builder, f"llvm.masked.store.{suffix(self._vector)}.p0"
         if mask is None:
-            self.builder.store(stored, pointer, align=self.dtype.itemsize)
-        else:
-            name = f"llvm.masked.store.{suffix(self._vector)}.p0"
-            call(self.builder, name, ir.VoidType(), stored, pointer, self._alignment, mask)
+            builder.store(stored, pointer, align=self.dtype.itemsize)
+        elif HAS_AVX512:
+            call(builder, name, ir.VoidType(), stored, pointer, self._alignment, mask)
+        else:  # a masked store takes up to ten times as long, whatever its mask
+            with builder.if_else(_is_full(builder, mask), likely=True) as (full, partial):
+                with full:
+                    builder.store(stored, pointer, align=self.dtype.itemsize)
+                with partial:
+                    call(builder, name, ir.VoidType(), stored, pointer, self._alignment, mask)
 
     def stream(self, index: Any, value: Any) -> None:
         pointer, stored = self._vector_pointer(index, None), self._to_memory(value, self._vector)

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from ops_core.dtypes import FLOAT32, INT32, INT64, DType
+from ops_core.dtypes import FLOAT32, INT32, INT64, DType, bits_of
 from ops_core.kernels.lanes.basic import fma
 from ops_core.kernels.lanes.expr import (
     Expr,
@@ -14,6 +14,7 @@ from ops_core.kernels.lanes.expr import (
     arithmetic,
     bitcast,
     cast,
+    constant,
     libm,
     select,
     unify,
@@ -124,19 +125,20 @@ def significand(x: Expr) -> Expr:
 
 def scale_by_bits(x: Expr, power: Expr) -> Expr:
     info = np.finfo(x.dtype)
-    biased = rounder(x.dtype) + (info.maxexp - 1)
-    # In two steps, since 2^power itself may be out of range.
-    first = fma(power, 0.5, biased)
-    second = power - (first - biased) + biased
-    factors = [bitcast(bits(half) << info.nmant, x.dtype) for half in (first, second)]
-    return x * factors[0] * factors[1]
+    # In two steps, since 2^power itself may be out of range. The last bits hold both exponents.
+    both = bits(power + (rounder(x.dtype) + 2 * (info.maxexp - 1)))
+    first = both << (info.nmant - 1) & (2**info.nexp - 1) << info.nmant
+    second = (both << info.nmant) - first
+    return x * bitcast(first, x.dtype) * bitcast(second, x.dtype)
 
 
 def exponent_by_bits(x: Expr) -> Expr:
-    info = np.finfo(x.dtype)
+    info, unsigned = np.finfo(x.dtype), bits_of(x.dtype)
     normal, shift = _normalised(abs(x))
-    field = cast(cast(bits(normal) >> info.nmant, INT32), x.dtype)
-    finite = field - (info.maxexp - 1) - shift
+    field = bitcast(normal, unsigned) >> info.nmant
+    # In the last bits of a large float, since few processors convert 64-bit integers.
+    carried = bitcast(field | bitcast(constant(rounder(x.dtype), x.dtype), unsigned), x.dtype)
+    finite = carried - (shift + (rounder(x.dtype) + info.maxexp - 1))
     return select(x == 0, -np.inf, select(abs(x) < np.inf, finite, abs(x)))
 
 

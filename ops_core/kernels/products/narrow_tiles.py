@@ -17,6 +17,7 @@ from ops_core.kernels.simd import (
     get_fields,
     load,
     load_fields,
+    pinned,
     put,
     scalar_like,
     splat,
@@ -76,7 +77,7 @@ def woven_product(rows: int, vectors: int) -> Callable[..., None]:
             terms = _without_first(_woven_terms(operands.a, get(origins, row) + a_at), overlap)
             for lane in range(0, pitch, LANES):
                 at = row * pitch + lane
-                store(sums, at, fma(terms, load(operands.b, b_at + lane), load(sums, at)))
+                store(sums, at, pinned(fma(terms, load(operands.b, b_at + lane), load(sums, at))))
 
     @device
     def multiply(tile: Array, operands: Operands, whole: int, overlap: int) -> None:

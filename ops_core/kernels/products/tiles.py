@@ -12,6 +12,7 @@ from ops_core.kernels.simd import (
     device,
     get,
     load,
+    pinned,
     prefetch,
     put,
     scalar_like,
@@ -19,7 +20,7 @@ from ops_core.kernels.simd import (
     stack,
     store,
 )
-from ops_core.kernels.target import LANES
+from ops_core.kernels.target import LANES, VECTOR_REGISTERS
 
 
 class Finish(NamedTuple):
@@ -79,6 +80,9 @@ class Operands(NamedTuple):
 def _sums(rows: int, vectors: int, pitch: int) -> Callable[..., None]:
     """The loops of constant length are unrolled, so the sums stay in registers."""
     size = rows * vectors * LANES
+    # What the inner loop runs over stays in registers too, and 16 have no room for the rows.
+    holds_vectors = VECTOR_REGISTERS < 32 and vectors < rows
+    outers, inners = (rows, vectors) if holds_vectors else (vectors, rows)
 
     @device
     def add_up(
@@ -94,11 +98,13 @@ def _sums(rows: int, vectors: int, pitch: int) -> Callable[..., None]:
             a_at, b_at = get(a_depths, k), b_base + left + get(b_depths, k)
             if vectors > 1:  # one vector leaves no time for it
                 prefetch(b, ahead + k * pace)
-            for vector in range(vectors):
-                factors = load(b, b_at + vector * LANES, count)
-                for row in range(rows):
+            for outer in range(outers):
+                for inner in range(inners):
+                    row, vector = (outer, inner) if holds_vectors else (inner, outer)
+                    factors = load(b, b_at + vector * LANES, count)
                     at = (row * vectors + vector) * LANES
-                    store(sums, at, fma(get(a, get(origins, row) + a_at), factors, load(sums, at)))
+                    term = get(a, get(origins, row) + a_at)
+                    store(sums, at, pinned(fma(term, factors, load(sums, at))))
         for row in range(rows):
             for vector in range(vectors):
                 total = load(sums, (row * vectors + vector) * LANES)
