@@ -15,7 +15,7 @@ from ops_core.kernels.walk import advance, seek
 # Elements in one item: whole cache lines, so that no two threads write the same one.
 BLOCK = 256
 _SHORT_FORMULA = 8
-_PAIRED_COSTS = range(3, 17)  # a longer formula has work to spare, and takes long to compile
+_PAIRED_COSTS = range(2, 17)  # a longer formula has work to spare, and takes long to compile
 
 
 def widest_bytes(formula: Formula, operand_count: int) -> int:
@@ -34,7 +34,7 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
     is_narrow = is_short and widest_bytes(formula, operand_count) * LANES <= 32
     # So is a short row under a broadcast, and so whole rows have a loop with no tests.
     has_row_loop = is_short and operand_count > 1
-    gains_from_pairs = formula.cost in _PAIRED_COSTS and operand_count <= 3
+    gains_from_pairs = formula.cost in _PAIRED_COSTS and not is_short and operand_count <= 3
     burst = 4 * LANES if is_narrow else 2 * LANES if gains_from_pairs else 0
     doubled, result_count = formula.doubled(), len(formula.results)
 

@@ -22,7 +22,7 @@ from ops_core.kernels.pooling.lines import Across, Bands, fold_lines
 from ops_core.kernels.pooling.routing import route_gradient
 from ops_core.kernels.pooling.rules import RuleName
 from ops_core.kernels.pooling.spreading import row_pitch, spread_rows
-from ops_core.kernels.target import LANES
+from ops_core.kernels.target import HAS_AVX512, LANES
 
 # Past these, folding the two axes apart saves more than the moves through scratch cost.
 _MOST_DIRECT_TAPS, _MOST_DIRECT_READS = 256, 16
@@ -193,6 +193,8 @@ def _windows_a_vector(columns: Axis) -> int:
 
 def _suits_lines(images: Images, dtype: DType) -> bool:
     rows, columns = images.rows, images.columns
+    if not HAS_AVX512:  # then a vector holds few windows, and their masked stores are slow
+        return False
     # A vector of float64 spans two registers, and is slow to permute.
     if images.channels > 1 or not is_float(dtype) or widened(dtype) != FLOAT32:
         return False

@@ -23,7 +23,7 @@ from ops_core.kernels.lanes import floats, halves, quotients
 from ops_core.kernels.lanes.basic import clamp
 from ops_core.kernels.lanes.expr import Expr, cast, select
 from ops_core.kernels.lanes.formula import Formula, parameter
-from ops_core.kernels.target import CONVERTS_FLOAT16, HAS_AVX512, LANES
+from ops_core.kernels.target import CONVERTS_FLOAT16, HAS_AVX512, LANES, VECTOR_REGISTERS
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 _FLOAT_TYPES = {FLOAT32: ir.FloatType(), FLOAT64: ir.DoubleType()}
@@ -67,6 +67,21 @@ def splat(builder: Any, value: Any) -> Any:
 
 def lane_numbers(kind: Any = I32) -> Any:
     return ir.VectorType(kind, LANES)(list(range(LANES)))
+
+
+def pinned(builder: Any, vector: Any, dtype: DType) -> Any:
+    """Through an empty instruction that keeps its place among loads and its like."""
+    count = dtype.itemsize // 4  # of registers
+    if VECTOR_REGISTERS > 16 or not count:
+        return vector
+    register = ir.VectorType(vector.type.element, LANES // count)
+    parts = []
+    for first in range(0, LANES, register.count):
+        lanes = ir.VectorType(I32, register.count)(list(range(first, first + register.count)))
+        part = builder.shuffle_vector(vector, vector, lanes)
+        parts.append(builder.asm(ir.FunctionType(register, [register]), "", "=x,0", [part], True))
+        parts[-1].attributes.add("readnone")  # so that equal work around it still merges
+    return builder.shuffle_vector(parts[0], parts[-1], lane_numbers())
 
 
 class Emitter:
@@ -115,6 +130,8 @@ class Emitter:
                 return lane_numbers()
             case "shuffle":
                 return builder.shuffle_vector(*operands, ir.VectorType(I32, LANES)(list(detail)))
+            case "pinned":
+                return pinned(builder, operands[0], dtype)
             case "lookup":
                 return self._lookup(detail, operands[0])
             case "where":

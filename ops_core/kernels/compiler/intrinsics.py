@@ -11,7 +11,7 @@ from numba.core import cgutils
 from ops_core.dtypes import INT32, INT64, is_float, widened
 from ops_core.kernels import simd
 from ops_core.kernels.compiler.access import Elements, Value, first_that_holds, lanes_below
-from ops_core.kernels.compiler.emit import I32, I64, Emitter, call, lane_numbers, scalar_type, splat
+from ops_core.kernels.compiler.emit import I32, I64, Emitter, call, pinned, scalar_type, splat
 from ops_core.kernels.compiler.entry import Reader
 from ops_core.kernels.compiler.vectors import (
     VectorType,
@@ -21,7 +21,7 @@ from ops_core.kernels.compiler.vectors import (
     element_type,
 )
 from ops_core.kernels.runtime.signature import FLAT
-from ops_core.kernels.target import LANES, PERMUTES, VECTOR_REGISTERS
+from ops_core.kernels.target import LANES, PERMUTES
 
 _Code = Callable[..., Any]
 _DEFINITIONS: list[tuple[Any, _Code, _Code]] = []
@@ -331,17 +331,7 @@ def _prefetch_each(builder: Any, arrays: Value, index: Value) -> None:
 
 @_defines(simd.pinned, lambda vector: vector)
 def _pinned(builder: Any, vector: Value) -> Any:
-    count = dtype_of(vector.kind).itemsize // 4  # of registers
-    if VECTOR_REGISTERS > 16 or not count:
-        return vector.llvm
-    register = ir.VectorType(vector.llvm.type.element, LANES // count)
-    parts = []
-    for first in range(0, LANES, register.count):
-        lanes = ir.VectorType(I32, register.count)(list(range(first, first + register.count)))
-        part = builder.shuffle_vector(vector.llvm, vector.llvm, lanes)
-        parts.append(builder.asm(ir.FunctionType(register, [register]), "", "=x,0", [part], True))
-        parts[-1].attributes.add("readnone")  # so that equal loads around it still merge
-    return builder.shuffle_vector(parts[0], parts[-1], lane_numbers())
+    return pinned(builder, vector.llvm, dtype_of(vector.kind))
 
 
 @_defines(simd.splat, _vector_like_first)

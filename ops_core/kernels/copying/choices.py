@@ -9,7 +9,7 @@ import numpy as np
 from ops_core.dtypes import INT64, Array
 from ops_core.kernels.copying.loop import Method
 from ops_core.kernels.copying.patterns import DEPTH, STROKES, strokes_of
-from ops_core.kernels.target import LANES, PERMUTES
+from ops_core.kernels.target import HAS_AVX512, LANES, PERMUTES
 
 TILE = 4096
 # Smaller copies go by rows, which spares them the planning and the other kernels.
@@ -20,6 +20,7 @@ _LONG_RUN = 4 * LANES
 _THIN = 0.75  # of the elements that it spans
 _SMALLEST_STRIP, _FEWEST_STRIPS, _FEWEST_ROWS = 128, 64, 48
 _TILE_COST, _STROKE_COST, _LINE_COST, _TRIPLE_COST = 50, 15, 5, 1.5  # cycles
+_MASKED_STORE_COST = 0 if HAS_AVX512 else 8
 _NO_TABLE = np.empty(0, INT64)
 
 
@@ -183,5 +184,7 @@ def _in_strokes(axes: list[Axis], place: int, period: int) -> Choice:
     width, height = _tile(across, down, steps, period)
     repeats = -(-across.extent // period) * period / across.extent
     overheads = (_LINE_COST + _STROKE_COST / height) * period / min(width, across.extent)
-    cost = table[STROKES] * ((0.5 + 1.5 * table[DEPTH]) * repeats + overheads) / len(sources)
+    is_masked = across.target > len(sources) // period
+    stroke = 0.5 + 1.5 * table[DEPTH] + _MASKED_STORE_COST * is_masked
+    cost = table[STROKES] * (stroke * repeats + overheads) / len(sources)
     return Choice(cost, "pattern", across, down, rest, (width, height), table, lanes)

@@ -11,7 +11,7 @@ from ops_core.kernels.lanes.floats import (
     approximation,
     piecewise,
     polynomial,
-    scale,
+    power_of_two,
     size_up_to,
     suits_pieces,
 )
@@ -44,7 +44,7 @@ def erf(x: Expr) -> Expr:
     if suits_pieces(x):
         return copysign(piecewise(size, ERF_PIECES), x)
     n, q = exp_parts(fma(-size, polynomial(size, ERF), -size))
-    whole = scale(1, n)
+    whole = power_of_two(n)
     return copysign(fma(whole, q, whole - 1), x)
 
 

@@ -26,6 +26,7 @@ from ops_core.kernels.lanes.floats import (
     minus_multiple,
     piecewise,
     polynomial,
+    power_of_two,
     rounder,
     scale,
     significand,
@@ -127,7 +128,7 @@ def tanh(x: Expr) -> Expr:
     if suits_pieces(x):
         return copysign(piecewise(size_up_to(x, 10.0), TANH_PIECES), x)
     n, q = exp_parts(size_up_to(x + x, NEGLIGIBLE))
-    whole = scale(1, n)
+    whole = power_of_two(n)
     grown = fma(whole, q, whole - 1)
     return copysign(grown / (grown + 2), x)
 

@@ -113,6 +113,15 @@ def scale(x: Operand, power: Expr) -> Expr:
     return arithmetic("scale", x, power)
 
 
+def power_of_two(power: Expr) -> Expr:
+    """For a whole power at which it is a normal float."""
+    if HAS_AVX512:
+        return scale(1, power)
+    info = np.finfo(power.dtype)
+    biased = power + (rounder(power.dtype) + info.maxexp - 1)
+    return bitcast(bits(biased) << info.nmant, power.dtype)
+
+
 def exponent(x: Expr) -> Expr:
     """floor(log2 |x|) as a float: minus infinity at 0."""
     return arithmetic("exponent", x)

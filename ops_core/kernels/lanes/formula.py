@@ -53,7 +53,10 @@ class Formula:
     def _in_step(self, sets: list[list[Any]]) -> tuple[Any, ...]:
         for op, dtype, places, detail in self.instructions:
             for values in sets:
-                values.append(Expr(op, dtype, tuple(values[place] for place in places), detail))
+                value = Expr(op, dtype, tuple(values[place] for place in places), detail)
+                # Short of registers, LLVM would finish one set before it began the other.
+                is_pinned = op == "fma" and len(sets) > 1
+                values.append(Expr("pinned", dtype, (value,)) if is_pinned else value)
         return tuple(values[place] for values in sets for place in self.results)
 
     def __hash__(self) -> int:

@@ -11,12 +11,13 @@ from ops_core.kernels.lane_runs import collect_from_lanes, spread_over_lanes
 from ops_core.kernels.lanes.basic import as_int32, fma
 from ops_core.kernels.lanes.expr import lane_numbers, shuffle
 from ops_core.kernels.lanes.function import lanewise
-from ops_core.kernels.products.tiles import Finish, bias_at, store_finished
+from ops_core.kernels.products.tiles import Finish, bias_at, loop_order, store_finished
 from ops_core.kernels.simd import (
     Vector,
     device,
     get,
     load,
+    pinned,
     prefetch,
     scalar_like,
     splat,
@@ -60,6 +61,8 @@ def shallow_rows(
     width, size = vectors * LANES, tile_rows * vectors * LANES
     lanes = [k % (LANES // 2) if is_narrow else k for k in range(LANES)]
     used = lanewise(lambda vector: shuffle(vector, vector, lanes))
+    kept = used if is_narrow else pinned
+    holds_vectors, outers, inners = loop_order(tile_rows, vectors)
     below = lanewise(lambda _, count: (lane_numbers() < count) & (lane_numbers() <= max(lanes)))
 
     @device
@@ -85,13 +88,14 @@ def shallow_rows(
             store(sums, at, splat(scalar_like(sums, 0)))
         for k in range(first, end):
             prefetch(a, next_tile + k * tile_rows)
-            for lane in range(0, width, LANES):
-                left, mask = span(shallow, column + lane, load(sums, 0))
-                factors = load(b, b_at + k * shallow.b_pitch + left, mask)
-                for row in range(tile_rows):
+            for outer in range(outers):
+                for inner in range(inners):
+                    row, vector = (outer, inner) if holds_vectors else (inner, outer)
+                    left, mask = span(shallow, column + vector * LANES, load(sums, 0))
+                    factors = load(b, b_at + k * shallow.b_pitch + left, mask)
                     entry = get(a, a_at + k * shallow.a_step + row * shallow.a_pitch)
-                    at = row * width + lane
-                    store(sums, at, used(fma(entry, factors, used(load(sums, at)))))
+                    at = row * width + vector * LANES
+                    store(sums, at, kept(fma(entry, factors, used(load(sums, at)))))
 
     def body(
         start: int,

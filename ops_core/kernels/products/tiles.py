@@ -77,12 +77,20 @@ class Operands(NamedTuple):
     depth: int
 
 
+def loop_order(rows: int, vectors: int) -> tuple[bool, int, int]:
+    """Whether a tile's inner loop runs over its vectors, and the lengths of both loops.
+
+    What it runs over stays in registers too, and 16 have no room for the rows.
+    """
+    if VECTOR_REGISTERS < 32 and vectors < rows:
+        return True, rows, vectors
+    return False, vectors, rows
+
+
 def _sums(rows: int, vectors: int, pitch: int) -> Callable[..., None]:
     """The loops of constant length are unrolled, so the sums stay in registers."""
     size = rows * vectors * LANES
-    # What the inner loop runs over stays in registers too, and 16 have no room for the rows.
-    holds_vectors = VECTOR_REGISTERS < 32 and vectors < rows
-    outers, inners = (rows, vectors) if holds_vectors else (vectors, rows)
+    holds_vectors, outers, inners = loop_order(rows, vectors)
 
     @device
     def add_up(

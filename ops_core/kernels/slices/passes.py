@@ -29,6 +29,7 @@ MOST_ROWS = 4 * LANES  # in a tile
 ROWS_PITCH = MOST_ROWS * LANES
 # How far ahead memory is asked for, in elements. Some processors never prefetch masked accesses.
 _NEAREST_AHEAD, _FARTHEST_AHEAD = 1024, 4096
+_WORTH_PAIRING = 3
 
 
 class Tile(NamedTuple):
@@ -71,6 +72,9 @@ def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
     keep, finish, read = program.keep, program.finish, _reader(steps)
     guess_count, total_count, settled_count, kept_count = program.field_counts
     result, array_count = len(steps), len(steps) + 1
+    # Processors with narrower vectors look less far ahead, so a long formula waits for itself.
+    takes_pairs = LANES < 16 and add.cost >= _WORTH_PAIRING
+    add_pair, keep_pair = add.doubled(), keep.doubled()
 
     @device
     def ask(tile: Tile, origins: Array, index: int, ahead: int, is_written_next: bool) -> None:
@@ -88,8 +92,19 @@ def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
             for array in range(array_count):
                 origins[array] = first[array] + row * tile.strides[array]
             guesses = get_fields(tile.board, tile.guesses + row, tile.pitch, guess_count)
-            totals = start(load(own, 0))
-            for index in range(0, whole, LANES):
+            totals, paired = start(load(own, 0)), 0
+            if takes_pairs:
+                others, paired = totals, whole & -2 * LANES
+                for index in range(0, paired, 2 * LANES):
+                    left = read(operands, origins, index, LANES)
+                    right = read(operands, origins, index + LANES, LANES)
+                    both = add_pair(totals, guesses, left, LANES, others, guesses, right, LANES)
+                    totals, others = both[:total_count], both[total_count:]
+                    ask(tile, origins, index, ahead, is_written_next)
+                    store_fields(own, spot, LANES, keep_pair(guesses, left, guesses, right))
+                    spot += 2 * stride
+                totals = merge(totals, others)
+            for index in range(paired, whole, LANES):
                 elements = read(operands, origins, index, LANES)
                 totals = add(totals, guesses, elements, LANES)
                 ask(tile, origins, index, ahead, is_written_next)

@@ -90,7 +90,7 @@ def layout_of(
         across * stacks,
         walk_of(kept, [0] * len(strides)),
         walk_of(reduced, [0] * len(strides)),
-        kept_size if parts == 1 else LANES,
+        kept_size if parts == 1 else 2 * LANES,
     )
 
 
