@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f docker/Dockerfile -t ndops .
-ARG BASE=python:3.13-slim
+ARG BASE=python:3.14-slim
 
 FROM ${BASE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PATH=/opt/ndops/bin:$PATH
