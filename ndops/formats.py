@@ -75,11 +75,12 @@ class _Msgpack(Format):
         if len(body) > SMALL_BYTES:
             return windows.MsgpackReader(memoryview(body), meter).read()
         try:
-            return windows.shallow(msgspec.msgpack.decode(body))
+            document = msgspec.msgpack.decode(body)
         except RecursionError:
             raise windows.too_deep() from None
         except (msgspec.DecodeError, TypeError, ValueError, OverflowError) as error:
             raise windows.bad_msgpack(error) from None
+        return windows.shallow(document)
 
     def _small_array(self, array: Array) -> object:
         return array.tobytes()

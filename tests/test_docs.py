@@ -166,6 +166,7 @@ def test_blocks_run(page, tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_readme_works_from_a_fresh_copy(tmp_path, monkeypatch):
     shutil.copytree(ROOT, tmp_path, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
+    shutil.copy(ROOT / ".python-version", tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.setenv("PYTHON", sys.executable)

@@ -10,12 +10,11 @@ from ops_core.errors import InvalidCallError, LimitError, brief
 from ops_core.families.bands import band, diagonal, filled, stacked
 from ops_core.families.matmul import transposed
 from ops_core.kernels.kernel import scratch
-from ops_core.kernels.lanes.basic import sqrt
+from ops_core.kernels.lanes.basic import isnan, sqrt
 from ops_core.kernels.lanes.expr import Expr
 from ops_core.kernels.linalg import panels, pivots, small_matrices
 from ops_core.kernels.linalg.lapack import call_each
 from ops_core.kernels.pool import thread_count
-from ops_core.kernels.reduce.reducers import is_finite
 from ops_core.kernels.target import LANES
 from ops_core.trace import (
     Tensor,
@@ -141,7 +140,7 @@ def _is_asymmetric(entry: Expr, opposite: Expr, row_root: Expr, column_root: Exp
 def _large_cholesky(a: Tensor) -> Tensor:
     size, batch = a.shape[-1], a.shape[:-2]
 
-    def run(source: Array, is_asymmetric: Array, are_finite: Array, out: Array) -> None:
+    def run(source: Array, is_asymmetric: Array, has_nan: Array, out: Array) -> None:
         _refuse_any(is_asymmetric, _ASYMMETRIC)
         out = filled(out, source)
         status = np.zeros(len(out), INT32)
@@ -149,13 +148,13 @@ def _large_cholesky(a: Tensor) -> Tensor:
             panels.cholesky(out, status)
         else:
             call_each("potrf", out.dtype, len(out), size**3, "U", size, out, size, status)
-        _refuse_any((status.reshape(batch) != 0) & are_finite, "not positive definite")
+        _refuse_any((status.reshape(batch) != 0) & ~has_nan, "not positive definite")
         # LAPACK stops at a pivot that is NaN, where every other op would pass it on.
         for failed in np.flatnonzero(status):
             np.copyto(out[failed], np.nan, where=np.tri(size, dtype=bool))
 
     roots, opposite = apply(sqrt, diagonal(a)), transposed(a).dense()
     differs = apply(_is_asymmetric, a, opposite, roots[..., None], roots[..., None, :])
-    verdicts = differs.any((-2, -1)), apply(is_finite, a).all((-2, -1))
+    verdicts = differs.any((-2, -1)), apply(isnan, a).any((-2, -1))
     operands = [band(a * 0.5 + opposite * 0.5, last=0), *verdicts]
     return compute(run, operands, a.spec, work=a.size * size, overwrites=(0,))

@@ -215,6 +215,14 @@ def test_nan_is_kept(name, size):
     assert any(np.isnan(y).any() for y in ops_core.execute(name, [x]))
 
 
+@pytest.mark.parametrize("size", [3, 40, 300])
+def test_cholesky_refuses_an_infinity_that_is_not_definite(size):
+    for place, value in (((1, 1), -np.inf), ((0, 1), np.inf)):
+        x = np.eye(size)
+        x[place] = x[place[::-1]] = value
+        assert_refused("not positive definite", "cholesky", x)
+
+
 def with_diagonals(x, values):
     result, places = x.copy(), np.arange(values.shape[-1])
     result[..., places, places] = values

@@ -101,7 +101,7 @@ def test_tensors_come_back_unchanged(form, dtype, shape):
 @pytest.mark.parametrize("depth", [49, 2000, 20_000, 200_000])
 def test_deep_nesting_is_refused(depth):
     for form, body in [(JSON, b"[" * depth + b"]" * depth), (MSGPACK, b"\x91" * depth + b"\0")]:
-        with pytest.raises(NdopsError, match="nested more than"):
+        with pytest.raises(NdopsError, match=r"^The body is nested more than"):
             form.decode(body)
 
 

@@ -71,6 +71,7 @@ def _toolchain() -> str:
             importlib.metadata.version("llvmlite"),
             os.environ.get("NUMBA_BOUNDSCHECK"),
             sys.implementation.cache_tag,
+            sys.abiflags,  # a free-threaded Python lays its objects out differently
             sys.platform,
             platform.machine(),
             CPU,
