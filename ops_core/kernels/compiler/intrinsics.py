@@ -21,7 +21,7 @@ from ops_core.kernels.compiler.vectors import (
     element_type,
 )
 from ops_core.kernels.runtime.signature import FLAT
-from ops_core.kernels.target import LANES, PERMUTES
+from ops_core.kernels.target import HAS_AVX512, LANES, PERMUTES
 
 _Code = Callable[..., Any]
 _DEFINITIONS: list[tuple[Any, _Code, _Code]] = []
@@ -269,7 +269,9 @@ def _permute(builder: Any, vector: Value, lanes: Value) -> Any:
         return vector.context.make_tuple(builder, vector.kind, each)
     if not is_float(dtype_of(vector.kind)):
         name = f"llvm.x86.{PERMUTES[dtype_of(vector.kind).itemsize]}"
-        return call(builder, name, vector.llvm.type, vector.llvm, lanes.llvm)
+        kind = vector.llvm.type if HAS_AVX512 else ir.VectorType(I32, LANES)
+        operands = (builder.zext(each.llvm, kind) for each in (vector, lanes))
+        return builder.trunc(call(builder, name, kind, *operands), vector.llvm.type)
     # LLVM knows this pattern as one instruction, where the processor has it.
     numbers = builder.and_(lanes.llvm, lanes.llvm.type([LANES - 1] * LANES))
     result = vector.llvm
