@@ -10,6 +10,7 @@ from ops_core.kernels.extents import rounded_up
 from ops_core.kernels.pool import thread_count
 from ops_core.kernels.products.contraction import MOST_DEPTH, Blocking, contraction
 from ops_core.kernels.products.narrow_tiles import WEAVE
+from ops_core.kernels.products.tiles import Runs
 from ops_core.kernels.target import LANES, VECTOR_REGISTERS
 from ops_core.kernels.walk import coalesced, walk_of
 from ops_core.trace import Tensor, assemble
@@ -24,7 +25,10 @@ _TILES = {
     8: ((6, 1), (1, 4)),
 }
 _BLOCK_ROWS = 200
-_ITEMS_A_THREAD = 6
+_ITEMS_A_THREAD, _GROUPS_A_THREAD = 6, 16
+# Columns that a tile's rows of a serve while they are in the first cache.
+_GROUP_WIDTH = 64
+_SWEPT_WIDTH, _SWEPT_DEPTH = 256, 128
 # A long sum with a small result is cut into parts, which also keeps it from drifting.
 _PART_DEPTH = 2048
 _PARTS_SIZE = 2**18
@@ -153,6 +157,10 @@ def contract(
     is_crooked = any(step % LANES for step in b.view.strides[batch_rank:-1])
     is_own = is_in_rows and not b.is_constant and b.view.buffer.spec.nbytes <= _MOST_STAGED_BYTES
     staged = (pack or is_crooked) and is_own and rows >= _ROWS_WORTH_STAGING and not woven
+    # Read down a panel, so large a b would miss the caches on every row.
+    is_swept = is_in_rows and not pack and columns >= _SWEPT_WIDTH
+    is_swept &= depth * columns * b.dtype.itemsize > _MOST_STAGED_BYTES
+    staged |= is_swept
     pack = (pack or not is_in_rows) and not staged
     if pack:
         b = packed(b, batch_rank, tile.width)
@@ -167,38 +175,53 @@ def contract(
     bias_length, repeats = (rows, columns) if bias_by_row else (columns, 1)
     bias_steps = (0,) * (batch_rank - 1) + (bias_length,)
     batch_axes = coalesced(batch, [a_steps, b_steps, steps, bias_steps])
+    a_depth_steps, b_depth_steps = a_steps[row_axes.stop :], b_steps[-1 - len(depths) : -1]
+    read_steps = [tile.width * step for step in dense_strides(depths)] if staged else b_depth_steps
+    length, a_step, b_step = coalesced(depths, [a_depth_steps, tuple(read_steps)])[-1]
+    runs = Runs(length, length, a_step, b_step)
     walks = (
         walk_of([*batch_axes, [1] * 5], [a.view.offset, b.view.offset, 0, 0]),
         _walk(a.shape[row_axes], a_steps[row_axes], steps[row_axes]),
-        _walk(depths, a_steps[row_axes.stop :], b_steps[-1 - len(depths) : -1]),
+        _walk(depths, a_depth_steps, b_depth_steps),
     )
     size = math.prod(shape)
     parts = max(1, min(depth // _PART_DEPTH, _PARTS_SIZE // size)) if in_parts else 1
     part = -(-depth // parts)
     parts = -(-depth // part)
-    items_a_block = math.prod(batch) * parts * panels
+    spare_items = math.prod(batch) * parts * panels * -(-rows // _BLOCK_ROWS)
+    spare_items //= _GROUPS_A_THREAD * thread_count()
+    group = _SWEPT_WIDTH // tile.width if is_swept else min(_GROUP_WIDTH // tile.width, spare_items)
+    group = _even_share(panels, max(1, group))
+    items_a_block = math.prod(batch) * parts * -(-panels // group)
     block = even_block(rows, tile, _BLOCK_ROWS, items_a_block)
-    chunk = -(-part // -(-part // MOST_DEPTH))
+    chunk = _even_share(part, _SWEPT_DEPTH if is_swept else MOST_DEPTH)
     if staged:
-        ahead = 0
+        ahead = last_ahead = 0
     elif pack or (in_parts and chunk < part):
         ahead = chunk * (tile.width if pack else b_steps[-2])
+        last_ahead = ahead + (group - 1) * panel_step * pack
     else:
-        ahead = panel_step if columns > tile.width else batch_axes[-1][2]
+        ahead = last_ahead = group * panel_step if panels > group else batch_axes[-1][2]
+    # Not a multiple of a page, which would crowd the panels into a few sets of the cache.
+    staged_step = (chunk | 1) * tile.width * staged
     blocking = Blocking(
-        *(rows, depth, columns, block, chunk, part, size, panel_step, pack, staged, ahead),
-        *(bias_by_row, terms // run * (run // WEAVE), -run % WEAVE),
+        *(rows, depth, columns, block, group, chunk, part, size, panel_step, pack, staged_step),
+        *(ahead, last_ahead, bias_by_row, terms // run * (run // WEAVE), -run % WEAVE),
     )
     items = items_a_block * -(-rows // block)
-    cost = block * tile.width * (part // PRODUCTS_A_COST + 2)
-    room = [Spec(a.dtype, (chunk * tile.width * staged,))]
+    cost = block * group * tile.width * (part // PRODUCTS_A_COST + 2)
+    room = [Spec(a.dtype, (group * staged_step,))]
     kernel = contraction(*tile, bool(woven))
-    job = Job(kernel, items, cost, size * terms, (blocking, *walks), room, forwards=True)
+    job = Job(kernel, items, cost, size * terms, (blocking, runs, *walks), room, forwards=True)
     spec = Spec(a.dtype, (parts * size,))
     takes_bias = bias_by_row or not batch or order[-1] == batch_rank - 1
     channels = math.prod(batch[-1:]) * bias_length if takes_bias else None
     sums = finishing_step(job, [memory_of(a), memory_of(b)], spec, channels, repeats)
     return sums.reshape(shape) if parts == 1 else sums.reshape((parts, *shape)).sum(0)
+
+
+def _even_share(total: int, most: int) -> int:
+    return -(-total // -(-total // most))
 
 
 def _walk(extents: Shape, steps: Shape, other_steps: Shape) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ops_core.families.slices import derived_from, over_slices
 from ops_core.kernels.lanes.basic import fma
-from ops_core.kernels.lanes.exponential import exp, log1p
+from ops_core.kernels.lanes.exponential import exp, exp_up_to_50, log1p
 from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.kernels.slices.program import Slice
 from ops_core.trace import Tensor, differentiable
@@ -19,7 +19,7 @@ class Powers:
 
     def __init__(self, part: Slice, x: Expr) -> None:
         self.shift = part.guess(0)
-        self.each = exp(x - self.shift)
+        self.each = exp_up_to_50(x - self.shift)
         self.total = self._add_up(part, x)
         self.top = part.max(x)
         gap = self.top - self.shift
@@ -40,7 +40,7 @@ class LogPowers(Powers):
     def __init__(self, part: Slice, x: Expr) -> None:
         if part.is_short:
             self.top = self.shift = part.peak(x)
-            self.each = exp(x - self.shift)
+            self.each = exp_up_to_50(x - self.shift)
             self.total = self._odds = self._add_up(part, x)
             return
         super().__init__(part, x)

@@ -8,14 +8,14 @@ from ops_core.dtypes import Array
 from ops_core.kernels.alignment import align_spills
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.formula import Formula
-from ops_core.kernels.simd import fence, load_each, rows_at, stack, store_each
-from ops_core.kernels.target import LANES
+from ops_core.kernels.simd import fence, load_burst, load_each, rows_at, stack, store_burst, store_each
+from ops_core.kernels.target import HAS_AVX512, LANES
 from ops_core.kernels.walk import advance, seek
 
 # Elements in one item: whole cache lines, so that no two threads write the same one.
 BLOCK = 256
 _SHORT_FORMULA = 8
-_PAIRED_COSTS = range(2, 17)  # a longer formula has work to spare, and takes long to compile
+_INTERLEAVED_COSTS = range(2, 17)  # a longer formula has work to spare, and is slow to compile
 
 
 def widest_bytes(formula: Formula, operand_count: int) -> int:
@@ -29,14 +29,16 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
 
     `stride` is `LANES`. Were it a constant, short rows would pay for unrolling.
     """
-    # A vector of a few bytes is too little work to carry the loop's own tests.
+    # One vector of a short formula is too little work to carry the loop's own tests.
     is_short = len(formula.instructions) <= _SHORT_FORMULA
-    is_narrow = is_short and widest_bytes(formula, operand_count) * LANES <= 32
+    widest = widest_bytes(formula, operand_count)
+    is_narrow = is_short and (widest * LANES <= 32 or not HAS_AVX512)
     # So is a short row under a broadcast, and so whole rows have a loop with no tests.
     has_row_loop = is_short and operand_count > 1
-    gains_from_pairs = formula.cost in _PAIRED_COSTS and not is_short and operand_count <= 3
-    burst = 4 * LANES if is_narrow else 2 * LANES if gains_from_pairs else 0
-    doubled, result_count = formula.doubled(), len(formula.results)
+    # A longer one would wait for its own results, unless several vectors go through it in step.
+    interleaves = formula.cost in _INTERLEAVED_COSTS and not is_short and operand_count <= 3
+    is_doubled = widest == 8 or (interleaves and HAS_AVX512)
+    burst = (2 if is_doubled else 4) * LANES if is_narrow or interleaves else LANES
 
     def body(
         start: int,
@@ -70,7 +72,7 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
                 count = min(rows_left - 1, (end - position - 1) // row_length)
                 rows_left, last = rows_left - count, position + count * row_length
                 while position < last:
-                    rows, done = rows_at(operands, origins, steps), 0
+                    rows, done = rows_at(operands, origins, steps, LANES), 0
                     for k in range(operand_count):
                         cursors[k] = origins[k] if steps[k] else 0
                         origins[k] += pitches[k]
@@ -86,21 +88,15 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
                     position += row_length
             row_start = position - column
             row_end = min(row_length, end - row_start)
-            rows = rows_at(operands, origins, steps)
+            rows = rows_at(operands, origins, steps, burst)
             for k in range(operand_count):
                 firsts[k] = origins[k] if steps[k] else 0
-            while burst and is_dense and column + burst <= row_end:
-                for _ in range(0, burst, 2 * LANES):
-                    for k in range(operand_count):
-                        cursors[k] = firsts[k] + column * steps[k]
-                    left = load_each(rows, cursors, ones, 0, LANES)
-                    for k in range(operand_count):
-                        cursors[k] += LANES * steps[k]
-                    right = load_each(rows, cursors, ones, 0, LANES)
-                    both, at = doubled(left, uniforms, right, uniforms), row_start + column
-                    store_each(results, at, both[:result_count], LANES, streams)
-                    store_each(results, at + LANES, both[result_count:], LANES, streams)
-                    column += 2 * LANES
+            while burst > LANES and is_dense and column + burst <= row_end:
+                for k in range(operand_count):
+                    cursors[k] = firsts[k] + column * steps[k]
+                wide = formula(load_burst(rows, cursors, burst), uniforms)
+                store_burst(results, row_start + column, wide, streams)
+                column += burst
             while column < row_end:
                 for k in range(operand_count):
                     cursors[k] = firsts[k] + column * steps[k]

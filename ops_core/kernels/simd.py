@@ -73,8 +73,8 @@ def load_each(
     """`load_strided` of each array k at `origins[k] + index * steps[k]`, in its stored dtype."""
 
 
-def rows_at(arrays: tuple[Array, ...], origins: Array, steps: Array) -> Any:
-    """Each array k or, if `steps[k]` is 0, `LANES` copies of its element at `origins[k]`.
+def rows_at(arrays: tuple[Array, ...], origins: Array, steps: Array, lanes: int) -> Any:
+    """Each array k or, if `steps[k]` is 0, `lanes` (a constant) copies of that at `origins[k]`.
 
     So a broadcast is read as a dense row is, with no branch. The copies last until the next call.
     """
@@ -84,6 +84,17 @@ def store_each(
     arrays: tuple[Array, ...], index: int, values: Any, count: int, streams: bool
 ) -> None:
     """`store` of each value in its array, or with `streams`, `stream` of whole vectors."""
+
+
+def load_burst(arrays: tuple[Array, ...], origins: Array, lanes: int) -> Any:
+    """From each array k at `origins[k]`, a vector of `lanes` (a constant), in its stored dtype.
+
+    So narrow elements fill a register. It suits only formulas that treat every lane alike.
+    """
+
+
+def store_burst(arrays: tuple[Array, ...], index: int, values: Any, streams: bool) -> None:
+    """`store_each` of whole vectors, of any number of lanes."""
 
 
 def load_rows(array: Array, index: int, pitch: int, rows: int = ..., count: int = ...) -> Any:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from ops_core.dtypes import FLOAT64, Array, Shape, widened
 from ops_core.kernels.bound import BoundKernel
-from ops_core.kernels.lanes.formula import Formula, parameter
 from ops_core.kernels.reduce import reducers
 from ops_core.kernels.reduce.reducers import Reducer
 from ops_core.kernels.reduce.scans import (
@@ -28,12 +27,6 @@ _NARROWEST_TILE = 96
 _ENOUGH_ITEMS = 4
 _FEWEST_BAND_ROWS, _BAND_SIZE = 4, 512
 _ENOUGH_ROWS, _FULL_ENOUGH = 2 * LANES, LANES * 3 // 4
-
-
-def _few_factors() -> Formula:
-    """A vector's worth of significands stays in range, so their product is left as it is."""
-    digits, power, more_digits, more_power = given = [parameter(FLOAT64) for _ in range(4)]
-    return Formula.of(given, [digits * more_digits, power + more_power])
 
 
 class Slices:
@@ -68,8 +61,7 @@ def cumprod(x: Tensor, axes: Shape, exclusive: bool = False, reverse: bool = Fal
         return [cumprod(wide, axes, True, reverse) * (later if exclusive else grad + later)]
 
     reducer = reducers.product_of(math.prod(x.shape[axis] for axis in axes), x.dtype, x.dtype)
-    merge_few = _few_factors() if len(reducer.start.results) > 1 else None
-    products = _scan(reducer, [x], axes, exclusive, reverse, merge_few=merge_few)
+    products = _scan(reducer, [x], axes, exclusive, reverse)
     return differentiable(products, [x], pullback)
 
 
@@ -93,7 +85,6 @@ def _scan(
     exclusive: bool,
     reverse: bool,
     in_order: bool = False,
-    merge_few: Formula | None = None,
 ) -> Tensor:
     """`in_order` is for where a regrouped product could overflow though no result does."""
     if not operands[0].size:
@@ -102,7 +93,7 @@ def _scan(
     outer, length, inner = slices.shape
     if 1 < inner < LANES // 4 and length > LONGEST_RUN:  # few lanes would be busy
         rows = [slices.lined_up(x).transpose((0, 2, 1)) for x in operands]
-        scanned = _scan(reducer, rows, (2,), exclusive, reverse, in_order, merge_few)
+        scanned = _scan(reducer, rows, (2,), exclusive, reverse, in_order)
         return slices.restored(scanned.transpose((0, 2, 1)))
     way, tile, items = _way(outer, length, inner, in_order)
     size = outer * length * inner
@@ -111,7 +102,7 @@ def _scan(
     head, stride = ((length - 1) * inner, -inner) if reverse else (0, inner)
     taken, shift = length - exclusive, exclusive * stride
     scan = Scan(way, length, inner, tile, band, head, stride, taken, shift)
-    loop = scan_loop(reducer, merge_few or reducer.merge)
+    loop = scan_loop(reducer)
     start = BoundKernel(loop, items, 4 * size // items + 64, scan)
 
     def run(*arrays: Array) -> None:

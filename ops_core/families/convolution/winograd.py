@@ -66,7 +66,7 @@ def by_winograd(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
     pitch = POINTS * rounded_up(channels, LANES) + LANES
     patching = Patching(axes[0].before, axes[1].before, block, pitch)
     starts = np.arange(POINTS)[:, None] * rounded_up(channels, LANES) + np.arange(block) * pitch
-    places = Places(starts, np.arange(channels), np.arange(channels) * tile.width)
+    places = Places(starts, np.arange(1))
     room = [Spec(dtype, (block, pitch)), Spec(dtype, (POINTS, block + 1, tile.width))]
     items = panels * -(-patches // block)
     cost = POINTS * block * tile.width * channels // PRODUCTS_A_COST

@@ -1,6 +1,6 @@
 """Reading and writing an array's elements, one at a time or a vector at a time."""
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from llvmlite import ir
 from numba import types
@@ -12,6 +12,8 @@ from ops_core.kernels.compiler.emit import (
     Emitter,
     call,
     lane_numbers,
+    lanes_of,
+    pieces,
     scalar_type,
     splat,
     suffix,
@@ -20,7 +22,25 @@ from ops_core.kernels.compiler.vectors import VectorType, dtype_of
 from ops_core.kernels.compiler.windows import load_spaced
 from ops_core.kernels.target import HAS_AVX512, LANES, QUICK_MASKED_LOADS, WIDEST_PICKED_STEP
 
-_MASK = ir.VectorType(ir.IntType(1), LANES)
+
+class Mask(NamedTuple):
+    lanes: Any
+    length: Any = None  # if they are the lanes below it: then a whole vector need not build them
+
+    @classmethod
+    def below(cls, builder: Any, count: Any) -> Self:
+        at_most = call(builder, "llvm.smin.i64", I64, count, I64(LANES))
+        clamped = builder.trunc(call(builder, "llvm.smax.i64", I64, at_most, I64(0)), I32)
+        return cls(builder.icmp_signed("<", lane_numbers(), splat(builder, clamped)), count)
+
+    def is_full(self, builder: Any) -> Any:
+        if self.length is not None:
+            return builder.icmp_signed(">=", self.length, I64(LANES))
+        bits = builder.bitcast(self.lanes, ir.IntType(LANES))
+        return builder.icmp_signed("==", bits, bits.type(-1))
+
+
+_EVERY_LANE = Mask(ir.VectorType(ir.IntType(1), LANES)([1] * LANES))
 
 
 class Value:
@@ -38,36 +58,21 @@ class Value:
         return self.to(INT64)
 
     def to(self, dtype: DType) -> Any:
-        emitter = Emitter(self.builder, self.is_vector)
+        emitter = Emitter(self.builder, lanes_of(self.llvm))
         return emitter.convert(self.llvm, dtype_of(self.kind), dtype)
 
     def vector(self, dtype: DType) -> Any:
         return self.to(dtype) if self.is_vector else splat(self.builder, self.to(dtype))
 
-    def mask(self) -> Any:
+    def mask(self) -> Mask:
         """A mask as it is, or the lanes below a count."""
-        return self.llvm if self.is_vector else lanes_below(self.builder, self.integer)
+        return Mask(self.llvm) if self.is_vector else Mask.below(self.builder, self.integer)
 
     def items(self) -> list[Value]:
         return [
             Value(self.context, self.builder, kind, self.builder.extract_value(self.llvm, place))
             for place, kind in enumerate(self.kind)
         ]
-
-
-def lanes_below(builder: Any, count: Any) -> Any:
-    at_most = call(builder, "llvm.smin.i64", I64, count, I64(LANES))
-    clamped = builder.trunc(call(builder, "llvm.smax.i64", I64, at_most, I64(0)), I32)
-    mask = builder.icmp_signed("<", lane_numbers(), splat(builder, clamped))
-    mask.lane_count = count  # so that a whole vector need not build its mask to know it
-    return mask
-
-
-def _is_full(builder: Any, mask: Any) -> Any:
-    if (count := getattr(mask, "lane_count", None)) is not None:
-        return builder.icmp_signed(">=", count, I64(LANES))
-    bits = builder.bitcast(mask, ir.IntType(LANES))
-    return builder.icmp_signed("==", bits, bits.type(-1))
 
 
 def first_that_holds(builder: Any, *branches: tuple[Any, Any]) -> Any:
@@ -89,16 +94,16 @@ def first_that_holds(builder: Any, *branches: tuple[Any, Any]) -> Any:
 
 
 class Elements:
-    """Values go in and come out in the array's stored dtype."""
+    """Values go in and come out in the array's stored dtype. Only `LANES` lanes take a mask."""
 
-    def __init__(self, array: Value) -> None:
+    def __init__(self, array: Value, lanes: int = LANES) -> None:
         if not isinstance(array.kind, types.Array) or array.kind.layout != "C":
             raise TypeError(f"Flat indices need a C-order array, not {array.kind}.")
         self.context, self.builder = array.context, array.builder
         self.dtype = dtype_of(array.kind)
         self._fields = self.context.make_array(array.kind)(self.context, self.builder, array.llvm)
         self._element = ir.IntType(8) if self.dtype == BOOL else scalar_type(self.dtype)
-        self._vector = ir.VectorType(self._element, LANES)
+        self._vector = ir.VectorType(self._element, lanes)
         self._alignment = I32(self.dtype.itemsize)
 
     def pointer(self, index: Any) -> Any:
@@ -113,7 +118,7 @@ class Elements:
         self._check(splat(self.builder, index))
         self.builder.store(self._to_memory(value, self._element), self.pointer(index))
 
-    def load(self, index: Any, mask: Any = None) -> Any:
+    def load(self, index: Any, mask: Mask | None = None) -> Any:
         pointer = self._vector_pointer(index, mask)
         name = f"llvm.masked.load.{suffix(self._vector)}.p0"
 
@@ -126,30 +131,37 @@ class Elements:
             return self._masked_read(name, pointer, mask)
         return first_that_holds(
             self.builder,
-            (_is_full(self.builder, mask), whole),
+            (mask.is_full(self.builder), whole),
             (None, lambda: self._masked_read(name, pointer, mask)),
         )
 
-    def store(self, index: Any, value: Any, mask: Any = None) -> None:
+    def store(self, index: Any, value: Any, mask: Mask | None = None) -> None:
         pointer, stored = self._vector_pointer(index, mask), self._to_memory(value, self._vector)
         builder, name = self.builder, f"llvm.masked.store.{suffix(self._vector)}.p0"
-        if mask is None:
+
+        def whole() -> None:
             builder.store(stored, pointer, align=self.dtype.itemsize)
-        elif HAS_AVX512:
-            call(builder, name, ir.VoidType(), stored, pointer, self._alignment, mask)
-        else:  # a masked store takes up to ten times as long, whatever its mask
-            with builder.if_else(_is_full(builder, mask), likely=True) as (full, partial):
-                with full:
-                    builder.store(stored, pointer, align=self.dtype.itemsize)
-                with partial:
-                    call(builder, name, ir.VoidType(), stored, pointer, self._alignment, mask)
+
+        if mask is None:
+            whole()
+            return
+        # Before AVX-512 a masked store takes up to ten times as long, whatever its mask.
+        is_plain = ir.IntType(1)(0) if HAS_AVX512 else mask.is_full(builder)
+        with builder.if_else(is_plain, likely=True) as (full, partial):
+            with full:
+                whole()
+            with partial:
+                call(builder, name, ir.VoidType(), stored, pointer, self._alignment, mask.lanes)
 
     def stream(self, index: Any, value: Any) -> None:
-        pointer, stored = self._vector_pointer(index, None), self._to_memory(value, self._vector)
-        write = self.builder.store(stored, pointer, align=min(64, LANES * self.dtype.itemsize))
-        write.set_metadata("nontemporal", self.builder.module.add_metadata([I32(1)]))
+        """The address need only be aligned to `LANES` elements."""
+        builder, first = self.builder, self._vector_pointer(index, None)
+        for place, part in enumerate(pieces(builder, self._to_memory(value, self._vector), LANES)):
+            pointer = builder.gep(builder.bitcast(first, part.type.as_pointer()), [I64(place)])
+            write = builder.store(part, pointer, align=min(64, LANES * self.dtype.itemsize))
+            write.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
 
-    def gather(self, base: Any, offsets: Any, mask: Any = None) -> Any:
+    def gather(self, base: Any, offsets: Any, mask: Mask | None = None) -> Any:
         builder = self.builder
         self._check(builder.add(splat(builder, base), offsets), mask)
         start = splat(builder, builder.ptrtoint(self.pointer(base), I64))
@@ -157,19 +169,21 @@ class Elements:
         pointer_vector = ir.VectorType(self._element.as_pointer(), LANES)
         pointers = builder.inttoptr(builder.add(start, distances), pointer_vector)
         name = f"llvm.masked.gather.{suffix(self._vector)}.v{LANES}p0"
-        return self._masked_read(name, pointers, _MASK([1] * LANES) if mask is None else mask)
+        return self._masked_read(name, pointers, mask or _EVERY_LANE)
 
     def row_at(self, origin: Any, step: Any) -> tuple[Any, Any]:
         """The address and the length of what `rows_at` gives."""
         builder = self.builder
         with builder.goto_entry_block():
             copies = builder.alloca(self._vector)
+            copies.align = 64
         self._check(splat(builder, origin))
-        builder.store(splat(builder, builder.load(self.pointer(origin))), copies)
+        lanes = self._vector.count
+        builder.store(splat(builder, builder.load(self.pointer(origin)), lanes), copies, align=64)
         is_broadcast = builder.icmp_signed("==", step, I64(0))
         first = builder.bitcast(copies, self._element.as_pointer())
         data = builder.select(is_broadcast, first, self.pointer(I64(0)))
-        length = builder.select(is_broadcast, I64(LANES), self._fields.nitems)
+        length = builder.select(is_broadcast, I64(lanes), self._fields.nitems)
         return builder.bitcast(data, self._fields.data.type), length
 
     def load_strided(self, index: Any, step: Any, count: Any) -> Any:
@@ -190,30 +204,32 @@ class Elements:
         branches = [
             (builder.and_(is_dense, is_whole), lambda: self.load(index)),
             (builder.icmp_signed("==", step, I64(0)), lambda: splat(builder, self.get(index))),
-            (is_dense, lambda: self.load(index, lanes_below(builder, count))),
+            (is_dense, lambda: self.load(index, Mask.below(builder, count))),
         ]
         if WIDEST_PICKED_STEP > 1:
             branches.append((builder.and_(is_near, is_whole), picked))
-        branches.append((None, lambda: self.gather(index, offsets(), lanes_below(builder, count))))
+        branches.append((None, lambda: self.gather(index, offsets(), Mask.below(builder, count))))
         return first_that_holds(builder, *branches)
 
-    def _masked_read(self, name: str, pointer: Any, mask: Any) -> Any:
+    def _masked_read(self, name: str, pointer: Any, mask: Mask) -> Any:
         zeros = self._vector(None)
-        read = call(self.builder, name, self._vector, pointer, self._alignment, mask, zeros)
+        read = call(self.builder, name, self._vector, pointer, self._alignment, mask.lanes, zeros)
         return self._from_memory(read)
 
-    def _vector_pointer(self, index: Any, mask: Any) -> Any:
+    def _vector_pointer(self, index: Any, mask: Mask | None) -> Any:
         if self.context.enable_boundscheck:
-            self._check(self.builder.add(splat(self.builder, index), lane_numbers(I64)), mask)
+            lanes = self._vector.count
+            first = splat(self.builder, index, lanes)
+            self._check(self.builder.add(first, lane_numbers(I64, lanes)), mask)
         return self.builder.bitcast(self.pointer(index), self._vector.as_pointer())
 
-    def _check(self, indices: Any, mask: Any = None) -> None:
+    def _check(self, indices: Any, mask: Mask | None = None) -> None:
         if not self.context.enable_boundscheck:
             return
-        builder = self.builder
-        outside = builder.icmp_unsigned(">=", indices, splat(builder, self._fields.nitems))
-        outside = outside if mask is None else builder.and_(outside, mask)
-        bits = builder.bitcast(outside, ir.IntType(LANES))
+        builder, lanes = self.builder, lanes_of(indices)
+        outside = builder.icmp_unsigned(">=", indices, splat(builder, self._fields.nitems, lanes))
+        outside = outside if mask is None else builder.and_(outside, mask.lanes)
+        bits = builder.bitcast(outside, ir.IntType(lanes))
         with builder.if_then(builder.icmp_unsigned("!=", bits, bits.type(0)), likely=False):
             self.context.call_conv.return_user_exc(builder, IndexError, ("out of bounds",))
 

@@ -1,6 +1,7 @@
 """Formulas to LLVM instructions, on scalars or on vectors."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ from ops_core.dtypes import (
 from ops_core.kernels.lanes import floats, halves, quotients
 from ops_core.kernels.lanes.basic import clamp
 from ops_core.kernels.lanes.expr import Expr, cast, select
-from ops_core.kernels.lanes.formula import Formula, parameter
+from ops_core.kernels.lanes.formula import Formula, Instruction, parameter
 from ops_core.kernels.target import CONVERTS_FLOAT16, HAS_AVX512, LANES, VECTOR_REGISTERS
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
@@ -59,42 +60,67 @@ def suffix(kind: Any) -> str:
     return str(kind.intrinsic_name)
 
 
-def splat(builder: Any, value: Any) -> Any:
-    undefined = ir.VectorType(value.type, LANES)(ir.Undefined)
+def lanes_of(value: Any) -> int:
+    """0 for a scalar."""
+    return value.type.count if isinstance(value.type, ir.VectorType) else 0
+
+
+def splat(builder: Any, value: Any, lanes: int = LANES) -> Any:
+    undefined = ir.VectorType(value.type, lanes)(ir.Undefined)
     first = builder.insert_element(undefined, value, I32(0))
-    return builder.shuffle_vector(first, undefined, ir.VectorType(I32, LANES)(None))
+    return builder.shuffle_vector(first, undefined, ir.VectorType(I32, lanes)(None))
 
 
-def lane_numbers(kind: Any = I32) -> Any:
-    return ir.VectorType(kind, LANES)(list(range(LANES)))
+def lane_numbers(kind: Any = I32, lanes: int = LANES, first: int = 0) -> Any:
+    return ir.VectorType(kind, lanes)(list(range(first, first + lanes)))
+
+
+def pieces(builder: Any, vector: Any, lanes: int) -> list[Any]:
+    numbers = (lane_numbers(I32, lanes, first) for first in range(0, lanes_of(vector), lanes))
+    return [builder.shuffle_vector(vector, vector, each) for each in numbers]
+
+
+def _by_registers(builder: Any, lanes: int, emit: Callable[..., Any], *vectors: Any) -> Any:
+    """For an instruction that LLVM cannot spread over several registers by itself."""
+    parts = list(map(emit, *(pieces(builder, vector, lanes) for vector in vectors)))
+    while len(parts) > 1:
+        both = lane_numbers(I32, 2 * lanes_of(parts[0]))
+        pairs = itertools.batched(parts, 2, strict=True)
+        parts = [builder.shuffle_vector(*pair, both) for pair in pairs]
+    return parts[0]
 
 
 def pinned(builder: Any, vector: Any, dtype: DType) -> Any:
     """Through an empty instruction that keeps its place among loads and its like."""
-    count = dtype.itemsize // 4  # of registers
-    if VECTOR_REGISTERS > 16 or not count:
+    if VECTOR_REGISTERS > 16 or dtype.itemsize < 4:
         return vector
-    register = ir.VectorType(vector.type.element, LANES // count)
-    parts = []
-    for first in range(0, LANES, register.count):
-        lanes = ir.VectorType(I32, register.count)(list(range(first, first + register.count)))
-        part = builder.shuffle_vector(vector, vector, lanes)
-        parts.append(builder.asm(ir.FunctionType(register, [register]), "", "=x,0", [part], True))
-        parts[-1].attributes.add("readnone")  # so that equal work around it still merges
-    return builder.shuffle_vector(parts[0], parts[-1], lane_numbers())
+
+    def pin(part: Any) -> Any:
+        result = builder.asm(ir.FunctionType(part.type, [part.type]), "", "=x,0", [part], True)
+        result.attributes.add("readnone")  # so that equal work around it still merges
+        return result
+
+    return _by_registers(builder, 4 * LANES // dtype.itemsize, pin, vector)
 
 
 class Emitter:
-    def __init__(self, builder: Any, vectors: bool) -> None:
-        self.builder, self.vectors = builder, vectors
+    def __init__(self, builder: Any, lanes: int) -> None:
+        """With no lanes, it works on scalars."""
+        self.builder, self.lanes = builder, lanes
 
     def formula(self, formula: Formula, args: Sequence[Any]) -> list[Any]:
         values, dtypes = list(args), list(formula.parameters)
-        for op, dtype, places, detail in formula.instructions:
-            source = dtypes[places[-1]] if places else dtype
-            operands = [values[place] for place in places]
-            values.append(self._instruction(op, dtype, source, operands, detail))
-            dtypes.append(dtype)
+        for condition, group in itertools.groupby(formula.instructions, _rare_condition):
+            instructions = list(group)
+            dtypes += [instruction.dtype for instruction in instructions]
+            if condition is not None:
+                choices = [[values[place] for place in each.args[1:]] for each in instructions]
+                values += self._rarely(values[condition], choices)
+                continue
+            for op, dtype, places, detail in instructions:
+                source = dtypes[places[-1]] if places else dtype
+                operands = [values[place] for place in places]
+                values.append(self._instruction(op, dtype, source, operands, detail))
         return [values[place] for place in formula.results]
 
     def convert(self, value: Any, source: DType, target: DType) -> Any:
@@ -125,7 +151,7 @@ class Emitter:
             case "constant":
                 bits = ir.IntType(1 if dtype == BOOL else 8 * dtype.itemsize)(detail)
                 value = builder.bitcast(bits, scalar_type(dtype))
-                return splat(builder, value) if self.vectors else value
+                return splat(builder, value, self.lanes) if self.lanes else value
             case "lane_numbers":
                 return lane_numbers()
             case "shuffle":
@@ -160,9 +186,12 @@ class Emitter:
             return self._rule(quotients.remainder, dtype, *operands)
         if op in _EXPONENT_OPS:
             name, immediates, rule = _EXPONENT_OPS[op]
-            if HAS_AVX512 and self.vectors:
+            if HAS_AVX512 and self.lanes:
                 return self._avx512(name, dtype, operands, immediates)
             return self._rule(rule, dtype, *operands)
+        if op == "fma" and is_float(dtype) and self.lanes > LANES:
+            # Short of registers, LLVM would finish one before it began the next.
+            return pinned(builder, self._float(op, operands), dtype)
         return self._float(op, operands) if is_float(dtype) else self._integer(op, dtype, operands)
 
     def _float(self, op: str, operands: list[Any]) -> Any:
@@ -201,16 +230,13 @@ class Emitter:
 
     def _libm(self, name: str, needed: Any, otherwise: Any, *operands: Any) -> Any:
         """A loop, laid out as the unlikely path, over the lanes that are `needed`."""
-        builder = self.builder
-        lanes = builder.bitcast(needed, ir.IntType(LANES)) if self.vectors else needed
+        builder, before = self.builder, self.builder.block
+        lanes, loop, after = self._branch_if_any(needed)
         none = lanes.type(0)
-        before = builder.block
-        loop, after = builder.append_basic_block("libm"), builder.append_basic_block("after_libm")
-        builder.cbranch(builder.icmp_unsigned("!=", lanes, none), loop, after).set_weights([1, 999])
 
         builder.position_at_end(loop)
         pending, partial = builder.phi(lanes.type), builder.phi(otherwise.type)
-        if self.vectors:
+        if self.lanes:
             lane = builder.cttz(pending, ir.IntType(1)(1))
             scalars = [builder.extract_element(operand, lane) for operand in operands]
             value = call(builder, name, otherwise.type.element, *scalars)
@@ -228,28 +254,52 @@ class Emitter:
             phi.add_incoming(from_loop, loop)
         return result
 
+    def _rarely(self, condition: Any, choices: list[list[Any]]) -> list[Any]:
+        """LLVM moves what only the unlikely path needs into it."""
+        builder, before = self.builder, self.builder.block
+        _, rare, after = self._branch_if_any(condition)
+        builder.position_at_end(rare)
+        chosen = [builder.select(condition, *choice) for choice in choices]
+        builder.branch(after)
+        builder.position_at_end(after)
+        results = [builder.phi(value.type) for value in chosen]
+        for result, value, (_, usual) in zip(results, chosen, choices, strict=True):
+            result.add_incoming(usual, before)
+            result.add_incoming(value, rare)
+        return results
+
+    def _branch_if_any(self, condition: Any) -> tuple[Any, Any, Any]:
+        """A bit for each lane, the unlikely block, and the one that follows."""
+        builder = self.builder
+        bits = builder.bitcast(condition, ir.IntType(self.lanes or 1))
+        rare, after = builder.append_basic_block("rare"), builder.append_basic_block("after_rare")
+        is_any = builder.icmp_unsigned("!=", bits, bits.type(0))
+        builder.cbranch(is_any, rare, after).set_weights([1, 9999])
+        return bits, rare, after
+
     def _avx512(
         self, name: str, dtype: DType, operands: list[Any], immediates: tuple[int, ...]
     ) -> Any:
-        builder, width = self.builder, 64 // dtype.itemsize
+        width = 64 // dtype.itemsize
         intrinsic = f"llvm.x86.avx512.mask.{name}.{'ps' if dtype == FLOAT32 else 'pd'}.512"
-        registers = []
-        for first in range(0, LANES, width):
-            lanes = ir.VectorType(I32, width)(list(range(first, first + width)))
-            parts = [builder.shuffle_vector(operand, operand, lanes) for operand in operands]
+
+        def emit(*parts: Any) -> Any:
             unmasked = parts[0], ir.IntType(width)(-1), I32(_CURRENT_ROUNDING)
             args = *parts, *map(I32, immediates), *unmasked
-            registers.append(call(builder, intrinsic, parts[0].type, *args))
-        return builder.shuffle_vector(registers[0], registers[-1], lane_numbers())
+            return call(self.builder, intrinsic, parts[0].type, *args)
+
+        return _by_registers(self.builder, width, emit, *operands)
 
     def _lookup(self, table: Sequence[float], index: Any) -> Any:
         """One of 32 float32, by the last five bits of the index. Vectors need AVX-512."""
-        if not self.vectors:
+        if not self.lanes:
             values = ir.VectorType(ir.FloatType(), len(table))(list(table))
             return self.builder.extract_element(values, self.builder.and_(index, I32(31)))
-        kind = self._type(FLOAT32)
+        kind, name = ir.VectorType(ir.FloatType(), LANES), "llvm.x86.avx512.vpermi2var.ps.512"
         low, high = kind(list(table[:LANES])), kind(list(table[LANES:]))
-        return call(self.builder, "llvm.x86.avx512.vpermi2var.ps.512", kind, low, index, high)
+        return _by_registers(
+            self.builder, LANES, lambda part: call(self.builder, name, kind, low, part, high), index
+        )
 
     def _widen(self, bits: Any, source: DType) -> Any:
         if source == BFLOAT16:
@@ -279,7 +329,11 @@ class Emitter:
         return self._shaped(scalar_type(dtype))
 
     def _shaped(self, scalar: Any) -> Any:
-        return ir.VectorType(scalar, LANES) if self.vectors else scalar
+        return ir.VectorType(scalar, self.lanes) if self.lanes else scalar
+
+
+def _rare_condition(instruction: Instruction) -> int | None:
+    return instruction.args[0] if instruction.op == "rarely" else None
 
 
 @functools.cache

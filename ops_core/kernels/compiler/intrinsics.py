@@ -10,8 +10,8 @@ from numba.core import cgutils
 
 from ops_core.dtypes import INT32, INT64, is_float, widened
 from ops_core.kernels import simd
-from ops_core.kernels.compiler.access import Elements, Value, first_that_holds, lanes_below
-from ops_core.kernels.compiler.emit import I32, I64, Emitter, call, pinned, scalar_type, splat
+from ops_core.kernels.compiler.access import Elements, Value, first_that_holds
+from ops_core.kernels.compiler.emit import I32, I64, Emitter, call, lanes_of, pinned, scalar_type, splat
 from ops_core.kernels.compiler.entry import Reader
 from ops_core.kernels.compiler.vectors import (
     VectorType,
@@ -67,7 +67,7 @@ def _vector_like_first(model: Any, *_: Any) -> Any:
 
 
 def _widen(elements: Elements, value: Any) -> Any:
-    emitter = Emitter(elements.builder, isinstance(value.type, ir.VectorType))
+    emitter = Emitter(elements.builder, lanes_of(value))
     return emitter.convert(value, elements.dtype, widened(elements.dtype))
 
 
@@ -87,9 +87,11 @@ def _put(builder: Any, array: Value, index: Value, value: Value) -> None:
 def _load(
     builder: Any, array: Value, index: Value, count: Value | None = None, fill: Value | None = None
 ) -> Any:
-    elements, mask = Elements(array), count and count.mask()
+    elements, mask = Elements(array), count.mask() if count else None
     vector = _widen(elements, elements.load(index.integer, mask))
-    return builder.select(mask, vector, fill.vector(widened(elements.dtype))) if fill else vector
+    if mask and fill:
+        return builder.select(mask.lanes, vector, fill.vector(widened(elements.dtype)))
+    return vector
 
 
 @_defines(simd.store, _nothing)
@@ -97,7 +99,7 @@ def _store(
     builder: Any, array: Value, index: Value, value: Value, count: Value | None = None
 ) -> None:
     elements = Elements(array)
-    elements.store(index.integer, value.vector(elements.dtype), count and count.mask())
+    elements.store(index.integer, value.vector(elements.dtype), count.mask() if count else None)
 
 
 @_defines(simd.stream, _nothing)
@@ -122,7 +124,7 @@ def _gather(
     builder: Any, array: Value, base: Value, offsets: Value, count: Value | None = None
 ) -> Any:
     elements = Elements(array)
-    return _widen(elements, elements.gather(base.integer, offsets.integer, count and count.mask()))
+    return _widen(elements, elements.gather(base.integer, offsets.integer, count.mask() if count else None))
 
 
 def _stored_vectors(arrays: Any, *_: Any) -> Any:
@@ -159,33 +161,58 @@ def _load_each(
 
 
 @_defines(simd.rows_at, lambda arrays, *_: arrays)
-def _rows_at(builder: Any, arrays: Value, origins: Value, steps: Value) -> Any:
+def _rows_at(builder: Any, arrays: Value, origins: Value, steps: Value, lanes: Value) -> Any:
     rows = []
     for place, array in enumerate(arrays.items()):
         origin, step = (Elements(table).get(I64(place)) for table in (origins, steps))
-        data, length = Elements(array).row_at(origin, step)
+        data, length = Elements(array, lanes.kind.literal_value).row_at(origin, step)
         rows.append(array_on(array.context, builder, array.kind, data, [length]))
     return arrays.context.make_tuple(builder, arrays.kind, rows)
+
+
+def _stored_bursts(arrays: Any, _: Any, lanes: Any) -> Any:
+    kinds = [VectorType(dtype_of(array), lanes.literal_value) for array in arrays]
+    return types.BaseTuple.from_types(kinds)
+
+
+@_defines(simd.load_burst, _stored_bursts)
+def _load_burst(builder: Any, arrays: Value, origins: Value, lanes: Value) -> Any:
+    vectors = [
+        Elements(array, lanes.kind.literal_value).load(Elements(origins).get(I64(place)))
+        for place, array in enumerate(arrays.items())
+    ]
+    return arrays.context.make_tuple(builder, _stored_bursts(arrays.kind, 0, lanes.kind), vectors)
+
+
+def _targets(arrays: Value, values: Value) -> list[tuple[Elements, Any]]:
+    pairs = zip(arrays.items(), values.items(), strict=True)
+    vectors = [(array, value.vector(dtype_of(array.kind))) for array, value in pairs]
+    return [(Elements(array, lanes_of(vector)), vector) for array, vector in vectors]
+
+
+@_defines(simd.store_burst, _nothing)
+def _store_burst(builder: Any, arrays: Value, index: Value, values: Value, streams: Value) -> None:
+    targets = _targets(arrays, values)
+    with builder.if_else(streams.llvm) as (streamed, cached):
+        with streamed:
+            for target, vector in targets:
+                target.stream(index.integer, vector)
+        with cached:
+            for target, vector in targets:
+                target.store(index.integer, vector)
 
 
 @_defines(simd.store_each, _nothing)
 def _store_each(
     builder: Any, arrays: Value, index: Value, values: Value, count: Value, streams: Value
 ) -> None:
-    targets = [Elements(array) for array in arrays.items()]
-    pairs = [(targets[k], value.vector(targets[k].dtype)) for k, value in enumerate(values.items())]
     is_whole = builder.icmp_signed(">=", count.integer, I64(LANES))
     with builder.if_else(is_whole, likely=True) as (whole, partial):
-        with whole, builder.if_else(streams.llvm) as (streamed, cached):
-            with streamed:
-                for target, vector in pairs:
-                    target.stream(index.integer, vector)
-            with cached:
-                for target, vector in pairs:
-                    target.store(index.integer, vector)
+        with whole:
+            _store_burst(builder, arrays, index, values, streams)
         with partial:
-            for target, vector in pairs:
-                target.store(index.integer, vector, lanes_below(builder, count.integer))
+            for target, vector in _targets(arrays, values):
+                target.store(index.integer, vector, count.mask())
 
 
 def _rows_like_first(model: Any, *_: Any) -> Any:
@@ -201,7 +228,7 @@ def _load_rows(
     rows: Value | None = None,
     count: Value | None = None,
 ) -> Any:
-    elements, mask, at = Elements(array), count and count.mask(), index.integer
+    elements, mask, at = Elements(array), count.mask() if count else None, index.integer
     vectors = []
     for row in range(1, LANES + 1):
         vectors.append(_widen(elements, elements.load(at, mask)))
@@ -219,7 +246,7 @@ def _scattered(builder: Any, index: Value, offsets: Value) -> list[Any]:
 def _load_scattered(
     builder: Any, array: Value, index: Value, offsets: Value, count: Value | None = None
 ) -> Any:
-    elements, mask = Elements(array), count and count.mask()
+    elements, mask = Elements(array), count.mask() if count else None
     places = _scattered(builder, index, offsets)
     vectors = [_widen(elements, elements.load(at, mask)) for at in places]
     return array.context.make_tuple(builder, _rows_like_first(array.kind), vectors)
@@ -234,7 +261,7 @@ def _store_scattered(
     values: Value,
     count: Value | None = None,
 ) -> None:
-    elements, mask = Elements(array), count and count.mask()
+    elements, mask = Elements(array), count.mask() if count else None
     for at, value in zip(_scattered(builder, index, offsets), values.items(), strict=True):
         elements.store(at, value.vector(elements.dtype), mask)
 
@@ -249,7 +276,7 @@ def _store_rows(
     rows: Value | None = None,
     count: Value | None = None,
 ) -> None:
-    elements, mask, at = Elements(array), count and count.mask(), index.integer
+    elements, mask, at = Elements(array), count.mask() if count else None, index.integer
     done = builder.append_basic_block()
     for row, value in enumerate(values.items()):
         if rows:

@@ -33,14 +33,14 @@ _BINARY = ("add", "sub", "mul", "truediv", "and", "or", "xor", "lshift", "rshift
 
 
 class VectorType(types.Type):  # type: ignore[misc]
-    def __init__(self, element: DType) -> None:
-        self.element = element
-        super().__init__(f"Vector({element.name})")
+    def __init__(self, element: DType, lanes: int = LANES) -> None:
+        self.element, self.lanes = element, lanes
+        super().__init__(f"Vector({element.name}, {lanes})")
 
 
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: VectorType) -> None:
-        super().__init__(manager, kind, ir.VectorType(scalar_type(kind.element), LANES))
+        super().__init__(manager, kind, ir.VectorType(scalar_type(kind.element), kind.lanes))
 
 
 def element_type(dtype: DType) -> Any:
@@ -101,23 +101,26 @@ def _nested(shape: Any, leaves: Iterator[Any], group: Callable[[Any, list[Any]],
 
 def _traced(rule: Callable[..., Any], *kinds: Any) -> tuple[Any, Generator]:
     leaves = _leaf_types(kinds)
-    vectors = any(isinstance(leaf, VectorType) for leaf in leaves)
+    lanes = next((leaf.lanes for leaf in leaves if isinstance(leaf, VectorType)), 0)
     # Beside a vector, Numba's default scalars behave as Python numbers do in a rule.
-    is_scalar = [vectors and not isinstance(leaf, VectorType) for leaf in leaves]
+    is_scalar = [lanes > 0 and not isinstance(leaf, VectorType) for leaf in leaves]
     parameters = [
         parameter(dtype_of(leaf), weak=scalar and dtype_of(leaf) in (FLOAT64, INT64))
         for leaf, scalar in zip(leaves, is_scalar, strict=True)
     ]
     result = rule(*_nested(kinds, iter(parameters), lambda _, items: tuple(items)))
     formula = Formula.of(parameters, flattened(result))
-    result_types = map(VectorType if vectors else element_type, formula.result_dtypes)
+    result_types = (
+        VectorType(dtype, lanes) if lanes else element_type(dtype)
+        for dtype in formula.result_dtypes
+    )
     returns = _nested(result, result_types, lambda _, items: types.BaseTuple.from_types(items))
 
     def generate(context: Any, builder: Any, *values: Any) -> Any:
         typed = zip(kinds, values, strict=True)
         given = [leaf for kind, value in typed for leaf in _leaf_values(builder, kind, value)]
-        args = [splat(builder, leaf) if is_scalar[k] else leaf for k, leaf in enumerate(given)]
-        results = Emitter(builder, vectors).formula(formula, args)
+        args = [splat(builder, leaf, lanes) if is_scalar[k] else leaf for k, leaf in enumerate(given)]
+        results = Emitter(builder, lanes).formula(formula, args)
         return _nested(returns, iter(results), functools.partial(context.make_tuple, builder))
 
     return returns, generate

@@ -15,6 +15,7 @@ from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.products.tiles import (
     Finish,
     Operands,
+    Runs,
     bias_at,
     prefetch_result,
     store_finished,
@@ -51,8 +52,7 @@ class Places(NamedTuple):
     """The tables of `tile_product`."""
 
     patches: Array  # for each point
-    channels: Array
-    weights: Array
+    depths: Array  # one 0, since the channels are one run
 
 
 def _both_ways(transform: Callable[..., tuple[Expr, ...]], grid: Grid) -> tuple[Expr, ...]:
@@ -214,6 +214,7 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
         panels, _, channels, _ = points.shape
         top, left, block, pitch = patching
         patches = images * ((height + 1) // 2) * ((width + 1) // 2)
+        runs = Runs(channels, channels, 1, panel_width)
         product_step = (block + 1) * panel_width
         for item in range(start, stop):
             first, panel = item // panels * block, item % panels
@@ -234,8 +235,8 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
                     ahead = b_base + (panel_width + patch // tile_rows * pace) * channels
                     at = point * product_step + patch * panel_width
                     operands = Operands(
-                        inputs, places.patches, point * block + patch, places.channels,
-                        points, b_base, places.weights, channels,
+                        inputs, places.patches, point * block + patch, places.depths,
+                        points, b_base, places.depths, channels, runs,
                     )  # fmt: skip
                     multiply(products, at, operands, read_width, ahead, pace)
             for patch in range(count):

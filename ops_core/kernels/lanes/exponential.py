@@ -15,18 +15,18 @@ from ops_core.kernels.lanes.coefficients import (
     EXPM1,
     TANH_PIECES,
 )
-from ops_core.kernels.lanes.expr import Expr, Operand, cast, libm, select, unify
+from ops_core.kernels.lanes.expr import Expr, Operand, bitcast, cast, libm, select, unify
 from ops_core.kernels.lanes.floats import (
     LN2,
     Polynomial,
     approximation,
+    bits,
     exponent,
     horner,
     in_parts,
     minus_multiple,
     piecewise,
     polynomial,
-    power_of_two,
     rounder,
     scale,
     significand,
@@ -34,7 +34,7 @@ from ops_core.kernels.lanes.floats import (
     suits_pieces,
 )
 from ops_core.kernels.lanes.function import lanewise
-from ops_core.kernels.target import HAS_FMA
+from ops_core.kernels.target import HAS_AVX512, HAS_FMA
 
 # Past this either way, exp is 0 or infinite, even when multiplied by its argument.
 EXP_REACH = {FLOAT32: 120.0, FLOAT64: 770.0}
@@ -46,6 +46,14 @@ def _doublings(x: Expr) -> Expr:
     """The whole number nearest to x / ln 2."""
     shifted: Expr = fma(x, float(1 / LN2), rounder(x.dtype))
     return shifted - rounder(x.dtype)
+
+
+def _doublings_and_power(x: Expr, rate: Fraction, boost: int = 0) -> tuple[Expr, Expr]:
+    """The whole number n nearest to x * rate, and 2^(n + boost), which must be normal."""
+    info = np.finfo(x.dtype)
+    offset = rounder(x.dtype) + info.maxexp - 1 + boost
+    shifted = fma(x, float(rate), offset)
+    return shifted - offset, bitcast(bits(shifted) << info.nmant, x.dtype)
 
 
 def exp_parts(x: Expr) -> tuple[Expr, Expr]:
@@ -77,6 +85,20 @@ def times_exp(factor: Expr | None, x: Expr, low_part: Expr | None = None) -> Exp
     return scale(near_one if factor is None else factor * near_one, n)
 
 
+def modest_exp(x: Expr) -> Expr:
+    """exp of an x from `-EXP_REACH` to 50, as exact, in fewer steps. No derivative.
+
+    2^n is taken so much larger that it is always normal, and the polynomial that much smaller.
+    """
+    if HAS_AVX512 or not HAS_FMA:
+        return times_exp(None, x)
+    boost = int(np.finfo(x.dtype).maxexp) * 3 // 8
+    n, whole = _doublings_and_power(x, 1 / LN2, boost)
+    r = minus_multiple(x, n, LN2, 2)
+    shrunk = {x.dtype: [term * 2.0**-boost for term in EXP[x.dtype]]}
+    return horner(r, [2.0**-boost, 2.0**-boost, polynomial(r, shrunk)]) * whole
+
+
 def negative_size(x: Expr) -> Expr:
     """-|x|, but within `EXP_REACH`."""
     size = -abs(x)
@@ -86,6 +108,12 @@ def negative_size(x: Expr) -> Expr:
 @approximation("exp")
 def exp(x: Expr) -> Expr:
     return times_exp(None, clamp(x, -EXP_REACH[x.dtype], EXP_REACH[x.dtype]))
+
+
+@lanewise
+def exp_up_to_50(x: Expr) -> Expr:
+    """Beyond that it gives any value. No derivative."""
+    return modest_exp(select(x < -EXP_REACH[x.dtype], -EXP_REACH[x.dtype], x))
 
 
 @approximation("expm1")
@@ -127,28 +155,31 @@ def log1p(x: Expr) -> Expr:
 def tanh(x: Expr) -> Expr:
     if suits_pieces(x):
         return copysign(piecewise(size_up_to(x, 10.0), TANH_PIECES), x)
-    n, q = exp_parts(size_up_to(x + x, NEGLIGIBLE))
-    whole = power_of_two(n)
-    grown = fma(whole, q, whole - 1)
-    return copysign(grown / (grown + 2), x)
+    size = size_up_to(x, NEGLIGIBLE / 2)
+    n, whole = _doublings_and_power(size, 2 / LN2)
+    # Halves of expm1(2 size) and of its parts. The larger n is, the less ln 2's rounding counts.
+    r = minus_multiple(size, n, LN2 / 2, 1)
+    halved = {x.dtype: [term * 2 ** (k + 1) for k, term in enumerate(EXPM1[x.dtype])]}
+    grown = fma(whole, fma(r * r, polynomial(r, halved), r), fma(whole, 0.5, -0.5))
+    return copysign(grown / (grown + 1), x)
 
 
 @lanewise
 def sigmoid(x: Expr) -> Expr:
-    small = times_exp(None, negative_size(x))
+    small = modest_exp(negative_size(x))
     return select(x < 0, small, 1.0) / (1 + small)
 
 
 @lanewise
 def sigmoid_slope(x: Expr) -> Expr:
     """sigmoid(x) (1 - sigmoid(x)), which keeps its digits in both tails."""
-    small = times_exp(None, negative_size(x))
+    small = modest_exp(negative_size(x))
     return small / fma(small, small + 2, 1.0)
 
 
 @lanewise
 def softplus(x: Expr) -> Expr:
-    small = times_exp(None, negative_size(x))
+    small = modest_exp(negative_size(x))
     return select(x > 0, x, 0.0) + _log1p_near_zero(small, ATANH_TO_A_THIRD)
 
 

@@ -131,6 +131,11 @@ def select(condition: Expr, chosen: Operand, otherwise: Operand) -> Expr:
     return Expr("where", args[0].dtype, (cast(condition, BOOL), *args), weak=weak)
 
 
+def rarely(condition: Expr, special: Sequence[Expr], usual: Sequence[Expr]) -> list[Expr]:
+    """`select` of each pair. `special` costs nothing while no lane needs it. No derivative."""
+    return [Expr("rarely", a.dtype, (condition, a, b)) for a, b in zip(special, usual, strict=True)]
+
+
 def libm(name: str, *operands: Operand) -> Expr:
     """The C library's function of that name, called lane by lane: right, but slow."""
     return arithmetic("libm", *operands, detail=name)

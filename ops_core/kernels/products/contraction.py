@@ -13,6 +13,7 @@ from ops_core.kernels.products.narrow_tiles import WEAVE, woven_product
 from ops_core.kernels.products.tiles import (
     Finish,
     Operands,
+    Runs,
     bias_at,
     clamped,
     prefetch_result,
@@ -25,26 +26,47 @@ from ops_core.kernels.walk import advance, seek
 
 MOST_ROWS = 256  # in a block, once it is rounded up to whole tiles
 MOST_DEPTH = 512  # in a chunk
-_FETCHED_DEPTH, _ROWS_AHEAD = 4 * LANES, 8
+_FETCHED_DEPTH, _FETCHED_AHEAD = 4 * LANES, 384  # elements of a row of a, and of b as it is staged
 
 
 class Blocking(NamedTuple):
-    """An item is a block of rows and a panel of columns, for one batch and part of the depth."""
+    """An item is a block of rows and a group of panels, for one batch and part of the depth."""
 
     rows: int
     depth: int
     columns: int
     block: int
+    group: int
     chunk: int
     part: int  # of the depth; each has a result of its own, `part_step` after the last one
     part_step: int
     panel_step: int  # in b
     packed: bool  # whether b's last panel is filled with zeros
-    staged: bool  # whether each thread packs the chunks of b for itself
-    ahead: int  # from a chunk of b to the one that is read next
+    staged_step: int  # between panels, if each thread packs the chunks of b for itself; else 0
+    ahead: int  # from a chunk of b to the one that is read next,
+    last_ahead: int  # and from the last chunk of a sum
     bias_by_row: bool
     whole: int  # of a woven depth, and
     overlap: int  # as `woven_product` has them
+
+
+class _Spot(NamedTuple):
+    """Where a tile goes."""
+
+    top: int  # in the block
+    rows: int
+    corner: int
+    width: int
+    channel: int  # of the bias, which runs along the columns unless it is
+    by_row: bool
+    is_first: bool  # among the chunks of its sum
+    is_last: bool
+
+
+class _Stage(NamedTuple):
+    cells: Array
+    pitch: int
+    step: int
 
 
 @device
@@ -66,14 +88,17 @@ def _list_places(
 
 
 @device
-def _stage(
-    b: Array, base: int, places: Array, depth: int, width: int, stage: Array, pitch: int
-) -> None:
+def _stage(b: Array, base: int, places: Array, depth: int, width: int, stage: _Stage) -> None:
+    cells, pitch, step = stage
+    rows_ahead = _FETCHED_AHEAD // width + 2
     for k in range(depth):
-        at, later = base + get(places, k), base + get(places, min(k + _ROWS_AHEAD, depth - 1))
-        for lane in range(0, pitch, LANES):
-            prefetch(b, later + lane)
-            store(stage, k * pitch + lane, load(b, at + lane, width - lane))
+        at, later = base + get(places, k), base + get(places, min(k + rows_ahead, depth - 1))
+        column, to = 0, k * pitch
+        while column < width:
+            for lane in range(0, pitch, LANES):
+                prefetch(b, later + column + lane)
+                store(cells, to + lane, load(b, at + column + lane, width - column - lane))
+            column, to = column + pitch, to + step
 
 
 @kernel_family
@@ -83,10 +108,35 @@ def contraction(tile_rows: int, vectors: int, is_woven: bool) -> Callable[..., N
     pitch = vectors * LANES  # of the tile, and of a panel of b
     panel_width, tile_size = pitch // WEAVE if is_woven else pitch, tile_rows * pitch
 
+    @device
+    def store_tile(tile: Array, out: Array, out_rows: Array, spot: _Spot, finish: Finish) -> None:
+        top, live, corner, width, channel, by_row, is_first, is_last = spot
+        # Whole tiles that need only a bias and the clamp unroll.
+        is_plain = live == tile_rows and is_first and is_last and not finish.residual.size
+        for lane in range(0, width, LANES):
+            count, base = width - lane, corner + lane
+            bias = bias_at(finish, channel + lane, 0 if by_row else count)
+            for row in range(tile_rows if is_plain else 0):
+                if by_row:
+                    bias = splat(get(finish.bias, channel + row))
+                sums = clamped(load(tile, row * pitch + lane) + bias, finish.low, finish.high)
+                store(out, base + get(out_rows, top + row), sums, count)
+            for row in range(0 if is_plain else live):
+                at, sums = base + get(out_rows, top + row), load(tile, row * pitch + lane)
+                if by_row:
+                    bias = splat(get(finish.bias, channel + row))
+                if not is_first:
+                    sums += load(out, at, count)
+                if is_last:
+                    store_finished(out, at, sums + bias, count, finish)
+                else:
+                    store(out, at, sums, count)
+
     def body(
         start: int,
         stop: int,
         blocking: Blocking,
+        runs: Runs,
         batch_walk: Array,
         row_walk: Array,
         depth_walk: Array,
@@ -100,88 +150,74 @@ def contraction(tile_rows: int, vectors: int, is_woven: bool) -> Callable[..., N
         counters, bases = stack(MAX_RANK, row_walk), stack(4, row_walk)
         a_rows, out_rows = stack(MOST_ROWS, row_walk), stack(MOST_ROWS, row_walk)
         a_depths, b_depths = stack(MOST_DEPTH, row_walk), stack(MOST_DEPTH, row_walk)
-        panels = -(-blocking.columns // panel_width)
+        group_width = blocking.group * panel_width
+        staged = blocking.staged_step > 0 and not is_woven
+        groups = -(-blocking.columns // group_width)
         blocks = -(-blocking.rows // blocking.block)
         parts = -(-blocking.depth // blocking.part)
         by_row = blocking.bias_by_row and finish.bias.size > 0
-        is_simple = not finish.residual.size
         listed_depth, held = -1, (-1, -1, -1)
-        staged = blocking.staged and not is_woven
         stage_depths = stack(MOST_DEPTH, row_walk)
         for k in range(blocking.chunk if staged else 0):
             put(stage_depths, k, k * pitch)
         source, depths = (stage, stage_depths) if staged else (b, b_depths)
+        panel_step = blocking.staged_step if staged else blocking.panel_step
         for item in range(start, stop):
-            rest, panel = divmod(item, panels)
+            rest, group = divmod(item, groups)
             rest, block = divmod(rest, blocks)
             batch, part = divmod(rest, parts)
             seek(batch_walk, batch, counters, bases)
-            first_row, column = block * blocking.block, panel * panel_width
+            first_row, left = block * blocking.block, group * group_width
             rows = min(blocking.block, blocking.rows - first_row)
-            width = min(panel_width, blocking.columns - column)
-            if item == start or panel == 0:
+            span = min(group_width, blocking.columns - left)
+            if item == start or group == 0:
                 _list_places(row_walk, first_row, rows, bases[0], a_rows, out_rows)
                 for spare in range(rows, rows + tile_rows - 1):
                     put(a_rows, spare, get(a_rows, 0))
-            read_width = -(-width // LANES) * LANES if blocking.packed or staged else width
             pace = 0 if staged else min(LANES, -(-pitch * tile_rows // rows))
-            b_base = bases[1] + panel * blocking.panel_step
-            out_base = bases[2] + part * blocking.part_step + column
-            first_depth = part * blocking.part
+            b_base = bases[1] + group * blocking.group * blocking.panel_step
+            out_base, first_depth = bases[2] + part * blocking.part_step, part * blocking.part
             end_depth = min(first_depth + blocking.part, blocking.depth)
             for done in range(first_depth, end_depth, blocking.chunk):
                 depth = min(blocking.chunk, end_depth - done)
+                is_first, is_last = done == first_depth, done + depth == end_depth
                 if done != listed_depth:
                     listed_depth = done
                     _list_places(depth_walk, done, depth, 0, a_depths, b_depths)
-                if staged and held != (b_base, done, width):
-                    held = b_base, done, width
-                    _stage(b, b_base, b_depths, depth, width, stage, pitch)
+                begun = done % runs.length if done else 0
+                runs_left = Runs(runs.length - begun, runs.length, runs.a_step, runs.b_step)
+                if staged and held != (b_base, done, span):
+                    held = b_base, done, span
+                    _stage(b, b_base, b_depths, depth, span, _Stage(stage, pitch, panel_step))
                 # Between them, the tiles fetch the next chunk of a packed b, as slowly as they can.
-                origin = 0 if staged else b_base
-                next_chunk = origin + get(depths, 0) + blocking.ahead
+                ahead = get(depths, 0) + (blocking.last_ahead if is_last else blocking.ahead)
                 for top in range(0, rows, tile_rows):
-                    ahead = next_chunk + top // tile_rows * depth * pace
-                    is_last = top + tile_rows >= rows
-                    following = 0 if is_last else top + tile_rows
-                    for row in range(following, min(following + tile_rows, rows)):
-                        at = out_base + get(out_rows, row) + (panel_width if is_last else 0)
-                        for lane in range(0, panel_width, LANES):
-                            prefetch_result(out, at + lane, finish)
-                        if panel == 0:
+                    following, onwards = (top + tile_rows, 0) if top + tile_rows < rows else (0, span)
+                    coming = range(following, min(following + tile_rows, rows))
+                    if group == 0:
+                        for row in coming:
                             for k in range(0, _FETCHED_DEPTH, LANES):
                                 prefetch(a, get(a_rows, row) + get(a_depths, 0) + k)
-                    operands = Operands(a, a_rows, top, a_depths, source, origin, depths, depth)
-                    if is_woven:
-                        weave(tile, operands, blocking.whole - done, blocking.overlap)
-                    else:
-                        multiply(tile, 0, operands, read_width, ahead, pace)
-                    live = min(tile_rows, rows - top)
-                    # Whole tiles that need only a bias and the clamp unroll.
-                    is_plain = live == tile_rows and is_simple and depth == end_depth - first_depth
-                    for lane in range(0, width, LANES):
-                        count, base = width - lane, out_base + lane
-                        bias = bias_at(finish, bases[3] + column + lane, 0 if by_row else count)
-                        for row in range(tile_rows if is_plain else 0):
-                            if by_row:
-                                bias = splat(get(finish.bias, bases[3] + first_row + top + row))
-                            sums = load(tile, row * pitch + lane) + bias
-                            store(
-                                out,
-                                base + get(out_rows, top + row),
-                                clamped(sums, finish.low, finish.high),
-                                count,
-                            )
-                        for row in range(0 if is_plain else live):
-                            at = base + get(out_rows, top + row)
-                            sums = load(tile, row * pitch + lane)
-                            if by_row:
-                                bias = splat(get(finish.bias, bases[3] + first_row + top + row))
-                            if done > first_depth:
-                                sums += load(out, at, count)
-                            if done + depth < end_depth:
-                                store(out, at, sums, count)
-                            else:
-                                store_finished(out, at, sums + bias, count, finish)
+                    origin, column = 0 if staged else b_base, left
+                    while column < left + span:
+                        for row in coming:
+                            at = out_base + get(out_rows, row) + column + onwards
+                            for lane in range(0, panel_width, LANES):
+                                prefetch_result(out, at + lane, finish)
+                        width = min(panel_width, left + span - column)
+                        operands = Operands(
+                            a, a_rows, top, a_depths, source, origin, depths, depth, runs_left
+                        )
+                        if is_woven:
+                            weave(tile, operands, blocking.whole - done, blocking.overlap)
+                        else:
+                            read = -(-width // LANES) * LANES if blocking.packed or staged else width
+                            multiply(tile, 0, operands, read, origin + ahead, pace)
+                        channel = bases[3] + (first_row + top if by_row else column)
+                        live, corner = min(tile_rows, rows - top), out_base + column
+                        spot = _Spot(top, live, corner, width, channel, by_row, is_first, is_last)
+                        store_tile(tile, out, out_rows, spot, finish)
+                        origin, column = origin + panel_step, column + panel_width
+                    ahead += depth * pace
 
     return body

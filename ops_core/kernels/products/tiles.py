@@ -64,6 +64,15 @@ def prefetch_result(out: Array, at: int, finish: Finish) -> None:
         prefetch(finish.residual, at)
 
 
+class Runs(NamedTuple):
+    """Stretches of the depth within which a and b take even steps, and so need no tables."""
+
+    first: int  # the length of the first, which may have begun earlier
+    length: int
+    a_step: int
+    b_step: int
+
+
 class Operands(NamedTuple):
     """Rows and depths are places that tables give; columns count on from there."""
 
@@ -75,6 +84,7 @@ class Operands(NamedTuple):
     b_base: int
     b_depths: Array
     depth: int
+    runs: Runs
 
 
 def loop_order(rows: int, vectors: int) -> tuple[bool, int, int]:
@@ -96,23 +106,27 @@ def _sums(rows: int, vectors: int, pitch: int) -> Callable[..., None]:
     def add_up(
         tile: Array, tile_at: int, operands: Operands, left: int, count: int, ahead: int, pace: int
     ) -> None:
-        a, a_rows, first_row, a_depths, b, b_base, b_depths, depth = operands
+        a, a_rows, first_row, a_depths, b, b_base, b_depths, depth, runs = operands
         sums, origins = stack(size, tile), stack(rows, a_rows)
         for row in range(rows):
             put(origins, row, get(a_rows, first_row + row))
             for vector in range(vectors):
                 store(sums, (row * vectors + vector) * LANES, splat(scalar_like(tile, 0)))
-        for k in range(depth):
+        k, end = 0, min(runs.first, depth)
+        while k < depth:
             a_at, b_at = get(a_depths, k), b_base + left + get(b_depths, k)
-            if vectors > 1:  # one vector leaves no time for it
-                prefetch(b, ahead + k * pace)
-            for outer in range(outers):
-                for inner in range(inners):
-                    row, vector = (outer, inner) if holds_vectors else (inner, outer)
-                    factors = load(b, b_at + vector * LANES, count)
-                    at = (row * vectors + vector) * LANES
-                    term = get(a, get(origins, row) + a_at)
-                    store(sums, at, pinned(fma(term, factors, load(sums, at))))
+            for _ in range(end - k):
+                if vectors > 1:  # one vector leaves no time for it
+                    prefetch(b, ahead)
+                for outer in range(outers):
+                    for inner in range(inners):
+                        row, vector = (outer, inner) if holds_vectors else (inner, outer)
+                        factors = load(b, b_at + vector * LANES, count)
+                        at = (row * vectors + vector) * LANES
+                        term = get(a, get(origins, row) + a_at)
+                        store(sums, at, pinned(fma(term, factors, load(sums, at))))
+                a_at, b_at, ahead = a_at + runs.a_step, b_at + runs.b_step, ahead + pace
+            k, end = end, min(end + runs.length, depth)
         for row in range(rows):
             for vector in range(vectors):
                 total = load(sums, (row * vectors + vector) * LANES)

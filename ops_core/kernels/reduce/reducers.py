@@ -10,7 +10,7 @@ import numpy as np
 
 from ops_core.dtypes import BOOL, FLOAT64, INT64, DType, is_float, widened
 from ops_core.kernels.lanes.basic import clamp, copysign, fma, sqrt
-from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, select
+from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, rarely, select
 from ops_core.kernels.lanes.floats import bits, exponent, scale, significand
 from ops_core.kernels.lanes.formula import Formula, parameter
 
@@ -20,6 +20,7 @@ _ROOM_OF_A_MEAN = 2.0**40  # its float64 sum is held this much smaller, so that 
 _FAR_OUT = 1500.0  # an exponent beyond float64 that `scale` still takes
 EXPONENT_BITS, ONE_BITS = 0x7FF << 52, 0x3FF << 52
 _LEAST_UNIT, _GREATEST_UNIT = 2.0**-1022, 2.0**1022
+_WIDEST_DIGITS = 2.0**300  # of a product; two of them, or one and a float32, still fit
 _FEW_FACTORS = 1022 // 149  # the least exponents: of a normal float64, and of any float32
 
 
@@ -137,16 +138,26 @@ def mean(dtype: DType, result: DType) -> Reducer:
 
 @functools.cache
 def product(dtype: DType, result: DType) -> Reducer:
-    """Floats keep their exponent apart, so that only the result can leave the range."""
+    """Floats set their exponent apart when it grows, so only the result can leave the range."""
     if not is_float(result):
         return _folding(operator.mul, dtype, constant(1, result), lambda state, _: state)
-    return traced(
-        dtype,
-        [constant(1, FLOAT64), constant(0, FLOAT64)],
-        lambda state, x, _: _multiply_parts(state, split(x)),
-        _multiply_parts,
-        lambda state, _: [cast(joined(*state), result)],
-    )
+
+    def step(state: State, x: Expr, _: Expr) -> State:
+        plain = [state[0] * cast(x, FLOAT64), state[1]]
+        return rarely(_strays(plain[0]), _multiply_parts(state, split(x)), plain)
+
+    def merge(a: State, b: State) -> State:
+        plain = [a[0] * b[0], a[1] + b[1]]
+        return rarely(_strays(plain[0]), _multiply_parts(a, b), plain)
+
+    def finish(state: State, _: Expr) -> State:
+        return [cast(rarely(state[1] != 0, [joined(*state)], state[:1])[0], result)]
+
+    return traced(dtype, [constant(1, FLOAT64), constant(0, FLOAT64)], step, merge, finish)
+
+
+def _strays(digits: Expr) -> Expr:
+    return ~((abs(digits) > 1 / _WIDEST_DIGITS) & (abs(digits) < _WIDEST_DIGITS))
 
 
 def product_of(count: int, dtype: DType, result: DType) -> Reducer:

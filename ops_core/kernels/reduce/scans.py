@@ -7,7 +7,6 @@ from ops_core.dtypes import INT32, Array
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lane_runs import collect_from_lanes, spread_over_lanes
 from ops_core.kernels.lanes.expr import Expr, cast, constant, lane_numbers, select, shuffle
-from ops_core.kernels.lanes.formula import Formula
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.reduce.reducers import Reducer, State
 from ops_core.kernels.simd import (
@@ -48,11 +47,8 @@ class Scan(NamedTuple):
 
 
 @kernel_family
-def scan_loop(reducer: Reducer, merge_few: Formula) -> Callable[..., None]:
-    """The reducer takes one value from `first` or, if it takes two, one from `second` too.
-
-    `merge_few` need be right only for the states of one vector, and its result is only finished.
-    """
+def scan_loop(reducer: Reducer) -> Callable[..., None]:
+    """The reducer takes one value from `first` or, if it takes two, one from `second` too."""
     parts = len(reducer.start.results)
     dtypes = reducer.step.parameters[parts:]
     takes_two = len(dtypes) > 2
@@ -77,8 +73,8 @@ def scan_loop(reducer: Reducer, merge_few: Formula) -> Callable[..., None]:
             select(is_live, *pair) for pair in zip(step(fresh, first, second), fresh, strict=True)
         ]
 
-    forwards = lanewise(lambda carry, states: _running(reducer, merge_few, carry, states, -1))
-    backwards = lanewise(lambda carry, states: _running(reducer, merge_few, carry, states, 1))
+    forwards = lanewise(lambda carry, states: _running(reducer, carry, states, -1))
+    backwards = lanewise(lambda carry, states: _running(reducer, carry, states, 1))
 
     @device
     def side_by_side(
@@ -197,16 +193,14 @@ def _to_ask_for(visited: int, run: int, direction: int) -> int:
     return lane * run + visited - lane + direction * LONGEST_RUN
 
 
-def _running(
-    reducer: Reducer, merge_few: Formula, carry: State, states: State, earlier: int
-) -> tuple[State, State]:
+def _running(reducer: Reducer, carry: State, states: State, earlier: int) -> tuple[State, State]:
     """Each lane merged with all on its `earlier` side and the carry, and the next carry."""
     fresh, distance = reducer.start(), 1
     while distance < LANES:
         sources = [lane + earlier * distance for lane in range(LANES)]
         lanes = [source if 0 <= source < LANES else LANES for source in sources]
         moved = [shuffle(part, none, lanes) for part, none in zip(states, fresh, strict=True)]
-        states, distance = merge_few(moved, states), distance * 2
+        states, distance = reducer.merge(moved, states), distance * 2
     last = [LANES - 1 if earlier < 0 else 0] * LANES
     whole = [shuffle(part, part, last) for part in states]
-    return merge_few(carry, states), reducer.merge(carry, whole)
+    return reducer.merge(carry, states), reducer.merge(carry, whole)
