@@ -21,7 +21,7 @@ from ops_core.trace.tensor import Key
 # Each row takes a general register too, and with more of them the loop spills.
 _TILES = {
     32: ((6, 4), (7, 3), (8, 2), (8, 1), (4, 4), (1, 8)),
-    16: ((6, 2), (8, 1), (1, 6)),
+    16: ((6, 2), (4, 3), (8, 1), (1, 6)),
     8: ((6, 1), (1, 4)),
 }
 _BLOCK_ROWS = 200

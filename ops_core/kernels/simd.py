@@ -148,13 +148,6 @@ def prefetch_each(arrays: tuple[Array, ...], index: int) -> None:
     """`prefetch` in each of the arrays."""
 
 
-def pinned(vector: Vector) -> Vector:
-    """The vector, computed before any later load.
-
-    LLVM would otherwise make all of a tile's loads first, which 16 registers cannot hold.
-    """
-
-
 def splat(value: Scalar) -> Vector:
     """The value in every lane."""
 

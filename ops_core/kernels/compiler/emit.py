@@ -90,7 +90,7 @@ def _by_registers(builder: Any, lanes: int, emit: Callable[..., Any], *vectors: 
     return parts[0]
 
 
-def pinned(builder: Any, vector: Any, dtype: DType) -> Any:
+def _pinned(builder: Any, vector: Any, dtype: DType) -> Any:
     """Through an empty instruction that keeps its place among loads and its like."""
     if VECTOR_REGISTERS > 16 or dtype.itemsize < 4:
         return vector
@@ -157,7 +157,7 @@ class Emitter:
             case "shuffle":
                 return builder.shuffle_vector(*operands, ir.VectorType(I32, LANES)(list(detail)))
             case "pinned":
-                return pinned(builder, operands[0], dtype)
+                return _pinned(builder, operands[0], dtype)
             case "lookup":
                 return self._lookup(detail, operands[0])
             case "where":
@@ -191,7 +191,7 @@ class Emitter:
             return self._rule(rule, dtype, *operands)
         if op == "fma" and is_float(dtype) and self.lanes > LANES:
             # Short of registers, LLVM would finish one before it began the next.
-            return pinned(builder, self._float(op, operands), dtype)
+            return _pinned(builder, self._float(op, operands), dtype)
         return self._float(op, operands) if is_float(dtype) else self._integer(op, dtype, operands)
 
     def _float(self, op: str, operands: list[Any]) -> Any:

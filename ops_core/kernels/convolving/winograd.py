@@ -26,11 +26,12 @@ from ops_core.kernels.simd import (
     device,
     get,
     load,
+    load_fields,
     mask_bits,
     prefetch,
     scalar_like,
     splat,
-    store,
+    store_fields,
     subroutine,
 )
 from ops_core.kernels.target import LANES
@@ -82,22 +83,6 @@ def _not_finite(values: tuple[Expr, ...]) -> Expr:
     return total - total != 0
 
 
-@device
-def _three(array: Array, at: int, step: int) -> Any:
-    return load(array, at), load(array, at + step), load(array, at + 2 * step)
-
-
-@device
-def _four(array: Array, at: int, step: int) -> Any:
-    return _three(array, at, step) + (load(array, at + 3 * step),)  # noqa: RUF005
-
-
-@device
-def _store_points(array: Array, at: int, step: int, points: Any) -> None:
-    for point in range(POINTS):
-        store(array, at + point * step, points[point])
-
-
 @kernel
 def transform_weights(start: int, stop: int, weights: Array, out: Array) -> None:
     """From [panels, 9, channels, width] to [panels, 16, channels, width]. An item is a row."""
@@ -108,11 +93,11 @@ def transform_weights(start: int, stop: int, weights: Array, out: Array) -> None
         for lane in range(channel * width, (channel + 1) * width, LANES):
             at = panel * 9 * step + lane
             points = _of_weights(
-                _three(weights, at, step),
-                _three(weights, at + 3 * step, step),
-                _three(weights, at + 6 * step, step),
+                load_fields(weights, at, step, 3),
+                load_fields(weights, at + 3 * step, step, 3),
+                load_fields(weights, at + 6 * step, step, 3),
             )
-            _store_points(out, panel * POINTS * step + lane, step, points)
+            store_fields(out, panel * POINTS * step + lane, step, points)
 
 
 @device
@@ -144,15 +129,27 @@ def _corner(out: Array, patch: int) -> tuple[int, int, int]:
 
 @device
 def _transform_patch(x: Array, image: int, row: int, column: int, inputs: Array, at: int) -> None:
-    step = -(-x.shape[3] // LANES) * LANES
-    for channel in range(0, step, LANES):
+    _, height, width, channels = x.shape
+    step, line = -(-channels // LANES) * LANES, width * channels
+    is_inside = 0 <= row <= height - 4 and 0 <= column <= width - 4
+    whole, corner = channels & -LANES if is_inside else 0, (image * height + row) * line
+    for channel in range(0, whole, LANES):
+        first = corner + column * channels + channel
+        points = _of_inputs(
+            load_fields(x, first, channels, 4),
+            load_fields(x, first + line, channels, 4),
+            load_fields(x, first + 2 * line, channels, 4),
+            load_fields(x, first + 3 * line, channels, 4),
+        )
+        store_fields(inputs, at + channel, step, points)
+    for channel in range(whole, step, LANES):
         points = _of_inputs(
             _cells(x, image, row, column, channel),
             _cells(x, image, row + 1, column, channel),
             _cells(x, image, row + 2, column, channel),
             _cells(x, image, row + 3, column, channel),
         )
-        _store_points(inputs, at + channel, step, points)
+        store_fields(inputs, at + channel, step, points)
 
 
 @device
@@ -193,7 +190,10 @@ def _direct(x: Array, image: int, top: int, left: int, weights: Array, at: int) 
 
 @kernel_family
 def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
-    """`inputs` and `products` are scratch, for the transformed block."""
+    """`inputs` and `products` are scratch, for the transformed block.
+
+    Were the steps of `runs` constants, LLVM would move a pointer for every row.
+    """
     multiply = tile_product(tile_rows, vectors)
     panel_width = vectors * LANES
 
@@ -202,6 +202,7 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
         stop: int,
         patching: Patching,
         places: Places,
+        runs: Runs,
         inputs: Array,
         products: Array,
         x: Array,
@@ -214,7 +215,6 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
         panels, _, channels, _ = points.shape
         top, left, block, pitch = patching
         patches = images * ((height + 1) // 2) * ((width + 1) // 2)
-        runs = Runs(channels, channels, 1, panel_width)
         product_step = (block + 1) * panel_width
         for item in range(start, stop):
             first, panel = item // panels * block, item % panels
@@ -244,10 +244,10 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
                 for lane in range(0, min(panel_width, left_over), LANES):
                     at, channel = patch * panel_width + lane, panel * panel_width + lane
                     sums = _of_products(
-                        _four(products, at, product_step),
-                        _four(products, at + 4 * product_step, product_step),
-                        _four(products, at + 8 * product_step, product_step),
-                        _four(products, at + 12 * product_step, product_step),
+                        load_fields(products, at, product_step, 4),
+                        load_fields(products, at + 4 * product_step, product_step, 4),
+                        load_fields(products, at + 8 * product_step, product_step, 4),
+                        load_fields(products, at + 12 * product_step, product_step, 4),
                     )
                     is_spoilt = mask_bits(_not_finite(sums)) != 0
                     bias = bias_at(finish, channel, outputs - channel)

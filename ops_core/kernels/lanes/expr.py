@@ -151,6 +151,14 @@ def shuffle(first: Expr, second: Expr, lanes: Sequence[int]) -> Expr:
     return arithmetic("shuffle", first, second, detail=tuple(lanes))
 
 
+def pinned(vector: Expr) -> Expr:
+    """The vector, computed before any later load or pinned vector.
+
+    LLVM would otherwise make all of a tile's loads first, which 16 registers cannot hold.
+    """
+    return Expr("pinned", vector.dtype, (vector,))
+
+
 def lane_numbers() -> Expr:
     """0, 1, 2, ... across the vector."""
     return Expr("lane_numbers", INT32)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from ops_core.dtypes import DType
-from ops_core.kernels.lanes.expr import Expr, ancestors
+from ops_core.kernels.lanes.expr import Expr, ancestors, pinned
 
 
 class Instruction(NamedTuple):
@@ -56,7 +56,7 @@ class Formula:
                 value = Expr(op, dtype, tuple(values[place] for place in places), detail)
                 # Short of registers, LLVM would finish one set before it began the other.
                 is_pinned = op == "fma" and len(sets) > 1
-                values.append(Expr("pinned", dtype, (value,)) if is_pinned else value)
+                values.append(pinned(value) if is_pinned else value)
         return tuple(values[place] for values in sets for place in self.results)
 
     def __hash__(self) -> int:

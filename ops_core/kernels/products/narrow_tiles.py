@@ -6,10 +6,9 @@ A step along the depth is then `WEAVE` terms, which lie side by side in a, and i
 from collections.abc import Callable
 
 from ops_core.dtypes import Array
-from ops_core.kernels.lanes.basic import fma
 from ops_core.kernels.lanes.expr import Expr, lane_numbers, select, shuffle
 from ops_core.kernels.lanes.function import lanewise
-from ops_core.kernels.products.tiles import Operands
+from ops_core.kernels.products.tiles import Operands, product_adder
 from ops_core.kernels.simd import (
     Vector,
     device,
@@ -17,7 +16,6 @@ from ops_core.kernels.simd import (
     get_fields,
     load,
     load_fields,
-    pinned,
     put,
     scalar_like,
     splat,
@@ -66,6 +64,7 @@ def woven_product(rows: int, vectors: int) -> Callable[..., None]:
     terms early, and take those as zeros, as b must too.
     """
     pitch, size = vectors * LANES, rows * vectors * LANES
+    add_product = product_adder(rows * vectors)
 
     @device
     def add(sums: Array, origins: Array, operands: Operands, k: int, overlap: int) -> None:
@@ -77,7 +76,7 @@ def woven_product(rows: int, vectors: int) -> Callable[..., None]:
             terms = _without_first(_woven_terms(operands.a, get(origins, row) + a_at), overlap)
             for lane in range(0, pitch, LANES):
                 at = row * pitch + lane
-                store(sums, at, pinned(fma(terms, load(operands.b, b_at + lane), load(sums, at))))
+                store(sums, at, add_product(terms, load(operands.b, b_at + lane), load(sums, at)))
 
     @device
     def multiply(tile: Array, operands: Operands, whole: int, overlap: int) -> None:

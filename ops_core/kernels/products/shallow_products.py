@@ -11,20 +11,19 @@ from ops_core.kernels.lane_runs import collect_from_lanes, spread_over_lanes
 from ops_core.kernels.lanes.basic import as_int32, fma
 from ops_core.kernels.lanes.expr import lane_numbers, shuffle
 from ops_core.kernels.lanes.function import lanewise
-from ops_core.kernels.products.tiles import Finish, bias_at, loop_order, store_finished
+from ops_core.kernels.products.tiles import Finish, bias_at, loop_order, product_adder, store_finished
 from ops_core.kernels.simd import (
     Vector,
     device,
     get,
     load,
-    pinned,
     prefetch,
     scalar_like,
     splat,
     stack,
     store,
 )
-from ops_core.kernels.target import LANES
+from ops_core.kernels.target import HAS_AVX512, LANES
 from ops_core.kernels.walk import advance, seek
 
 CHUNK = 512
@@ -61,7 +60,7 @@ def shallow_rows(
     width, size = vectors * LANES, tile_rows * vectors * LANES
     lanes = [k % (LANES // 2) if is_narrow else k for k in range(LANES)]
     used = lanewise(lambda vector: shuffle(vector, vector, lanes))
-    kept = used if is_narrow else pinned
+    add_product = product_adder(0 if is_narrow else tile_rows * vectors)
     holds_vectors, outers, inners = loop_order(tile_rows, vectors)
     below = lanewise(lambda _, count: (lane_numbers() < count) & (lane_numbers() <= max(lanes)))
 
@@ -95,7 +94,7 @@ def shallow_rows(
                     factors = load(b, b_at + k * shallow.b_pitch + left, mask)
                     entry = get(a, a_at + k * shallow.a_step + row * shallow.a_pitch)
                     at = row * width + vector * LANES
-                    store(sums, at, kept(fma(entry, factors, used(load(sums, at)))))
+                    store(sums, at, used(add_product(entry, factors, used(load(sums, at)))))
 
     def body(
         start: int,
@@ -117,6 +116,8 @@ def shallow_rows(
         share = depth * columns // tiles_a_matrix if walk[1, 2] else 0
         is_unclamped = finish.low == -math.inf and finish.high == math.inf
         is_bare = is_unclamped and not (finish.bias.size or finish.residual.size)
+        # The next row mends what a whole vector spoils, and a masked store may be slow.
+        overhangs = vectors == 1 and not HAS_AVX512 and LANES < 2 * columns < 2 * LANES
         matrix = tile = left = 0
         while item < stop:
             if item == start or matrix * tiles_a_matrix == tiles:
@@ -140,7 +141,11 @@ def shallow_rows(
                     if is_bare:
                         for row in range(tile_rows):
                             prefetch(out, at + ahead)
-                            store(out, at, load(sums, row * width + vector * LANES), mask)
+                            total = load(sums, row * width + vector * LANES)
+                            if overhangs and row < tile_rows - 1:
+                                store(out, at, total)
+                            else:
+                                store(out, at, total, mask)
                             at += columns
                     else:
                         bias = bias_at(finish, own, mask)

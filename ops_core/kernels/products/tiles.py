@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 from ops_core.dtypes import Array, is_float
 from ops_core.kernels.lanes.basic import fma
-from ops_core.kernels.lanes.expr import Expr, select
+from ops_core.kernels.lanes.expr import Expr, pinned, select
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import (
     Vector,
     device,
     get,
     load,
-    pinned,
     prefetch,
     put,
     scalar_like,
@@ -97,10 +96,23 @@ def loop_order(rows: int, vectors: int) -> tuple[bool, int, int]:
     return False, vectors, rows
 
 
+def product_adder(sums: int) -> Callable[..., Vector]:
+    """`fma` for a tile of so many vectors. Pinning costs one that has registers to spare."""
+
+    @lanewise
+    def add_product(term: Expr, factors: Expr, total: Expr) -> Expr:
+        is_crowded = sums * total.dtype.itemsize // 4 > VECTOR_REGISTERS // 2
+        result: Expr = fma(term, factors, total)
+        return pinned(result) if is_crowded else result
+
+    return add_product
+
+
 def _sums(rows: int, vectors: int, pitch: int) -> Callable[..., None]:
     """The loops of constant length are unrolled, so the sums stay in registers."""
     size = rows * vectors * LANES
     holds_vectors, outers, inners = loop_order(rows, vectors)
+    add_product = product_adder(rows * vectors)
 
     @device
     def add_up(
@@ -124,7 +136,7 @@ def _sums(rows: int, vectors: int, pitch: int) -> Callable[..., None]:
                         factors = load(b, b_at + vector * LANES, count)
                         at = (row * vectors + vector) * LANES
                         term = get(a, get(origins, row) + a_at)
-                        store(sums, at, pinned(fma(term, factors, load(sums, at))))
+                        store(sums, at, add_product(term, factors, load(sums, at)))
                 a_at, b_at, ahead = a_at + runs.a_step, b_at + runs.b_step, ahead + pace
             k, end = end, min(end + runs.length, depth)
         for row in range(rows):
