@@ -49,7 +49,7 @@ _MOST_BANDS, _LONGEST_BAND = 8, 2**22  # each one reads every index
 _LARGEST_TABLE = 2**23
 _SHORTEST_CHUNK, _MEAN_RUN = 4096, 512
 # A link that misses the cache costs as much as a row of this length.
-_CHAINED_ROW, _LONG_ROW, _CACHED_LINKS, _FEWEST_CHAINS = 32, 256, 2**15, 4
+_CHAINED_ROW, _LONG_ROW, _CACHED_LINKS, _FEWEST_CHAINS = 2 * LANES, 256, 2**15, 4
 
 _ATTEMPTS: dict[Rule, Rule] = {"mul": "plain mul", "div": "plain div"}
 
@@ -141,7 +141,9 @@ class _Job(NamedTuple):
 
     def is_chained(self) -> bool:
         outer, extent, inner, picks, _, width, _ = self.lookup
-        is_long = inner // width >= (_CHAINED_ROW if picks <= _CACHED_LINKS else _LONG_ROW)
+        is_direct = not is_float(self.dtype) and inner % LANES == 0  # the result is its own table
+        shortest = _CHAINED_ROW * (1 + is_direct) if picks <= _CACHED_LINKS else _LONG_ROW
+        is_long = inner // width >= shortest
         return is_long and outer * extent >= _FEWEST_CHAINS and self.shares() == 1
 
 

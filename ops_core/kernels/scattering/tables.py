@@ -110,8 +110,7 @@ def scatter_table(how: Rule, dtype: DType, lanes: int, is_straight: bool) -> Cal
     blank, begin = lanewise(lambda _: total.blank), lanewise(total.begin)
     merge, finish = lanewise(total.merge or total.step), lanewise(total.finish)
     gave_up = lanewise(total.gave_up)
-    # Such totals are their results, and their loops touch nothing beyond a row.
-    can_be_direct = parts == 1 and not is_float(dtype) and lanes > 0
+    totals_are_results = parts == 1 and not is_float(dtype)
 
     def body(
         start: int,
@@ -137,6 +136,8 @@ def scatter_table(how: Rule, dtype: DType, lanes: int, is_straight: bool) -> Cal
         runs = lookup.picks if lookup.width > 1 and cuts.spans > 1 else buckets.chunks
         empty, is_in_place = splat(get(base, 0)), address(base, 0) == address(out, 0)
         sifts, interleaves = cuts.bands > buckets.number, cuts.interleaves
+        # Only such loops touch nothing beyond a row.
+        can_be_direct = totals_are_results and (lanes > 0 or inner % LANES == 0)
         for number in range(start, stop):
             item = _item(number, lookup, cuts)
             low, width = item.band * cuts.height, min(cuts.span, inner - item.left)
