@@ -8,7 +8,7 @@ from ops_core.dtypes import Array
 from ops_core.kernels.alignment import align_spills
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.formula import Formula
-from ops_core.kernels.simd import fence, load_burst, load_each, rows_at, stack, store_burst, store_each
+from ops_core.kernels.simd import fence, load_burst, load_each, opaque, rows_at, stack, store_burst, store_each
 from ops_core.kernels.target import HAS_AVX512, LANES
 from ops_core.kernels.walk import advance, seek
 
@@ -25,10 +25,7 @@ def widest_bytes(formula: Formula, operand_count: int) -> int:
 
 @kernel_family
 def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
-    """The walk has two axes or more.
-
-    `stride` is `LANES`. Were it a constant, short rows would pay for unrolling.
-    """
+    """The walk has two axes or more."""
     # One vector of a short formula is too little work to carry the loop's own tests.
     is_short = len(formula.instructions) <= _SHORT_FORMULA
     widest = widest_bytes(formula, operand_count)
@@ -48,7 +45,6 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
         operands: tuple[Array, ...],
         results: tuple[Array, ...],
         streams: bool,
-        stride: int,
     ) -> None:
         align_spills(walk)
         counters = stack(MAX_RANK, walk)
@@ -65,6 +61,7 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
         column = position % row_length
         seek(walk, position // row_length, counters, origins)
         rows_left = height - counters[1]
+        stride = opaque(LANES)  # short rows would pay for unrolling
         whole, rest = row_length & -LANES, row_length % LANES
         uses_row_loop = is_dense and not streams and (row_length < 2 * burst or not is_narrow)
         while position < end:

@@ -148,6 +148,10 @@ def prefetch_each(arrays: tuple[Array, ...], index: int) -> None:
     """`prefetch` in each of the arrays."""
 
 
+def opaque(value: int) -> Scalar:
+    """The value, hidden from LLVM. A loop that takes such steps is not unrolled."""
+
+
 def splat(value: Scalar) -> Vector:
     """The value in every lane."""
 

@@ -26,7 +26,6 @@ def lower_loop(node: Loop) -> tuple[Runner, int, int, Variant]:
         (tuple, *((operand.dtype, FLAT) for operand in node.operands)),
         (tuple, *((dtype, FLAT) for dtype in formula.result_dtypes)),
         bool,
-        int,
     )
     count = -(-size // BLOCK)
     cost = BLOCK * (4 * formula.cost + widest_bytes(formula, len(node.operands)) - 4) // 4
@@ -47,7 +46,7 @@ def lower_loop(node: Loop) -> tuple[Runner, int, int, Variant]:
                 [patterns[k](x) if k in patterns else x for k, x in enumerate(operands)]
             )
         streams = can_stream and are_fresh_and_aligned(results, operands)
-        launch(code, count, cost, (walk, uniforms, operands, results, streams, LANES))
+        launch(code, count, cost, (walk, uniforms, operands, results, streams))
 
     scratch_bytes = sum(pattern.spec.nbytes for pattern in patterns.values())
     return run, size * formula.cost, scratch_bytes, (kernel, signature)

@@ -21,7 +21,6 @@ from ops_core.kernels.convolving.winograd import (
     winograd,
 )
 from ops_core.kernels.extents import rounded_up
-from ops_core.kernels.products.tiles import Runs
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, compute
 
@@ -72,6 +71,5 @@ def by_winograd(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
     items = panels * -(-patches // block)
     cost = POINTS * block * tile.width * channels // PRODUCTS_A_COST
     spec = Spec(dtype, (x.shape[0], axes[0].output, axes[1].output, outputs))
-    settings = patching, places, Runs(channels, channels, 1, tile.width)
-    job = Job(winograd(*tile), items, cost, spec.size * 9 * channels, settings, room)
+    job = Job(winograd(*tile), items, cost, spec.size * 9 * channels, (patching, places), room)
     return finishing_step(job, [dense(x), weights, _transformed(weights)], spec, outputs)

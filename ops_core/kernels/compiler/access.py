@@ -13,11 +13,13 @@ from ops_core.kernels.compiler.emit import (
     call,
     lane_numbers,
     lanes_of,
+    opaque,
     pieces,
     scalar_type,
     splat,
     suffix,
 )
+from ops_core.kernels.compiler.partial import may_overread, store_first
 from ops_core.kernels.compiler.vectors import VectorType, dtype_of
 from ops_core.kernels.compiler.windows import load_spaced
 from ops_core.kernels.target import HAS_AVX512, LANES, QUICK_MASKED_LOADS, WIDEST_PICKED_STEP
@@ -129,11 +131,18 @@ class Elements:
             return whole()
         if self.dtype.itemsize in QUICK_MASKED_LOADS:
             return self._masked_read(name, pointer, mask)
-        return first_that_holds(
-            self.builder,
-            (mask.is_full(self.builder), whole),
-            (None, lambda: self._masked_read(name, pointer, mask)),
-        )
+        builder = self.builder
+
+        def overread() -> Any:
+            vector = builder.load(opaque(builder, pointer), align=self.dtype.itemsize)
+            return self._from_memory(builder.select(mask.lanes, vector, self._vector(None)))
+
+        branches = [(mask.is_full(builder), whole)]
+        if mask.length is not None:
+            nbytes = LANES * self.dtype.itemsize
+            branches.append((may_overread(builder, pointer, mask.length, nbytes), overread))
+        branches.append((None, lambda: self._masked_read(name, pointer, mask)))
+        return first_that_holds(builder, *branches)
 
     def store(self, index: Any, value: Any, mask: Mask | None = None) -> None:
         pointer, stored = self._vector_pointer(index, mask), self._to_memory(value, self._vector)
@@ -151,7 +160,11 @@ class Elements:
             with full:
                 whole()
             with partial:
-                call(builder, name, ir.VoidType(), stored, pointer, self._alignment, mask.lanes)
+                if HAS_AVX512 or mask.length is None:
+                    call(builder, name, ir.VoidType(), stored, pointer, self._alignment, mask.lanes)
+                else:
+                    first = self.pointer(index)
+                    store_first(builder, first, stored, mask.length, self.dtype.itemsize)
 
     def stream(self, index: Any, value: Any) -> None:
         """The address need only be aligned to `LANES` elements."""

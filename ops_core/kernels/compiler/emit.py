@@ -75,6 +75,11 @@ def lane_numbers(kind: Any = I32, lanes: int = LANES, first: int = 0) -> Any:
     return ir.VectorType(kind, lanes)(list(range(first, first + lanes)))
 
 
+def opaque(builder: Any, value: Any) -> Any:
+    """An integer or a pointer, of which LLVM then knows nothing."""
+    return builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], True)
+
+
 def pieces(builder: Any, vector: Any, lanes: int) -> list[Any]:
     numbers = (lane_numbers(I32, lanes, first) for first in range(0, lanes_of(vector), lanes))
     return [builder.shuffle_vector(vector, vector, each) for each in numbers]

@@ -11,7 +11,7 @@ from numba.core import cgutils
 from ops_core.dtypes import INT32, INT64, is_float, widened
 from ops_core.kernels import simd
 from ops_core.kernels.compiler.access import Elements, Value, first_that_holds
-from ops_core.kernels.compiler.emit import I32, I64, Emitter, call, lanes_of, scalar_type, splat
+from ops_core.kernels.compiler.emit import I32, I64, Emitter, call, lanes_of, opaque, scalar_type, splat
 from ops_core.kernels.compiler.entry import Reader
 from ops_core.kernels.compiler.vectors import (
     VectorType,
@@ -356,6 +356,11 @@ def _prefetch(builder: Any, array: Value, index: Value) -> None:
 def _prefetch_each(builder: Any, arrays: Value, index: Value) -> None:
     for array in arrays.items():
         _prefetch(builder, array, index)
+
+
+@_defines(simd.opaque, _integer)
+def _opaque(builder: Any, value: Value) -> Any:
+    return opaque(builder, value.integer)
 
 
 @_defines(simd.splat, _vector_like_first)

@@ -5,7 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from ops_core.kernels.compiler.emit import I32, I64, call, lane_numbers, splat
+from ops_core.kernels.compiler.emit import I32, I64, call, lane_numbers, opaque, splat
 from ops_core.kernels.target import LANES, PERMUTES
 
 _WORDS = ir.VectorType(I32, LANES)
@@ -14,7 +14,8 @@ _WORDS = ir.VectorType(I32, LANES)
 def load_spaced(builder: Any, first: Any, itemsize: int, step: Any) -> Any:
     """`LANES` elements from the pointer `first` on, `step` (2 or more) apart."""
     element = first.type.pointee
-    first = _opaque(builder, first)
+    # So that LLVM spends no registers on this path in the loops that do not take it.
+    first = opaque(builder, first)
     if itemsize <= 4:
         bits = ir.IntType(8 * itemsize)
         places = builder.mul(lane_numbers(), splat(builder, builder.trunc(step, I32)))
@@ -32,11 +33,6 @@ def load_spaced(builder: Any, first: Any, itemsize: int, step: Any) -> Any:
     both = ir.VectorType(I32, 2 * LANES)(list(range(2 * LANES)))
     words = builder.shuffle_vector(*_picked(builder, starts, places, span), both)
     return builder.bitcast(words, ir.VectorType(element, LANES))
-
-
-def _opaque(builder: Any, value: Any) -> Any:
-    """So that LLVM spends no registers on this path in the loops that do not take it."""
-    return builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], True)
 
 
 def _picked(builder: Any, starts: Sequence[Any], places: Any, span: Any) -> list[Any]:

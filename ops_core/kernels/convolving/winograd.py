@@ -28,6 +28,7 @@ from ops_core.kernels.simd import (
     load,
     load_fields,
     mask_bits,
+    opaque,
     prefetch,
     scalar_like,
     splat,
@@ -190,10 +191,7 @@ def _direct(x: Array, image: int, top: int, left: int, weights: Array, at: int) 
 
 @kernel_family
 def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
-    """`inputs` and `products` are scratch, for the transformed block.
-
-    Were the steps of `runs` constants, LLVM would move a pointer for every row.
-    """
+    """`inputs` and `products` are scratch, for the transformed block."""
     multiply = tile_product(tile_rows, vectors)
     panel_width = vectors * LANES
 
@@ -202,7 +200,6 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
         stop: int,
         patching: Patching,
         places: Places,
-        runs: Runs,
         inputs: Array,
         products: Array,
         x: Array,
@@ -215,6 +212,8 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
         panels, _, channels, _ = points.shape
         top, left, block, pitch = patching
         patches = images * ((height + 1) // 2) * ((width + 1) // 2)
+        # With constant steps, LLVM would move a pointer for every row.
+        runs = Runs(channels, channels, opaque(1), opaque(panel_width))
         product_step = (block + 1) * panel_width
         for item in range(start, stop):
             first, panel = item // panels * block, item % panels

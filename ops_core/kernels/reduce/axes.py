@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ops_core.control import MAX_RANK
-from ops_core.dtypes import BOOL, FLOAT64, INT32, INT64, Array, DType, bits_of
+from ops_core.dtypes import BOOL, FLOAT64, INT32, Array, DType, bits_of
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.expr import Expr, bitcast, cast, lane_numbers, select, shuffle
 from ops_core.kernels.lanes.formula import Formula
@@ -86,7 +86,8 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
 
     @lanewise
     def step(state: State, values: State, uniforms: State, position: Expr, along: Expr) -> Any:
-        positions = position + select(along, cast(lane_numbers(), INT64), 0)
+        counted_in = reducer.step.parameters[-1]
+        positions = cast(position, counted_in) + select(along, cast(lane_numbers(), counted_in), 0)
         return reducer.step(state, formula(values, uniforms), positions)
 
     @device

@@ -44,10 +44,11 @@ def traced(
     step: Callable[[State, Expr, Expr], State],
     merge: Callable[[State, State], State],
     finish: Callable[[State, Expr], State],
+    counted_in: DType = INT64,
 ) -> Reducer:
     """From rules on values of `dtype`, which `step` sees with 16-bit floats as float32."""
     state, other = ([parameter(part.dtype) for part in start] for _ in range(2))
-    x, position, count = parameter(dtype), parameter(INT64), parameter(FLOAT64)
+    x, position, count = parameter(dtype), parameter(counted_in), parameter(FLOAT64)
     return Reducer(
         Formula.of([], start),
         Formula.of([*state, x, position], step(state, cast(x, widened(dtype)), position)),
@@ -223,14 +224,14 @@ def first_largest(dtype: DType, counted_in: DType) -> Reducer:
 
     def step(state: State, x: Expr, position: Expr) -> State:
         wins = x > state[0]
-        return [select(wins, x, state[0]), select(wins, cast(position, counted_in), state[1])]
+        return [select(wins, x, state[0]), select(wins, position, state[1])]
 
     def merge(a: State, b: State) -> State:
         wins = (b[0] > a[0]) | ((b[0] == a[0]) & (b[1] < a[1]))
         return [select(wins, b[0], a[0]), select(wins, b[1], a[1])]
 
     start = [constant(limits(dtype)[0], dtype), constant(0, counted_in)]
-    return traced(dtype, start, step, merge, lambda state, _: [cast(state[1], INT64)])
+    return traced(dtype, start, step, merge, lambda state, _: [cast(state[1], INT64)], counted_in)
 
 
 def _add_parts(a: State, b: State) -> State:

@@ -16,6 +16,7 @@ from ops_core.kernels.simd import (
     load,
     load_each,
     load_fields,
+    opaque,
     prefetch_each,
     stack,
     store_each,
@@ -168,6 +169,7 @@ def row_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
 
 
 def column_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]:
+    """Unrolled, the loops over rows would keep more pointers than there are registers."""
     start, add, merge = program.start, program.add, program.merge
     keep, finish, read = program.keep, program.finish, _reader(steps)
     guess_count, total_count, settled_count, kept_count = program.field_counts
@@ -178,18 +180,20 @@ def column_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]
         operands, own, board, pitch = tile.operands, tile.own, tile.board, tile.pitch
         origins, stride = stack(array_count, first), kept_count * LANES * tile.is_whole
         ahead = tile.jump or max(rows * tile.strides[0], _NEAREST_AHEAD)
+        one = opaque(1)
         for column in range(0, columns, LANES):
             count = min(LANES, columns - column)
             guesses = load_fields(board, tile.guesses + column, pitch, guess_count)
             totals = start(load(own, 0))
-            for row in range(rows):
+            row = 0
+            while row < rows:
                 for array in range(array_count):
                     origins[array] = first[array] + row * tile.strides[array]
                 elements = read(operands, origins, column, count)
                 totals = add(totals, guesses, elements, count)
                 prefetch_each(tile.streamed, origins[0] + column + ahead)
                 store_fields(own, spot, LANES, keep(guesses, elements))
-                spot += stride
+                spot, row = spot + stride, row + one
             if not fresh:
                 totals = merge(totals, load_fields(board, tile.totals + column, pitch, total_count))
             store_fields(board, tile.totals + column, pitch, totals)
@@ -200,11 +204,13 @@ def column_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]
         operands, results, own, board = tile.operands, tile.results, tile.own, tile.board
         origins = stack(array_count, first)
         ahead = tile.jump or max(rows * tile.strides[0], _NEAREST_AHEAD)
+        one = opaque(1)
         for column in range(0, columns, LANES):
             count = min(LANES, columns - column)
             guesses = load_fields(board, tile.guesses + column, tile.pitch, guess_count)
             settled = load_fields(board, tile.settled + column, tile.pitch, settled_count)
-            for row in range(rows):
+            row = 0
+            while row < rows:
                 for array in range(array_count):
                     origins[array] = first[array] + row * tile.strides[array]
                 elements = read(operands, origins, column, count)
@@ -217,7 +223,7 @@ def column_passes(program: Program, steps: tuple[int, ...]) -> tuple[Pass, Pass]
                 prefetch_each(results, origins[0] + column + ahead)
                 prefetch_each(tile.streamed, origins[0] + column + ahead)
                 store_each(results, origins[result] + column, values, count, False)
-                spot += kept_count * LANES
+                spot, row = spot + kept_count * LANES, row + one
         return spot
 
     return add_up, write
