@@ -2,11 +2,11 @@
 
 from ops_core.dtypes import widened
 from ops_core.families.indexing import take_along
-from ops_core.families.lookups import require_indices
+from ops_core.families.lookups import counting_dtype, require_indices
 from ops_core.families.sequences import arange
 from ops_core.families.slices import derived_from, over_slices
 from ops_core.families.softmax import LogPowers, log_softmax, softmax
-from ops_core.kernels.lanes.exponential import exp
+from ops_core.kernels.lanes.exponential import exp_up_to_50
 from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.kernels.slices.program import Slice
 from ops_core.trace import Tensor, apply, differentiable
@@ -38,7 +38,7 @@ def _surprise(logit: Expr, top: Expr, log_share: Expr) -> Expr:
 def _logit_gradient(
     logit: Expr, top: Expr, log_share: Expr, label: Expr, mass: Expr, grad: Expr
 ) -> Expr:
-    probability = exp((logit - top) + log_share)
+    probability = exp_up_to_50((logit - top) + log_share)
     return select(grad == 0, 0, (probability * mass - label) * grad)
 
 
@@ -74,7 +74,8 @@ def sparse_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     require_indices(labels, classes)
     normaliser, column = over_slices(_sparse_totals, [logits], [axis]), labels[..., None]
     losses = apply(_surprise, take_along(logits, column, axis), *normaliser)
-    one_hot = (arange(classes) == column).astype(widened(logits.dtype))
+    counted_in = counting_dtype(classes)
+    one_hot = (arange(classes).astype(counted_in) == column.astype(counted_in)).astype(widened(logits.dtype))
 
     def in_steps(logits: Tensor, grad: Tensor) -> Tensor:
         return (softmax(logits, axis) - one_hot) * grad

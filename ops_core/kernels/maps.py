@@ -33,8 +33,8 @@ def map_loop(formula: Formula, operand_count: int) -> Callable[..., None]:
     # So is a short row under a broadcast, and so whole rows have a loop with no tests.
     has_row_loop = is_short and operand_count > 1
     # A longer one would wait for its own results, unless several vectors go through it in step.
-    interleaves = formula.cost in _INTERLEAVED_COSTS and not is_short and operand_count <= 3
-    is_doubled = widest == 8 or (interleaves and HAS_AVX512)
+    interleaves = formula.cost in _INTERLEAVED_COSTS and not is_short and operand_count <= 6
+    is_doubled = widest == 8 or (interleaves and (HAS_AVX512 or operand_count > 3))
     burst = (2 if is_doubled else 4) * LANES if is_narrow or interleaves else LANES
 
     def body(

@@ -93,6 +93,10 @@ def load_burst(arrays: tuple[Array, ...], origins: Array, lanes: int) -> Any:
     """
 
 
+def vectors_of(bursts: Any) -> Any:
+    """For each `LANES` lanes of a tuple of such vectors, a tuple of ordinary ones."""
+
+
 def store_burst(arrays: tuple[Array, ...], index: int, values: Any, streams: bool) -> None:
     """`store_each` of whole vectors, of any number of lanes."""
 

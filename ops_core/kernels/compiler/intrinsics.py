@@ -11,7 +11,7 @@ from numba.core import cgutils
 from ops_core.dtypes import INT32, INT64, is_float, widened
 from ops_core.kernels import simd
 from ops_core.kernels.compiler.access import Elements, Value, first_that_holds
-from ops_core.kernels.compiler.emit import I32, I64, Emitter, call, lanes_of, opaque, scalar_type, splat
+from ops_core.kernels.compiler.emit import I32, I64, Emitter, call, lanes_of, opaque, pieces, scalar_type, splat
 from ops_core.kernels.compiler.entry import Reader
 from ops_core.kernels.compiler.vectors import (
     VectorType,
@@ -182,6 +182,18 @@ def _load_burst(builder: Any, arrays: Value, origins: Value, lanes: Value) -> An
         for place, array in enumerate(arrays.items())
     ]
     return arrays.context.make_tuple(builder, _stored_bursts(arrays.kind, 0, lanes.kind), vectors)
+
+
+def _cut_bursts(bursts: Any) -> Any:
+    vectors = types.BaseTuple.from_types([VectorType(burst.element) for burst in bursts])
+    return types.UniTuple(vectors, bursts[0].lanes // LANES)
+
+
+@_defines(simd.vectors_of, _cut_bursts)
+def _vectors_of(builder: Any, bursts: Value) -> Any:
+    kind, make = _cut_bursts(bursts.kind), functools.partial(bursts.context.make_tuple, builder)
+    cut = zip(*(pieces(builder, burst.llvm, LANES) for burst in bursts.items()), strict=True)
+    return make(kind, [make(kind.dtype, vectors) for vectors in cut])
 
 
 def _targets(arrays: Value, values: Value) -> list[tuple[Elements, Any]]:

@@ -11,27 +11,32 @@ from typing import Any, NamedTuple
 from ops_core.control import MAX_RANK
 from ops_core.dtypes import BOOL, FLOAT64, INT32, Array, DType, bits_of
 from ops_core.kernels.kernel import kernel_family
-from ops_core.kernels.lanes.expr import Expr, bitcast, cast, lane_numbers, select, shuffle
+from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, lane_numbers, select, shuffle
 from ops_core.kernels.lanes.formula import Formula
 from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.maps import widest_bytes
 from ops_core.kernels.reduce.reducers import Reducer, State
 from ops_core.kernels.simd import (
     device,
     get,
+    load_burst,
     load_each,
     load_fields,
     prefetch_each,
     put,
+    rows_at,
     splat,
     stack,
     store_each,
     store_fields,
+    vectors_of,
 )
-from ops_core.kernels.target import LANES
+from ops_core.kernels.target import HAS_AVX512, LANES
 from ops_core.kernels.walk import advance, seek
 
 MOST_SLOTS = 2048 // LANES
-_FEWEST_STEPS = 4
+_FEWEST_STEPS, _LONGEST_REPEATED_STEP = 4, 12
+_LINE = 16  # elements that one prefetch is good for
 _ITEM_RANK = MAX_RANK + 3
 
 
@@ -68,6 +73,11 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
     slot_size = parts * LANES
     held_size, tournament_size = (1 + MOST_SLOTS) * slot_size, LANES * slot_size
 
+    # Narrow vectors go through the formula several at a time, as in `map_loop`. The steps, and so
+    # the results, are the same.
+    has_bursts = not HAS_AVX512 and len(reducer.step.instructions) <= _LONGEST_REPEATED_STEP
+    burst = (4 if widest_bytes(formula, operand_count) < 8 else 2) * LANES
+
     @lanewise
     def packed(state: State) -> State:
         return [
@@ -85,10 +95,16 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
     finish = lanewise(lambda words, count: reducer.finish(unpacked(words), cast(count, FLOAT64)))
 
     @lanewise
-    def step(state: State, values: State, uniforms: State, position: Expr, along: Expr) -> Any:
+    def step(state: State, terms: State, position: Expr, along: Expr) -> Any:
         counted_in = reducer.step.parameters[-1]
         positions = cast(position, counted_in) + select(along, cast(lane_numbers(), counted_in), 0)
-        return reducer.step(state, formula(values, uniforms), positions)
+        return reducer.step(state, terms, positions)
+
+    @lanewise
+    def step_along(state: State, vectors: tuple[State, ...], position: Expr) -> Any:
+        for place, terms in enumerate(vectors):
+            state = step(state, terms, position + place * LANES, constant(True, BOOL))
+        return state
 
     @device
     def gather_winners(held: Array, slots: int) -> None:
@@ -131,8 +147,10 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
         # How each operand moves from lane to lane, from step to step, and from slot to slot.
         lane_steps, turns = stack(operand_count, items), stack(operand_count, items)
         pitches, is_flat = stack(operand_count, items), sizes.height == 1
+        places, is_dense = stack(operand_count, items), along
         for k in range(operand_count):
             across, down = get(items, 1 + k), get(inner, 1 + k)
+            is_dense &= 0 <= down <= 1
             put(lane_steps, k, down if along else across)
             put(turns, k, down * LANES if along else down)
             pitch = across if along else across * LANES
@@ -167,9 +185,22 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
                             put(cursors, k, get(origins, k) + number * get(pitches, k))
                         state = unpacked(load_fields(held, here & written, LANES, parts))
                         wanted, done = asked + number * sizes.pitch, 0
+                        if has_bursts and is_dense:
+                            rows = rows_at(operands, cursors, lane_steps, burst)
+                            while done + burst <= long_run:
+                                for k in range(operand_count):
+                                    put(places, k, (get(cursors, k) + done) * get(lane_steps, k))
+                                wide = formula(load_burst(rows, places, burst), uniforms)
+                                state = step_along(state, vectors_of(wide), position + done)
+                                for line in range(0, burst, _LINE):
+                                    prefetch_each(streamed, wanted + done + line)
+                                done += burst
+                            for k in range(operand_count):
+                                put(cursors, k, get(cursors, k) + done * get(lane_steps, k))
+                            wanted += done
                         while done < long_run:
                             values = load_each(operands, cursors, lane_steps, 0, count)
-                            state = step(state, values, uniforms, position + done, along)
+                            state = step(state, formula(values, uniforms), position + done, along)
                             prefetch_each(streamed, wanted)
                             _move(cursors, turns)
                             wanted, done = wanted + sizes.turn, done + stride
@@ -185,7 +216,7 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
                         while here < last:
                             values = load_each(operands, cursors, lane_steps, 0, count)
                             state = unpacked(load_fields(held, here & filled, LANES, parts))
-                            stepped = step(state, values, uniforms, position + done, along)
+                            stepped = step(state, formula(values, uniforms), position + done, along)
                             state = _in_first_lanes(count, stepped, state)
                             store_fields(held, here, LANES, packed(state))
                             prefetch_each(streamed, wanted)
