@@ -36,6 +36,7 @@ from ops_core.kernels.walk import advance, seek
 
 MOST_SLOTS = 2048 // LANES
 _FEWEST_STEPS, _LONGEST_REPEATED_STEP = 4, 12
+_WORTH_LEAVING_REGISTERS = 3
 _LINE = 16  # elements that one prefetch is good for
 _ITEM_RANK = MAX_RANK + 3
 
@@ -76,6 +77,7 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
     # Narrow vectors go through the formula several at a time, as in `map_loop`. The steps, and so
     # the results, are the same.
     has_bursts = not HAS_AVX512 and len(reducer.step.instructions) <= _LONGEST_REPEATED_STEP
+    has_bursts_across = has_bursts and formula.cost >= _WORTH_LEAVING_REGISTERS
     burst = (4 if widest_bytes(formula, operand_count) < 8 else 2) * LANES
 
     @lanewise
@@ -105,6 +107,22 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
         for place, terms in enumerate(vectors):
             state = step(state, terms, position + place * LANES, constant(True, BOOL))
         return state
+
+    @device
+    def step_across(held: Array, slot: int, filled: int, terms: Any, position: int) -> None:
+        for place in range(burst // LANES):
+            here = slot + place * slot_size
+            state = unpacked(load_fields(held, here & filled, LANES, parts))
+            store_fields(held, here, LANES, packed(step(state, terms[place], position, False)))
+
+    @device
+    def take_burst(rows: tuple[Array, ...], cursors: Array, steps: Array, uniforms: Any) -> Any:
+        """The terms of several vectors, from what `rows_at` gave. The cursors move on."""
+        places = stack(operand_count, cursors)
+        for k in range(operand_count):
+            put(places, k, get(cursors, k) & -get(steps, k))
+            put(cursors, k, get(cursors, k) + burst * get(steps, k))
+        return vectors_of(formula(load_burst(rows, places, burst), uniforms))
 
     @device
     def gather_winners(held: Array, slots: int) -> None:
@@ -147,10 +165,10 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
         # How each operand moves from lane to lane, from step to step, and from slot to slot.
         lane_steps, turns = stack(operand_count, items), stack(operand_count, items)
         pitches, is_flat = stack(operand_count, items), sizes.height == 1
-        places, is_dense = stack(operand_count, items), along
+        is_dense = along or is_flat
         for k in range(operand_count):
             across, down = get(items, 1 + k), get(inner, 1 + k)
-            is_dense &= 0 <= down <= 1
+            is_dense &= 0 <= (down if along else across) <= 1
             put(lane_steps, k, down if along else across)
             put(turns, k, down * LANES if along else down)
             pitch = across if along else across * LANES
@@ -169,6 +187,9 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
             while position < end:
                 run, first, slot = min(row_length - column, end - position, sizes.run), 0, slot_size
                 long_run = run & -stride if run >= _FEWEST_STEPS * stride else 0
+                bursts_across = has_bursts_across and is_dense and not along and width >= burst
+                if bursts_across:
+                    long_run = 0
                 while first < width:
                     slots, outputs = _group(along, is_flat, width - first, height)
                     count, last = LANES if along else width - first, slot + slots * slot_size
@@ -185,19 +206,13 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
                             put(cursors, k, get(origins, k) + number * get(pitches, k))
                         state = unpacked(load_fields(held, here & written, LANES, parts))
                         wanted, done = asked + number * sizes.pitch, 0
-                        if has_bursts and is_dense:
+                        if has_bursts and is_dense and along:
                             rows = rows_at(operands, cursors, lane_steps, burst)
                             while done + burst <= long_run:
-                                for k in range(operand_count):
-                                    put(places, k, (get(cursors, k) + done) * get(lane_steps, k))
-                                wide = formula(load_burst(rows, places, burst), uniforms)
-                                state = step_along(state, vectors_of(wide), position + done)
-                                for line in range(0, burst, _LINE):
-                                    prefetch_each(streamed, wanted + done + line)
-                                done += burst
-                            for k in range(operand_count):
-                                put(cursors, k, get(cursors, k) + done * get(lane_steps, k))
-                            wanted += done
+                                terms = take_burst(rows, cursors, lane_steps, uniforms)
+                                state = step_along(state, terms, position + done)
+                                _ask_for(streamed, wanted, burst)
+                                wanted, done = wanted + burst, done + burst
                         while done < long_run:
                             values = load_each(operands, cursors, lane_steps, 0, count)
                             state = step(state, formula(values, uniforms), position + done, along)
@@ -213,6 +228,13 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
                             put(cursors, k, get(origins, k) + done * get(inner, 1 + k))
                         here, wanted = slot, asked + done * get(inner, 1 + leader)
                         count = run - done if along else count
+                        if has_bursts_across and bursts_across:
+                            rows = rows_at(operands, cursors, lane_steps, burst)
+                            while here + burst * parts <= last:
+                                terms = take_burst(rows, cursors, lane_steps, uniforms)
+                                step_across(held, here, filled, terms, position + done)
+                                _ask_for(streamed, wanted, burst)
+                                here, wanted = here + burst * parts, wanted + burst
                         while here < last:
                             values = load_each(operands, cursors, lane_steps, 0, count)
                             state = unpacked(load_fields(held, here & filled, LANES, parts))
@@ -262,6 +284,12 @@ def _group(along: bool, is_flat: bool, width: int, height: int) -> tuple[int, in
         return width, width
     slots = max(width // LANES, 1) if is_flat else height
     return slots, slots * LANES if is_flat else LANES
+
+
+@device
+def _ask_for(arrays: tuple[Array, ...], first: int, length: int) -> None:
+    for line in range(0, length, _LINE):
+        prefetch_each(arrays, first + line)
 
 
 @device
