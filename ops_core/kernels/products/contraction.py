@@ -26,7 +26,9 @@ from ops_core.kernels.walk import advance, seek
 
 MOST_ROWS = 256  # in a block, once it is rounded up to whole tiles
 MOST_DEPTH = 512  # in a chunk
-_FETCHED_DEPTH, _FETCHED_AHEAD = 4 * LANES, 384  # elements of a row of a, and of b as it is staged
+_FETCHED_DEPTH, _FETCHED_AHEAD = 128, 384  # elements of a row of a, and of b as it is staged
+_STEPS_AHEAD, _MOST_TILES_AHEAD = 256, 4  # along the depth, in which memory answers
+_LINE = 16
 
 
 class Blocking(NamedTuple):
@@ -162,6 +164,8 @@ def contraction(tile_rows: int, vectors: int, is_woven: bool) -> Callable[..., N
             put(stage_depths, k, k * pitch)
         source, depths = (stage, stage_depths) if staged else (b, b_depths)
         panel_step = blocking.staged_step if staged else blocking.panel_step
+        lead = tile_rows * min(1 + _STEPS_AHEAD // blocking.chunk, _MOST_TILES_AHEAD)
+        fetched, out_ahead = min(runs.length, _FETCHED_DEPTH), lead * row_walk[0, 2]
         for item in range(start, stop):
             rest, group = divmod(item, groups)
             rest, block = divmod(rest, blocks)
@@ -191,17 +195,17 @@ def contraction(tile_rows: int, vectors: int, is_woven: bool) -> Callable[..., N
                     _stage(b, b_base, b_depths, depth, span, _Stage(stage, pitch, panel_step))
                 # Between them, the tiles fetch the next chunk of a packed b, as slowly as they can.
                 ahead = get(depths, 0) + (blocking.last_ahead if is_last else blocking.ahead)
+                # Of a window's runs, the rows before have read all but the last.
+                a_ahead = get(a_depths, max(depth - runs.length, 0)) + lead * row_walk[0, 1]
                 for top in range(0, rows, tile_rows):
-                    following, onwards = (top + tile_rows, 0) if top + tile_rows < rows else (0, span)
-                    coming = range(following, min(following + tile_rows, rows))
-                    if group == 0:
-                        for row in coming:
-                            for k in range(0, _FETCHED_DEPTH, LANES):
-                                prefetch(a, get(a_rows, row) + get(a_depths, 0) + k)
+                    live = min(tile_rows, rows - top)
+                    for row in range(top, top + live if group == 0 else top):
+                        for k in range(0, fetched, _LINE):
+                            prefetch(a, get(a_rows, row) + a_ahead + k)
                     origin, column = 0 if staged else b_base, left
                     while column < left + span:
-                        for row in coming:
-                            at = out_base + get(out_rows, row) + column + onwards
+                        for row in range(top, top + live):
+                            at = out_base + get(out_rows, row) + column + out_ahead
                             for lane in range(0, panel_width, LANES):
                                 prefetch_result(out, at + lane, finish)
                         width = min(panel_width, left + span - column)
@@ -214,7 +218,7 @@ def contraction(tile_rows: int, vectors: int, is_woven: bool) -> Callable[..., N
                             read = -(-width // LANES) * LANES if blocking.packed or staged else width
                             multiply(tile, 0, operands, read, origin + ahead, pace)
                         channel = bases[3] + (first_row + top if by_row else column)
-                        live, corner = min(tile_rows, rows - top), out_base + column
+                        corner = out_base + column
                         spot = _Spot(top, live, corner, width, channel, by_row, is_first, is_last)
                         store_tile(tile, out, out_rows, spot, finish)
                         origin, column = origin + panel_step, column + panel_width
