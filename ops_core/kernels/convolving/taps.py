@@ -29,6 +29,7 @@ from ops_core.kernels.target import LANES
 _PIXELS = 7
 _TILE = _PIXELS * LANES
 _MOST_FETCHED = 8 * _TILE
+_AHEAD = 256
 TAP_FIELDS = 3
 
 
@@ -181,6 +182,7 @@ def fold_planes(start: int, stop: int, sweep: Sweep, taps: Array, x: Array, out:
                     if -LANES < column < width.sources:
                         inside = lanes_between(total, -column, min(width.sources - column, LANES))
                         total += load(x, get(taps, tap + 2) + first, inside)
+                        prefetch(x, get(taps, tap + 2) + first + _AHEAD)
                 at = row * width.results + phase + first * width.stride
                 if width.stride == 1:
                     store(out, at, total, pixels - first)
