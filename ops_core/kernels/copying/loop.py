@@ -52,7 +52,7 @@ def copy_loop(method: Method) -> Callable[..., None]:
                 if is_by_rows:
                     by_rows(source, target, plane, tile, is_large)
                 elif is_by_transposing:
-                    by_transposing(source, target, plane, tile, tables[job[10] : job[11]])
+                    by_transposing(source, target, plane, tile, tables[job[10] : job[11]], is_large)
                 else:
                     by_pattern(source, target, plane, tile, tables[job[10] :], lanes, is_large)
                 advance(walk, counters, origins)

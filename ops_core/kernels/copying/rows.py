@@ -22,7 +22,7 @@ from ops_core.kernels.simd import (
 from ops_core.kernels.target import LANES
 
 # Shorter runs have too many partial cache lines to gain from streaming.
-_STREAMED_RUN = 32 * LANES
+_STREAMED_RUN = 512
 _ALIGNED_RUN = 12 * LANES
 _WORTH_A_CALL = 1024
 

@@ -1,17 +1,19 @@
 """Copying a tile by transposing squares of `LANES` vectors."""
 
 from ops_core.dtypes import Array
-from ops_core.kernels.copying.tiles import Plane, Tile, transposed
+from ops_core.kernels.copying.tiles import Plane, Tile, next_tile, transposed
 from ops_core.kernels.lanes.function import lanewise
-from ops_core.kernels.simd import device, load_rows, load_scattered, store_rows, store_scattered
-from ops_core.kernels.target import LANES
+from ops_core.kernels.simd import device, load_rows, load_scattered, prefetch, store_rows, store_scattered
+from ops_core.kernels.target import HAS_AVX512, LANES
 
 # It takes half the shuffles.
 _upper_half = lanewise(lambda rows: transposed(rows)[: LANES // 2])
 
 
 @device
-def by_transposing(source: Array, target: Array, plane: Plane, tile: Tile, offsets: Array) -> None:
+def by_transposing(
+    source: Array, target: Array, plane: Plane, tile: Tile, offsets: Array, is_large: int
+) -> None:
     """The plane's columns are dense in the source, and its rows in the target.
 
     A step along either axis spans a block of short axes. `offsets` holds where each column of a
@@ -27,6 +29,7 @@ def by_transposing(source: Array, target: Array, plane: Plane, tile: Tile, offse
     at = tile.at - left * across - up * pitch
     columns, rows = (tile.width + left) * across, (tile.height + up) * down
     is_whole = width + height == 2 * LANES
+    source_ahead, target_ahead = next_tile(plane, tile)
     for top in range(0, rows, LANES):
         row = min(top, rows - height)
         for first in range(0, columns, LANES):
@@ -39,6 +42,9 @@ def by_transposing(source: Array, target: Array, plane: Plane, tile: Tile, offse
                 square = load_rows(source, origin + row + column * step, step)
             else:
                 square = load_scattered(source, origin + row, offsets[column:], height)
+            for k in range(LANES if is_large and not HAS_AVX512 else 0):
+                prefetch(source, origin + source_ahead + row + offsets[column + k])
+                prefetch(target, at + target_ahead + column + offsets[middle + row + k])
             square = transposed(square)
             if down > 1:
                 store_scattered(target, at + column, offsets[middle + row :], square, width)
