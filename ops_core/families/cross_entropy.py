@@ -75,7 +75,9 @@ def sparse_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     normaliser, column = over_slices(_sparse_totals, [logits], [axis]), labels[..., None]
     losses = apply(_surprise, take_along(logits, column, axis), *normaliser)
     counted_in = counting_dtype(classes)
-    one_hot = (arange(classes).astype(counted_in) == column.astype(counted_in)).astype(widened(logits.dtype))
+    one_hot = (arange(classes).astype(counted_in) == column.astype(counted_in)).astype(
+        widened(logits.dtype)
+    )
 
     def in_steps(logits: Tensor, grad: Tensor) -> Tensor:
         return (softmax(logits, axis) - one_hot) * grad

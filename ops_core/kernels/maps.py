@@ -8,7 +8,16 @@ from ops_core.dtypes import Array
 from ops_core.kernels.alignment import align_spills
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.formula import Formula
-from ops_core.kernels.simd import fence, load_burst, load_each, opaque, rows_at, stack, store_burst, store_each
+from ops_core.kernels.simd import (
+    fence,
+    load_burst,
+    load_each,
+    opaque,
+    rows_at,
+    stack,
+    store_burst,
+    store_each,
+)
 from ops_core.kernels.target import HAS_AVX512, LANES
 from ops_core.kernels.walk import advance, seek
 

@@ -279,6 +279,36 @@ def test_an_infinite_weight_makes_nan_of_the_padding(channels, groups, args, dat
     assert_close(run("conv2d", x, w, bias, **args), expected)
 
 
+@pytest.mark.parametrize("data_format", ["NCHW", "NHWC"])
+@pytest.mark.parametrize(
+    ("groups", "stride", "padding"), [(20, 1, 1), (20, 2, 1), (20, 3, 4), (20, 1, 3), (1, 1, 1)]
+)
+def test_an_infinite_gradient_makes_nan_of_the_padding(groups, stride, padding, data_format):
+    x, w = np.ones((2, 20, 15, 17), FLOAT32), np.ones((20, 20 // groups, 3, 3), FLOAT32)
+    padded = np.pad(x, [(0, 0), (0, 0), (padding, padding), (padding, padding)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))
+    windows = windows[:, :, ::stride, ::stride]
+    grad = np.ones(windows.shape[:4], FLOAT32)
+    grad[0, 0, 0, 0], grad[1, -1, -1, 3], grad[0, 9, 3, 3] = np.inf, -np.inf, np.inf
+    with np.errstate(invalid="ignore"):
+        sums = (windows * grad[..., None, None]).sum((0, 2, 3))
+    assert np.isnan(sums[0, 0, 0])
+    if data_format == "NHWC":
+        x, grad = np.moveaxis(x, 1, -1), np.moveaxis(grad, 1, -1)
+    args = {"stride": stride, "padding": padding, "groups": groups, "data_format": data_format}
+    _, w_grad = run("conv2d_bp", x, w, grad, weights_format="OIYX", **args)
+    assert_close(w_grad, np.broadcast_to(sums[:, None], w.shape))
+
+
+def test_a_window_deeper_than_a_chunk_is_cut_within_a_run():
+    x, w = (np.rint(2 * a) for a in normal((3, 77, 21, 19), (40, 77, 5, 3)))
+    expected = torch_convolution(torch.tensor(x), torch.tensor(w)).numpy()
+    x, w = x.astype(FLOAT32), w.astype(FLOAT32)
+    np.testing.assert_array_equal(run("conv2d", x, w, weights_format="OIYX"), expected)
+    y = run("conv2d", np.moveaxis(x, 1, -1).copy(), w, weights_format="OIYX", data_format="NHWC")
+    np.testing.assert_array_equal(np.moveaxis(y, -1, 1), expected)
+
+
 @pytest.mark.parametrize(("inputs", "groups"), [(8, 1), (1, 20)])
 def test_the_room_for_weights_that_are_not_finite_is_counted(inputs, groups):
     x = np.ones((1, 300, 300, inputs * groups), FLOAT32)

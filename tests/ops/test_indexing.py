@@ -314,3 +314,18 @@ def test_rows_move_as_words_from_any_address(width):
     np.testing.assert_array_equal(run("gather", x, [4, 0, 4]), x[[4, 0, 4]], strict=True)
     replaced = run("scatter_upd", x, [4, 0, 4], x[:3])
     np.testing.assert_array_equal(replaced, x[[1, 1, 2, 3, 2]], strict=True)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize(("rows", "width"), [(1300, 16), (1300, 37), (40, 1030), (40, 2570)])
+@pytest.mark.parametrize(("how", "dtype"), [("add", "float32"), ("add", "int32"), ("max", "f4")])
+def test_rows_with_chains_of_every_length(how, dtype, rows, width, in_place):
+    random = np.random.default_rng(0)
+    lengths = random.choice([0, 0, 1, 1, 2, 3, 4, 5, 9], rows)
+    indices = random.permutation(np.repeat(np.arange(rows), lengths))
+    x, updates = (random.integers(-9, 9, (n, width)).astype(dtype) for n in (rows, len(indices)))
+    expected = x.copy()
+    {"add": np.add, "max": np.maximum}[how].at(expected, indices, updates)
+    out = x if in_place else None
+    (result,) = ops_core.execute(f"scatter_{how}", [x, indices, updates], out=out)
+    np.testing.assert_array_equal(result, expected)

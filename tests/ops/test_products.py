@@ -219,3 +219,13 @@ def test_masked_steps_get_no_weight_whatever_their_score():
 )
 def test_refusals(pattern, name, shapes, args):
     assert_refused(pattern, name, *map(np.ones, shapes), **args)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(17, 1301, 1003), (403, 530, 1210), (301, 140, 24), (99, 16, 7)]
+)
+def test_groups_of_panels_and_overhanging_rows(rows, depth, columns, dtype):
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-3, 4, s).astype(dtype) for s in [(rows, depth), (depth, columns)])
+    np.testing.assert_array_equal(run("matmul", a, b), a @ b)

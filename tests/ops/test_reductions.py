@@ -329,3 +329,15 @@ def test_second_derivatives(name):
 
     expected = (slope(x + 1e-6 * direction) - slope(x - 1e-6 * direction)) / 2e-6
     np.testing.assert_allclose(traced(curvature, x, direction), expected, 1e-6, 1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "step"), [("float32", 100), ("float64", 900)])
+@pytest.mark.parametrize("rows", [1, 40])
+def test_products_come_back_from_far_out_of_range(rows, dtype, step):
+    powers = np.tile(np.repeat([-step, step, step, -step], 101), (rows, 1))
+    x = np.ldexp(1.0, powers).astype(dtype)
+    with np.errstate(over="ignore"):
+        expected = np.ldexp(1.0, powers.cumsum(1)).astype(dtype)
+    np.testing.assert_array_equal(run("cumprod", x, dimensions=[1]), expected)
+    np.testing.assert_array_equal(run("cumprod", x.T.copy(), dimensions=[0]), expected.T)
+    np.testing.assert_array_equal(run("reduce_prod", x, dimensions=[1]), np.ones(rows))

@@ -8,7 +8,7 @@ from ops_core.families.convolution.mending import are_known_finite
 from ops_core.families.jobs import Job, dense, finishing_step, step
 from ops_core.families.windows import UNIT_AXIS, Axis
 from ops_core.kernels.bound import BoundKernel
-from ops_core.kernels.convolving.padded_taps import add_padded_taps
+from ops_core.kernels.convolving.padded_taps import add_padded_gradients, add_padded_taps
 from ops_core.kernels.convolving.sliding_taps import Slide, correlate_sliding, slide_taps
 from ops_core.kernels.convolving.taps import (
     TAP_FIELDS,
@@ -105,14 +105,15 @@ def depthwise(x: Tensor, weights: Tensor, axes: Sequence[Axis], transposed: bool
     job = rows.job(sum_taps, rows.count)
     if rows.can_slide():
         job = rows.sliding_job(slide_taps(*rows.window, transposed), rows.count, x.dtype)
-    if not transposed and any(map(_reads_padding, axes)) and not are_known_finite(weights):
+    if not transposed and any(map(_widest_padding, axes)) and not are_known_finite(weights):
         items, cost = -(-x.shape[-1] // LANES), rows.taps * LANES
         job = job._replace(afterwards=BoundKernel(add_padded_taps, items, cost, rows.sweep))
     return _summed(rows, job, x, weights)
 
 
-def _reads_padding(axis: Axis) -> bool:
-    return axis.before > 0 or (axis.output - 1) * axis.stride + axis.span - axis.before > axis.size
+def _widest_padding(axis: Axis) -> int:
+    end = (axis.output - 1) * axis.stride + axis.span - axis.before
+    return max(axis.before, end - axis.size, 0)
 
 
 def depthwise_weight_gradient(x: Tensor, grad: Tensor, axes: Sequence[Axis]) -> Tensor:
@@ -124,6 +125,13 @@ def depthwise_weight_gradient(x: Tensor, grad: Tensor, axes: Sequence[Axis]) -> 
     if rows.can_slide():
         kernel = correlate_sliding(*rows.window)
         job, room = rows.sliding_job(kernel, parts, x.dtype), rounded_up(channels, LANES)
+    if any(map(_widest_padding, axes)):
+        may_hide = any(_widest_padding(a) >= a.span or a.dilation > a.size for a in axes)
+        items, cost = -(-channels // LANES), parts * rows.taps * LANES
+        mend = BoundKernel(
+            add_padded_gradients, items, cost, rows.sweep, may_hide, keeps_shapes=True
+        )
+        job = job._replace(afterwards=mend)
     sums = step(job, [_flat(x), _flat(dense(grad))], Spec(x.dtype, (parts, rows.taps, room)))
     return sums.sum(0)[:, :channels]
 

@@ -87,7 +87,7 @@ def pieces(builder: Any, vector: Any, lanes: int) -> list[Any]:
 
 def _by_registers(builder: Any, lanes: int, emit: Callable[..., Any], *vectors: Any) -> Any:
     """For an instruction that LLVM cannot spread over several registers by itself."""
-    parts = list(map(emit, *(pieces(builder, vector, lanes) for vector in vectors)))
+    parts = list(map(emit, *(pieces(builder, vector, lanes) for vector in vectors), strict=True))
     while len(parts) > 1:
         both = lane_numbers(I32, 2 * lanes_of(parts[0]))
         pairs = itertools.batched(parts, 2, strict=True)

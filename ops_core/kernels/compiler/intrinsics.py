@@ -11,7 +11,17 @@ from numba.core import cgutils
 from ops_core.dtypes import INT32, INT64, is_float, widened
 from ops_core.kernels import simd
 from ops_core.kernels.compiler.access import Elements, Value, first_that_holds
-from ops_core.kernels.compiler.emit import I32, I64, Emitter, call, lanes_of, opaque, pieces, scalar_type, splat
+from ops_core.kernels.compiler.emit import (
+    I32,
+    I64,
+    Emitter,
+    call,
+    lanes_of,
+    opaque,
+    pieces,
+    scalar_type,
+    splat,
+)
 from ops_core.kernels.compiler.entry import Reader
 from ops_core.kernels.compiler.vectors import (
     VectorType,
@@ -124,7 +134,9 @@ def _gather(
     builder: Any, array: Value, base: Value, offsets: Value, count: Value | None = None
 ) -> Any:
     elements = Elements(array)
-    return _widen(elements, elements.gather(base.integer, offsets.integer, count.mask() if count else None))
+    return _widen(
+        elements, elements.gather(base.integer, offsets.integer, count.mask() if count else None)
+    )
 
 
 def _stored_vectors(arrays: Any, *_: Any) -> Any:

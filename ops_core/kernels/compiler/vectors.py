@@ -119,7 +119,9 @@ def _traced(rule: Callable[..., Any], *kinds: Any) -> tuple[Any, Generator]:
     def generate(context: Any, builder: Any, *values: Any) -> Any:
         typed = zip(kinds, values, strict=True)
         given = [leaf for kind, value in typed for leaf in _leaf_values(builder, kind, value)]
-        args = [splat(builder, leaf, lanes) if is_scalar[k] else leaf for k, leaf in enumerate(given)]
+        args = [
+            splat(builder, leaf, lanes) if is_scalar[k] else leaf for k, leaf in enumerate(given)
+        ]
         results = Emitter(builder, lanes).formula(formula, args)
         return _nested(returns, iter(results), functools.partial(context.make_tuple, builder))
 

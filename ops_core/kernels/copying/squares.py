@@ -3,7 +3,14 @@
 from ops_core.dtypes import Array
 from ops_core.kernels.copying.tiles import Plane, Tile, next_tile, transposed
 from ops_core.kernels.lanes.function import lanewise
-from ops_core.kernels.simd import device, load_rows, load_scattered, prefetch, store_rows, store_scattered
+from ops_core.kernels.simd import (
+    device,
+    load_rows,
+    load_scattered,
+    prefetch,
+    store_rows,
+    store_scattered,
+)
 from ops_core.kernels.target import HAS_AVX512, LANES
 
 # It takes half the shuffles.

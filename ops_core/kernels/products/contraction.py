@@ -215,7 +215,9 @@ def contraction(tile_rows: int, vectors: int, is_woven: bool) -> Callable[..., N
                         if is_woven:
                             weave(tile, operands, blocking.whole - done, blocking.overlap)
                         else:
-                            read = -(-width // LANES) * LANES if blocking.packed or staged else width
+                            read = (
+                                -(-width // LANES) * LANES if blocking.packed or staged else width
+                            )
                             multiply(tile, 0, operands, read, origin + ahead, pace)
                         channel = bases[3] + (first_row + top if by_row else column)
                         corner = out_base + column

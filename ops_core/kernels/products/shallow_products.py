@@ -11,7 +11,13 @@ from ops_core.kernels.lane_runs import collect_from_lanes, spread_over_lanes
 from ops_core.kernels.lanes.basic import as_int32, fma
 from ops_core.kernels.lanes.expr import lane_numbers, shuffle
 from ops_core.kernels.lanes.function import lanewise
-from ops_core.kernels.products.tiles import Finish, bias_at, loop_order, product_adder, store_finished
+from ops_core.kernels.products.tiles import (
+    Finish,
+    bias_at,
+    loop_order,
+    product_adder,
+    store_finished,
+)
 from ops_core.kernels.simd import (
     Vector,
     device,

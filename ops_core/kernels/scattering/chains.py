@@ -222,7 +222,10 @@ def scatter_chains(how: Rule, dtype: DType) -> Callable[..., None]:
         order, ends = stack(_ORDER_SIZE, start), stack(_LENGTHS, start)
         origins, steps = stack(1, start), stack(1, start)
         origins[0], steps[0] = 0, len(base) == len(out)
-        old, is_in_place = rows_at((base,), origins, steps, LANES)[0], address(base, 0) == address(out, 0)
+        old, is_in_place = (
+            rows_at((base,), origins, steps, LANES)[0],
+            address(base, 0) == address(out, 0),
+        )
         ahead = min(_BYTES_AHEAD // (width * values.itemsize) + 1, _MOST_AHEAD)
         sources = room[picks + height + _SPARES :]
         for item in range(start, stop):
