@@ -20,7 +20,7 @@ from ops_core.kernels.kernel import scratch
 from ops_core.kernels.pool import thread_count
 from ops_core.kernels.scattering.buckets import Buckets, group_by_bucket
 from ops_core.kernels.scattering.chains import links_needed, scatter_chains
-from ops_core.kernels.scattering.tables import Cuts, scatter_table
+from ops_core.kernels.scattering.tables import Cuts, scatter_table, totals_are_results
 from ops_core.kernels.scattering.totals import (
     FAULT,
     GAVE_UP,
@@ -141,7 +141,7 @@ class _Job(NamedTuple):
 
     def is_chained(self) -> bool:
         outer, extent, inner, picks, _, width, _ = self.lookup
-        is_direct = not is_float(self.dtype) and inner % LANES == 0  # the result is its own table
+        is_direct = totals_are_results(self.how, self.dtype) and inner % LANES == 0
         shortest = _CHAINED_ROW * (1 + is_direct) if picks <= _CACHED_LINKS else _LONG_ROW
         is_long = inner // width >= shortest
         return is_long and outer * extent >= _FEWEST_CHAINS and self.shares() == 1

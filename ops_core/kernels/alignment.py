@@ -5,6 +5,7 @@ from ops_core.kernels.simd import address, device, prefetch, stack
 from ops_core.kernels.target import LANES
 
 CACHE_LINE = 64
+LINE_ELEMENTS = CACHE_LINE // 4  # that one prefetch is taken to be good for
 
 
 @device

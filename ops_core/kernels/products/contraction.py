@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ops_core.control import MAX_RANK
 from ops_core.dtypes import Array
+from ops_core.kernels.alignment import LINE_ELEMENTS
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.products.narrow_tiles import WEAVE, woven_product
 from ops_core.kernels.products.tiles import (
@@ -28,7 +29,6 @@ MOST_ROWS = 256  # in a block, once it is rounded up to whole tiles
 MOST_DEPTH = 512  # in a chunk
 _FETCHED_DEPTH, _FETCHED_AHEAD = 128, 384  # elements of a row of a, and of b as it is staged
 _STEPS_AHEAD, _MOST_TILES_AHEAD = 256, 4  # along the depth, in which memory answers
-_LINE = 16
 
 
 class Blocking(NamedTuple):
@@ -200,7 +200,7 @@ def contraction(tile_rows: int, vectors: int, is_woven: bool) -> Callable[..., N
                 for top in range(0, rows, tile_rows):
                     live = min(tile_rows, rows - top)
                     for row in range(top, top + live if group == 0 else top):
-                        for k in range(0, fetched, _LINE):
+                        for k in range(0, fetched, LINE_ELEMENTS):
                             prefetch(a, get(a_rows, row) + a_ahead + k)
                     origin, column = 0 if staged else b_base, left
                     while column < left + span:

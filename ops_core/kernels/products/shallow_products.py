@@ -123,6 +123,7 @@ def shallow_rows(
         is_unclamped = finish.low == -math.inf and finish.high == math.inf
         is_bare = is_unclamped and not (finish.bias.size or finish.residual.size)
         # The next row mends what a whole vector spoils, and a masked store may be slow.
+        # Overlapping tiles may be on two threads, so this is only for sums that are not read back.
         overhangs = vectors == 1 and not HAS_AVX512 and LANES < 2 * columns < 2 * LANES
         matrix = tile = left = 0
         while item < stop:

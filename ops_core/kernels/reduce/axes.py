@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ops_core.control import MAX_RANK
 from ops_core.dtypes import BOOL, FLOAT64, INT32, Array, DType, bits_of
+from ops_core.kernels.alignment import LINE_ELEMENTS
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, lane_numbers, select, shuffle
 from ops_core.kernels.lanes.formula import Formula
@@ -37,7 +38,6 @@ from ops_core.kernels.walk import advance, seek
 MOST_SLOTS = 2048 // LANES
 _FEWEST_STEPS, _LONGEST_REPEATED_STEP = 4, 12
 _WORTH_LEAVING_REGISTERS = 3
-_LINE = 16  # elements that one prefetch is good for
 _ITEM_RANK = MAX_RANK + 3
 
 
@@ -288,7 +288,7 @@ def _group(along: bool, is_flat: bool, width: int, height: int) -> tuple[int, in
 
 @device
 def _ask_for(arrays: tuple[Array, ...], first: int, length: int) -> None:
-    for line in range(0, length, _LINE):
+    for line in range(0, length, LINE_ELEMENTS):
         prefetch_each(arrays, first + line)
 
 

@@ -71,5 +71,5 @@ def leave_out(x: Expr, kinds: Expr, digits: Expr, power: Expr | None = None) -> 
 
 
 def whole(kinds: Expr, digits: Expr, power: Expr) -> State:
-    """The product of all factors, as `split` would give it."""
+    """The product of all factors, as digits and a power for `joined`."""
     return [digits, power + exponent(_times_kinds(constant(1, FLOAT64), kinds))]

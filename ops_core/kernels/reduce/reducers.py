@@ -20,7 +20,8 @@ _ROOM_OF_A_MEAN = 2.0**40  # its float64 sum is held this much smaller, so that 
 _FAR_OUT = 1500.0  # an exponent beyond float64 that `scale` still takes
 EXPONENT_BITS, ONE_BITS = 0x7FF << 52, 0x3FF << 52
 _LEAST_UNIT, _GREATEST_UNIT = 2.0**-1022, 2.0**1022
-_WIDEST_DIGITS = 2.0**300  # of a product; two of them, or one and a float32, still fit
+# Of a product. Two such still fit, and `_FAR_OUT` still takes one out of range.
+_WIDEST_DIGITS = 2.0**300
 _FEW_FACTORS = 1022 // 149  # the least exponents: of a normal float64, and of any float32
 
 

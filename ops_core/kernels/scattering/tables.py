@@ -101,6 +101,10 @@ def _copy(base: Array, varies: int, out: Array, first: int, size: int) -> None:
         store_each((out,), at, (load_strided(base, at * varies, varies, count),), count, False)
 
 
+def totals_are_results(how: Rule, dtype: DType) -> bool:
+    return len(total_of(how, dtype).blank) == 1 and not is_float(dtype)
+
+
 @kernel_family
 def scatter_table(how: Rule, dtype: DType, lanes: int, is_straight: bool) -> Callable[..., None]:
     """`lanes` is as in `follower`, unless it `is_straight`. `base` may be one element."""
@@ -110,7 +114,7 @@ def scatter_table(how: Rule, dtype: DType, lanes: int, is_straight: bool) -> Cal
     blank, begin = lanewise(lambda _: total.blank), lanewise(total.begin)
     merge, finish = lanewise(total.merge or total.step), lanewise(total.finish)
     gave_up = lanewise(total.gave_up)
-    totals_are_results = parts == 1 and not is_float(dtype)
+    needs_no_table = totals_are_results(how, dtype)
 
     def body(
         start: int,
@@ -137,7 +141,7 @@ def scatter_table(how: Rule, dtype: DType, lanes: int, is_straight: bool) -> Cal
         empty, is_in_place = splat(get(base, 0)), address(base, 0) == address(out, 0)
         sifts, interleaves = cuts.bands > buckets.number, cuts.interleaves
         # Only such loops touch nothing beyond a row.
-        can_be_direct = totals_are_results and (lanes > 0 or inner % LANES == 0)
+        can_be_direct = needs_no_table and (lanes > 0 or inner % LANES == 0)
         for number in range(start, stop):
             item = _item(number, lookup, cuts)
             low, width = item.band * cuts.height, min(cuts.span, inner - item.left)
