@@ -17,7 +17,7 @@ from ops_core.dtypes import (
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families.jobs import Job, finishing_step, memory_of, step, without_repeats
 from ops_core.families.products import Tile, contract, woven_tile
-from ops_core.kernels.extents import rounded_up
+from ops_core.kernels.extents import even_share, rounded_up
 from ops_core.kernels.kernel import Kernel
 from ops_core.kernels.products import thin_products
 from ops_core.kernels.products.shallow_products import (
@@ -237,7 +237,7 @@ def _times_vectors(matrix: Tensor, vectors: Tensor) -> Tensor:
 def _by_dots(matrix: Tensor, vectors: Tensor) -> Tensor:
     *batch, length, depth = matrix.shape
     count = vectors.shape[-2]
-    part = rounded_up(-(-depth // -(-depth // _DOT_PART)), LANES)
+    part = rounded_up(even_share(depth, _DOT_PART), LANES)
     thin = Thin(length, depth, part, matrix.view.strides[-2], count, vectors.view.strides[-2])
     are_short = count == 1 and depth <= _SHORT_DEPTH and length >= _MANY_ROWS
     body = thin_products.dot_short_rows if are_short else thin_products.dot_rows

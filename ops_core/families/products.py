@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ops_core.dtypes import Array, DType, Shape, Spec
 from ops_core.families.jobs import Job, finishing_step, memory_of
-from ops_core.kernels.extents import rounded_up
+from ops_core.kernels.extents import even_share, rounded_up
 from ops_core.kernels.pool import thread_count
 from ops_core.kernels.products.contraction import MOST_DEPTH, Blocking, contraction
 from ops_core.kernels.products.narrow_tiles import WEAVE
@@ -191,10 +191,10 @@ def contract(
     spare_items = math.prod(batch) * parts * panels * -(-rows // _BLOCK_ROWS)
     spare_items //= _GROUPS_A_THREAD * thread_count()
     group = _SWEPT_WIDTH // tile.width if is_swept else min(_GROUP_WIDTH // tile.width, spare_items)
-    group = _even_share(panels, max(1, group))
+    group = even_share(panels, max(1, group))
     items_a_block = math.prod(batch) * parts * -(-panels // group)
     block = even_block(rows, tile, _BLOCK_ROWS, items_a_block)
-    chunk = _even_share(part, _SWEPT_DEPTH if is_swept else MOST_DEPTH)
+    chunk = even_share(part, _SWEPT_DEPTH if is_swept else MOST_DEPTH)
     if staged:
         ahead = last_ahead = 0
     elif pack or (in_parts and chunk < part):
@@ -218,10 +218,6 @@ def contract(
     channels = math.prod(batch[-1:]) * bias_length if takes_bias else None
     sums = finishing_step(job, [memory_of(a), memory_of(b)], spec, channels, repeats)
     return sums.reshape(shape) if parts == 1 else sums.reshape((parts, *shape)).sum(0)
-
-
-def _even_share(total: int, most: int) -> int:
-    return -(-total // -(-total // most))
 
 
 def _walk(extents: Shape, steps: Shape, other_steps: Shape) -> Array:

@@ -14,7 +14,7 @@ from ops_core.families.lookups import INDEX_COST, check_fault
 from ops_core.kernels import memory
 from ops_core.kernels.alignment import CACHE_LINE
 from ops_core.kernels.bound import BoundKernel
-from ops_core.kernels.extents import rounded_up
+from ops_core.kernels.extents import even_share, rounded_up
 from ops_core.kernels.gathering import Lookup
 from ops_core.kernels.kernel import scratch
 from ops_core.kernels.pool import thread_count
@@ -221,7 +221,7 @@ def _cuts(job: _Job) -> tuple[Cuts, Buckets]:
         column = job.cell_bytes() * extent
         fitting = max(_NEAREST // column, min(_NEAR // column, _SHORT_SPAN))
         longest = max(LANES, min(longest, fitting // LANES * LANES))
-    span = inner if inner <= longest else rounded_up(-(-inner // -(-inner // longest)), LANES)
+    span = inner if inner <= longest else rounded_up(even_share(inner, longest), LANES)
     is_padded = not job.lanes() and picks >= _BUSY * extent
     pitch = rounded_up(span, HALF_VECTOR) if is_padded else span
     height, buckets = extent, Buckets(1, 0, 1, picks, job.are_sorted)

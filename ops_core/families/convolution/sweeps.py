@@ -18,7 +18,7 @@ from ops_core.kernels.convolving.taps import (
     fold_planes,
     sum_taps,
 )
-from ops_core.kernels.extents import rounded_up
+from ops_core.kernels.extents import even_share, rounded_up
 from ops_core.kernels.kernel import Kernel
 from ops_core.kernels.target import LANES
 from ops_core.trace import Tensor, constant
@@ -83,7 +83,7 @@ class _Rows:
         _, height, width, channels, _, transposed = self.sweep
         column_bytes = channels * dtype.itemsize * (1 if transposed else width.stride)
         strips = max(1, width.results // max(_NARROWEST_STRIP, _STRIP_BYTES // column_bytes))
-        pace = -(-channels // -(-channels // LANES))
+        pace = even_share(channels, LANES)
         slide = Slide(height, width, channels, -(-width.results // strips), pace)
         return self.job(kernel, items)._replace(settings=(slide,), room=())
 

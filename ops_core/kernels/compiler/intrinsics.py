@@ -10,7 +10,7 @@ from numba.core import cgutils
 
 from ops_core.dtypes import INT32, INT64, is_float, widened
 from ops_core.kernels import simd
-from ops_core.kernels.compiler.access import Elements, Value, first_that_holds
+from ops_core.kernels.compiler.access import Elements, Mask, Value, first_that_holds
 from ops_core.kernels.compiler.emit import (
     I32,
     I64,
@@ -76,6 +76,10 @@ def _vector_like_first(model: Any, *_: Any) -> Any:
     return VectorType(widened(dtype_of(model)))
 
 
+def _mask(count: Value | None) -> Mask | None:
+    return count.mask() if count else None
+
+
 def _widen(elements: Elements, value: Any) -> Any:
     emitter = Emitter(elements.builder, lanes_of(value))
     return emitter.convert(value, elements.dtype, widened(elements.dtype))
@@ -97,7 +101,7 @@ def _put(builder: Any, array: Value, index: Value, value: Value) -> None:
 def _load(
     builder: Any, array: Value, index: Value, count: Value | None = None, fill: Value | None = None
 ) -> Any:
-    elements, mask = Elements(array), count.mask() if count else None
+    elements, mask = Elements(array), _mask(count)
     vector = _widen(elements, elements.load(index.integer, mask))
     if mask and fill:
         return builder.select(mask.lanes, vector, fill.vector(widened(elements.dtype)))
@@ -109,7 +113,7 @@ def _store(
     builder: Any, array: Value, index: Value, value: Value, count: Value | None = None
 ) -> None:
     elements = Elements(array)
-    elements.store(index.integer, value.vector(elements.dtype), count.mask() if count else None)
+    elements.store(index.integer, value.vector(elements.dtype), _mask(count))
 
 
 @_defines(simd.stream, _nothing)
@@ -134,9 +138,7 @@ def _gather(
     builder: Any, array: Value, base: Value, offsets: Value, count: Value | None = None
 ) -> Any:
     elements = Elements(array)
-    return _widen(
-        elements, elements.gather(base.integer, offsets.integer, count.mask() if count else None)
-    )
+    return _widen(elements, elements.gather(base.integer, offsets.integer, _mask(count)))
 
 
 def _stored_vectors(arrays: Any, *_: Any) -> Any:
@@ -252,7 +254,7 @@ def _load_rows(
     rows: Value | None = None,
     count: Value | None = None,
 ) -> Any:
-    elements, mask, at = Elements(array), count.mask() if count else None, index.integer
+    elements, mask, at = Elements(array), _mask(count), index.integer
     vectors = []
     for row in range(1, LANES + 1):
         vectors.append(_widen(elements, elements.load(at, mask)))
@@ -270,7 +272,7 @@ def _scattered(builder: Any, index: Value, offsets: Value) -> list[Any]:
 def _load_scattered(
     builder: Any, array: Value, index: Value, offsets: Value, count: Value | None = None
 ) -> Any:
-    elements, mask = Elements(array), count.mask() if count else None
+    elements, mask = Elements(array), _mask(count)
     places = _scattered(builder, index, offsets)
     vectors = [_widen(elements, elements.load(at, mask)) for at in places]
     return array.context.make_tuple(builder, _rows_like_first(array.kind), vectors)
@@ -285,7 +287,7 @@ def _store_scattered(
     values: Value,
     count: Value | None = None,
 ) -> None:
-    elements, mask = Elements(array), count.mask() if count else None
+    elements, mask = Elements(array), _mask(count)
     for at, value in zip(_scattered(builder, index, offsets), values.items(), strict=True):
         elements.store(at, value.vector(elements.dtype), mask)
 
@@ -300,7 +302,7 @@ def _store_rows(
     rows: Value | None = None,
     count: Value | None = None,
 ) -> None:
-    elements, mask, at = Elements(array), count.mask() if count else None, index.integer
+    elements, mask, at = Elements(array), _mask(count), index.integer
     done = builder.append_basic_block()
     for row, value in enumerate(values.items()):
         if rows:

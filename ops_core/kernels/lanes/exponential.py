@@ -99,10 +99,13 @@ def modest_exp(x: Expr) -> Expr:
     return horner(r, [2.0**-boost, 2.0**-boost, polynomial(r, shrunk)]) * whole
 
 
+def raised_to_reach(x: Expr) -> Expr:
+    return select(x < -EXP_REACH[x.dtype], -EXP_REACH[x.dtype], x)
+
+
 def negative_size(x: Expr) -> Expr:
     """-|x|, but within `EXP_REACH`."""
-    size = -abs(x)
-    return select(size < -EXP_REACH[x.dtype], -EXP_REACH[x.dtype], size)
+    return raised_to_reach(-abs(x))
 
 
 @approximation("exp")
@@ -113,7 +116,7 @@ def exp(x: Expr) -> Expr:
 @lanewise
 def exp_up_to_50(x: Expr) -> Expr:
     """Beyond that it gives any value. No derivative."""
-    return modest_exp(select(x < -EXP_REACH[x.dtype], -EXP_REACH[x.dtype], x))
+    return modest_exp(raised_to_reach(x))
 
 
 @approximation("expm1")

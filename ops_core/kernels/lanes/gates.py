@@ -9,6 +9,7 @@ from ops_core.kernels.lanes.exponential import (
     NEGLIGIBLE,
     exp,
     negative_size,
+    raised_to_reach,
     sigmoid,
     sigmoid_slope,
     times_exp,
@@ -20,11 +21,6 @@ _LINEAR = 2 * math.sqrt(2 / math.pi)
 _CUBIC = 0.044715 * _LINEAR
 
 
-def _raised(x: Expr) -> Expr:
-    """Minus infinity times a step of 0 would be NaN."""
-    return select(x < -EXP_REACH[x.dtype], -EXP_REACH[x.dtype], x)
-
-
 def _sigmoid_gate(
     inner: Callable[[Expr], Expr], slope: Callable[[Expr], Expr | float]
 ) -> Lanewise[Expr]:
@@ -33,7 +29,8 @@ def _sigmoid_gate(
     @lanewise
     def gate(x: Expr) -> Expr:
         decay = negative_size(inner(x))
-        return select(x < 0, times_exp(_raised(x), decay), x) / (1 + times_exp(None, decay))
+        # Minus infinity times a step of 0 would be NaN.
+        return select(x < 0, times_exp(raised_to_reach(x), decay), x) / (1 + times_exp(None, decay))
 
     @gate.derivative
     def derivative(grad: Expr, _: Expr, x: Expr) -> Expr:

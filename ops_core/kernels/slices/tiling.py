@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ops_core.dtypes import Array, Shape
-from ops_core.kernels.extents import rounded_up
+from ops_core.kernels.extents import even_share, rounded_up
 from ops_core.kernels.slices.loop import Tiling
 from ops_core.kernels.slices.passes import MOST_ROWS
 from ops_core.kernels.slices.program import Program
@@ -153,7 +153,7 @@ def _stays_whole(size: int, tiles: int) -> bool:
 
 
 def _even_width(columns: int, most: int) -> int:
-    return min(columns, rounded_up(-(-columns // -(-columns // most)), LANES))
+    return min(columns, rounded_up(even_share(columns, most), LANES))
 
 
 def _count(axes: list[list[int]]) -> int:
