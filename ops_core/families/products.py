@@ -177,8 +177,7 @@ def contract(
     batch_axes = coalesced(batch, [a_steps, b_steps, steps, bias_steps])
     a_depth_steps, b_depth_steps = a_steps[row_axes.stop :], b_steps[-1 - len(depths) : -1]
     read_steps = [tile.width * step for step in dense_strides(depths)] if staged else b_depth_steps
-    length, a_step, b_step = coalesced(depths, [a_depth_steps, tuple(read_steps)])[-1]
-    runs = Runs(length, length, a_step, b_step)
+    runs = Runs(*coalesced(depths, [a_depth_steps, tuple(read_steps)])[-1])
     walks = (
         walk_of([*batch_axes, [1] * 5], [a.view.offset, b.view.offset, 0, 0]),
         _walk(a.shape[row_axes], a_steps[row_axes], steps[row_axes]),

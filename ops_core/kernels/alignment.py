@@ -19,3 +19,10 @@ def aligned(scratch: Array) -> int:
 def align_spills(model: Array) -> None:
     """LLVM aligns the registers that it spills only if an aligned array stays on the stack."""
     prefetch(stack(LANES, model), 0)
+
+
+@device
+def prefetch_vector(array: Array, index: int) -> None:
+    prefetch(array, index)
+    if array.itemsize * LANES > CACHE_LINE:
+        prefetch(array, index + LANES // 2)

@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 from ops_core.dtypes import UINT64, Array
+from ops_core.kernels.alignment import prefetch_vector
 from ops_core.kernels.copying.tiles import copy_run
 from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import as_int64, where
-from ops_core.kernels.lanes.expr import Expr, bitcast, shuffle
+from ops_core.kernels.lanes.expr import Expr, bitcast
 from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.lanes.shuffles import unzipped
 from ops_core.kernels.simd import (
     Vector,
     address,
@@ -73,13 +75,6 @@ def index_at(indices: Array, place: int, lookup: Lookup) -> int:
     if is_below(index, lookup.extent):
         return index
     return index + lookup.wrap if -lookup.wrap <= index < 0 else -1
-
-
-@device
-def prefetch_vector(array: Array, index: int) -> None:
-    prefetch(array, index)
-    if array.itemsize * LANES > 64:
-        prefetch(array, index + LANES // 2)
 
 
 @device
@@ -232,9 +227,7 @@ def permute_slabs(
         start += together
 
 
-@lanewise
-def _unzipped(low: Expr, high: Expr) -> tuple[Expr, Expr]:
-    return shuffle(low, high, range(0, 2 * LANES, 2)), shuffle(low, high, range(1, 2 * LANES, 2))
+_unzipped = lanewise(unzipped)
 
 
 @kernel

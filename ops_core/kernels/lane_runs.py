@@ -5,7 +5,7 @@ With `fetches`, the next `LANES` runs are asked for meanwhile.
 """
 
 from ops_core.dtypes import Array
-from ops_core.kernels.copying.tiles import transposed
+from ops_core.kernels.lanes.shuffles import transposed
 from ops_core.kernels.simd import device, load_rows, prefetch, store_rows, subroutine
 from ops_core.kernels.target import LANES
 

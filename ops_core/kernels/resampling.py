@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 from ops_core.dtypes import Array
 from ops_core.kernels.alignment import aligned
-from ops_core.kernels.copying.tiles import copy_run, transposed
+from ops_core.kernels.copying.tiles import copy_run
 from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import fma
+from ops_core.kernels.lanes.shuffles import transposed
 from ops_core.kernels.simd import (
     Vector,
     device,

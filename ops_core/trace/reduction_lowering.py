@@ -147,7 +147,7 @@ def _layout(node: Reduction, leader: int) -> _Layout:
     moving = [axes[0], *(axis for axis in axes[1:] if axis[0] > 1)]
     return _Layout(
         Sizes(
-            *(along, LANES if along else 1, length, width, height, rows, tiles, chunk, chunks),
+            *(along, length, width, height, rows, tiles, chunk, chunks),
             *(run, leader, turn, pitch, ahead),
         ),
         walk_of(moving[::-1], [*(view.offset for view in node.operands), 0, 0, 0, 0]),

@@ -151,20 +151,23 @@ class Elements:
         def whole() -> None:
             builder.store(stored, pointer, align=self.dtype.itemsize)
 
+        def masked(lanes: Any) -> None:
+            call(builder, name, ir.VoidType(), stored, pointer, self._alignment, lanes)
+
         if mask is None:
             whole()
-            return
-        # Before AVX-512 a masked store takes up to ten times as long, whatever its mask.
-        is_plain = ir.IntType(1)(0) if HAS_AVX512 else mask.is_full(builder)
-        with builder.if_else(is_plain, likely=True) as (full, partial):
-            with full:
-                whole()
-            with partial:
-                if HAS_AVX512 or mask.length is None:
-                    call(builder, name, ir.VoidType(), stored, pointer, self._alignment, mask.lanes)
-                else:
-                    first = self.pointer(index)
-                    store_first(builder, first, stored, mask.length, self.dtype.itemsize)
+        elif HAS_AVX512:
+            masked(mask.lanes)
+        else:  # a masked store takes up to ten times as long, whatever its mask
+            with builder.if_else(mask.is_full(builder), likely=True) as (full, partial):
+                with full:
+                    whole()
+                with partial:
+                    if mask.length is None:
+                        masked(mask.lanes)
+                    else:
+                        first = self.pointer(index)
+                        store_first(builder, first, stored, mask.length, self.dtype.itemsize)
 
     def stream(self, index: Any, value: Any) -> None:
         """The address need only be aligned to `LANES` elements."""

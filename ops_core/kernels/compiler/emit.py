@@ -24,7 +24,7 @@ from ops_core.kernels.lanes import floats, halves, quotients
 from ops_core.kernels.lanes.basic import clamp
 from ops_core.kernels.lanes.expr import Expr, cast, select
 from ops_core.kernels.lanes.formula import Formula, Instruction, parameter
-from ops_core.kernels.target import CONVERTS_FLOAT16, HAS_AVX512, LANES, VECTOR_REGISTERS
+from ops_core.kernels.target import CONVERTS_FLOAT16, HAS_AVX512, HAS_FMA, LANES, VECTOR_REGISTERS
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 _FLOAT_TYPES = {FLOAT32: ir.FloatType(), FLOAT64: ir.DoubleType()}
@@ -95,6 +95,10 @@ def _by_registers(builder: Any, lanes: int, emit: Callable[..., Any], *vectors: 
     return parts[0]
 
 
+def _fenced(builder: Any, value: Any) -> Any:
+    return call(builder, f"llvm.arithmetic.fence.{suffix(value.type)}", value.type, value)
+
+
 def _pinned(builder: Any, vector: Any, dtype: DType) -> Any:
     """Through an empty instruction that keeps its place among loads and its like."""
     if VECTOR_REGISTERS > 16 or dtype.itemsize < 4:
@@ -163,6 +167,8 @@ class Emitter:
                 return builder.shuffle_vector(*operands, ir.VectorType(I32, LANES)(list(detail)))
             case "pinned":
                 return _pinned(builder, operands[0], dtype)
+            case "unfolded":
+                return _fenced(builder, operands[0]) if HAS_FMA else operands[0]
             case "lookup":
                 return self._lookup(detail, operands[0])
             case "where":
@@ -314,7 +320,7 @@ class Emitter:
         half = self.builder.bitcast(bits, self._shaped(ir.HalfType()))
         wide = self.builder.fpext(half, self._type(FLOAT32))
         # Without the fence LLVM narrows `floor` and its like to float16, one lane at a time.
-        return call(self.builder, f"llvm.arithmetic.fence.{suffix(wide.type)}", wide.type, wide)
+        return _fenced(self.builder, wide)
 
     def _narrow(self, value: Any, source: DType, target: DType) -> Any:
         if source != FLOAT32:

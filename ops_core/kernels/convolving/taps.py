@@ -30,7 +30,8 @@ _PIXELS = 7
 _TILE = _PIXELS * LANES
 _MOST_FETCHED = 8 * _TILE
 _AHEAD = 256
-TAP_FIELDS = 3
+_BAND = 4096  # elements of the result that stay in the first cache while their phases take turns
+TAP_FIELDS = 4
 
 
 class Line(NamedTuple):
@@ -72,8 +73,11 @@ def _source(line: Line, transposed: bool, cell: int, tap: int) -> tuple[bool, in
 
 
 @device
-def _list_taps(sweep: Sweep, row: int, phase: int, taps: Array) -> int:
-    """Of each tap: its number, the first source column, and where that lies. Gives the end."""
+def _list_taps(sweep: Sweep, row: int, phase: int, taps: Array, later: int) -> int:
+    """Of each tap: its number, the first source column, where that lies, and the source row.
+
+    The list, whose end it gives, also serves so many `later` rows of the same phase.
+    """
     depth, height, width, _, image_step, transposed = sweep
     plane, y = divmod(row, height.results)
     image, z = divmod(plane, depth.results)
@@ -85,7 +89,7 @@ def _list_taps(sweep: Sweep, row: int, phase: int, taps: Array) -> int:
         plane_at = image * image_step + source_z * depth.step + i * depth.tap_step
         for j in _candidates(height, transposed, y):
             joins, source_y = _source(height, transposed, y, j)
-            if not (joins and 0 <= source_y < height.sources):
+            if not (joins and -later <= source_y < height.sources):
                 continue
             row_at = plane_at + source_y * height.step + j * height.tap_step
             for k in _candidates(width, transposed, phase):
@@ -94,6 +98,7 @@ def _list_taps(sweep: Sweep, row: int, phase: int, taps: Array) -> int:
                     put(taps, end, (i * height.kernel + j) * width.kernel + k)
                     put(taps, end + 1, column)
                     put(taps, end + 2, row_at + column * width.step + k * width.tap_step)
+                    put(taps, end + 3, source_y)
                     end += TAP_FIELDS
     return end
 
@@ -121,7 +126,7 @@ def sum_taps(
         next_x = int((row + 1 + sweep.height.kernel // 2) * row_size * growth)
         next_out = (row + 1) * row_size
         for phase in range(min(phases, width.results)):
-            end = _list_taps(sweep, row, phase, taps)
+            end = _list_taps(sweep, row, phase, taps, 0)
             pixels = (width.results - phase + phases - 1) // phases
             for first in range(0, pixels, _PIXELS):
                 out_at = row * row_size + (phase + first * phases) * channels
@@ -166,30 +171,49 @@ def lanes_between(model: Expr, first: Expr, end: Expr) -> Vector:
     return (lane_numbers() >= first) & (lane_numbers() < end)
 
 
+@device
+def _fold_row(sweep: Sweep, taps: Array, x: Array, down: int, out: Array, pixels: int) -> None:
+    """One phase, which starts `out`, of the row that lies so far `down` from the listed one."""
+    height, width, spread = sweep.height, sweep.width, stack(LANES, out)
+    first = 0
+    while first < pixels:
+        total, tap = splat(scalar_like(out, 0)), 0
+        while tap < len(taps):
+            column, at = get(taps, tap + 1) + first, get(taps, tap + 2) + down * height.step + first
+            if 0 <= get(taps, tap + 3) + down < height.sources:
+                prefetch(x, at + _AHEAD)
+                if 0 <= column <= width.sources - LANES:
+                    total += load(x, at)
+                elif -LANES < column < width.sources:
+                    inside = lanes_between(total, -column, min(width.sources - column, LANES))
+                    total += load(x, at, inside)
+            tap += TAP_FIELDS
+        if width.stride == 1:
+            store(out, first, total, pixels - first)
+        else:
+            store(spread, 0, total)
+            for pixel in range(LANES):
+                if first + pixel < pixels:
+                    put(out, (first + pixel) * width.stride, get(spread, pixel))
+        first += LANES
+
+
 @kernel
 def fold_planes(start: int, stop: int, sweep: Sweep, taps: Array, x: Array, out: Array) -> None:
     """The transposed sum for one channel, with a vector along the row."""
-    width = sweep.width
-    spread = stack(LANES, out)
-    for row in range(start, stop):
-        for phase in range(min(width.stride, width.results)):
-            end = _list_taps(sweep, row, phase, taps)
-            pixels = (width.results - phase + width.stride - 1) // width.stride
-            for first in range(0, pixels, LANES):
-                total = splat(scalar_like(out, 0))
-                for tap in range(0, end, TAP_FIELDS):
-                    column = get(taps, tap + 1) + first
-                    if -LANES < column < width.sources:
-                        inside = lanes_between(total, -column, min(width.sources - column, LANES))
-                        total += load(x, get(taps, tap + 2) + first, inside)
-                        prefetch(x, get(taps, tap + 2) + first + _AHEAD)
-                at = row * width.results + phase + first * width.stride
-                if width.stride == 1:
-                    store(out, at, total, pixels - first)
-                else:
-                    store(spread, 0, total)
-                    for pixel in range(min(LANES, pixels - first)):
-                        put(out, at + pixel * width.stride, get(spread, pixel))
+    height, width = sweep.height, sweep.width
+    while start < stop:
+        left_in_plane = height.results - start % height.results
+        band = min(stop - start, left_in_plane, _BAND // width.results + 1)
+        for top in range(start, start + min(height.stride, band)):
+            later = (start + band - 1 - top) // height.stride
+            for phase in range(min(width.stride, width.results)):
+                listed = taps[: _list_taps(sweep, top, phase, taps, later)]
+                pixels = (width.results - phase + width.stride - 1) // width.stride
+                for down in range(later + 1):
+                    at = (top + down * height.stride) * width.results + phase
+                    _fold_row(sweep, listed, x, down, out[at:], pixels)
+        start += band
 
 
 @kernel
@@ -204,7 +228,7 @@ def correlate_taps(
         for at in range(0, size, LANES):
             store(out, part * size + at, splat(scalar_like(out, 0)), size - at)
         for row in range(part * rows // parts, (part + 1) * rows // parts):
-            listed = _list_taps(sweep, row, 0, taps)
+            listed = _list_taps(sweep, row, 0, taps, 0)
             for tap in range(0, listed, TAP_FIELDS):
                 ahead = row + 1 + tap / listed
                 _prefetch_rows(grad, rows, ahead, TAP_FIELDS / listed)

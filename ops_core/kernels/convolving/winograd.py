@@ -213,7 +213,7 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
         top, left, block, pitch = patching
         patches = images * ((height + 1) // 2) * ((width + 1) // 2)
         # With constant steps, LLVM would move a pointer for every row.
-        runs = Runs(channels, channels, opaque(1), opaque(panel_width))
+        runs = Runs(channels, opaque(1), opaque(panel_width))
         product_step = (block + 1) * panel_width
         for item in range(start, stop):
             first, panel = item // panels * block, item % panels
@@ -235,7 +235,7 @@ def winograd(tile_rows: int, vectors: int) -> Callable[..., None]:
                     at = point * product_step + patch * panel_width
                     operands = Operands(
                         inputs, places.patches, point * block + patch, places.depths,
-                        points, b_base, places.depths, channels, runs,
+                        points, b_base, places.depths, channels, runs, channels,
                     )  # fmt: skip
                     multiply(products, at, operands, read_width, ahead, pace)
             for patch in range(count):

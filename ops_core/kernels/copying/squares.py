@@ -1,8 +1,9 @@
 """Copying a tile by transposing squares of `LANES` vectors."""
 
 from ops_core.dtypes import Array
-from ops_core.kernels.copying.tiles import Plane, Tile, next_tile, transposed
+from ops_core.kernels.copying.tiles import Plane, Tile, next_tile
 from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.lanes.shuffles import transposed
 from ops_core.kernels.simd import (
     device,
     load_rows,

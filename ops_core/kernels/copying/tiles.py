@@ -3,8 +3,6 @@
 from typing import NamedTuple
 
 from ops_core.dtypes import Array
-from ops_core.kernels.lanes.expr import Expr, shuffle
-from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.simd import device, load, store
 from ops_core.kernels.target import LANES
 
@@ -44,15 +42,3 @@ def copy_run(source: Array, origin: int, target: Array, at: int, length: int) ->
     for column in range(0, last, LANES):
         store(target, at + column, load(source, origin + column))
     store(target, at + last, load(source, origin + last))
-
-
-@lanewise
-def transposed(rows: tuple[Expr, ...]) -> tuple[Expr, ...]:
-    """Of `LANES` vectors. Interleaving the two halves, log2(LANES) times over, transposes."""
-    half = LANES // 2
-    low = [lane // 2 + lane % 2 * LANES for lane in range(LANES)]
-    high = [lane + half for lane in low]
-    for _ in range(half.bit_length()):
-        pairs = zip(rows[:half], rows[half:], strict=True)
-        rows = tuple(shuffle(a, b, lanes) for a, b in pairs for lanes in (low, high))
-    return rows

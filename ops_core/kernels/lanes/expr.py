@@ -159,6 +159,11 @@ def pinned(vector: Expr) -> Expr:
     return Expr("pinned", vector.dtype, (vector,))
 
 
+def unfolded(x: Expr) -> Expr:
+    """A float, hidden from LLVM. An `fma` by 1 then stays an `fma`, which spares the adders."""
+    return Expr("unfolded", x.dtype, (x,))
+
+
 def lane_numbers() -> Expr:
     """0, 1, 2, ... across the vector."""
     return Expr("lane_numbers", INT32)

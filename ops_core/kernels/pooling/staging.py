@@ -3,10 +3,10 @@
 from typing import Any
 
 from ops_core.dtypes import Array
-from ops_core.kernels.copying.tiles import transposed
 from ops_core.kernels.lanes.basic import minimum
 from ops_core.kernels.lanes.expr import Expr, lane_numbers
 from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.lanes.shuffles import transposed
 from ops_core.kernels.pooling.jobs import QUAD, Job, Region
 from ops_core.kernels.simd import (
     device,

@@ -188,8 +188,7 @@ def contraction(tile_rows: int, vectors: int, is_woven: bool) -> Callable[..., N
                 if done != listed_depth:
                     listed_depth = done
                     _list_places(depth_walk, done, depth, 0, a_depths, b_depths)
-                begun = done % runs.length if done else 0
-                runs_left = Runs(runs.length - begun, runs.length, runs.a_step, runs.b_step)
+                first_run = runs.length - (done % runs.length if done else 0)
                 if staged and held != (b_base, done, span):
                     held = b_base, done, span
                     _stage(b, b_base, b_depths, depth, span, _Stage(stage, pitch, panel_step))
@@ -210,7 +209,7 @@ def contraction(tile_rows: int, vectors: int, is_woven: bool) -> Callable[..., N
                                 prefetch_result(out, at + lane, finish)
                         width = min(panel_width, left + span - column)
                         operands = Operands(
-                            a, a_rows, top, a_depths, source, origin, depths, depth, runs_left
+                            a, a_rows, top, a_depths, source, origin, depths, depth, runs, first_run
                         )
                         if is_woven:
                             weave(tile, operands, blocking.whole - done, blocking.overlap)

@@ -66,7 +66,6 @@ def prefetch_result(out: Array, at: int, finish: Finish) -> None:
 class Runs(NamedTuple):
     """Stretches of the depth within which a and b take even steps, and so need no tables."""
 
-    first: int  # the length of the first, which may have begun earlier
     length: int
     a_step: int
     b_step: int
@@ -84,6 +83,7 @@ class Operands(NamedTuple):
     b_depths: Array
     depth: int
     runs: Runs
+    first_run: int  # its length, since it may have begun earlier
 
 
 def loop_order(rows: int, vectors: int) -> tuple[bool, int, int]:
@@ -118,13 +118,13 @@ def _sums(rows: int, vectors: int, pitch: int) -> Callable[..., None]:
     def add_up(
         tile: Array, tile_at: int, operands: Operands, left: int, count: int, ahead: int, pace: int
     ) -> None:
-        a, a_rows, first_row, a_depths, b, b_base, b_depths, depth, runs = operands
+        a, a_rows, first_row, a_depths, b, b_base, b_depths, depth, runs, first_run = operands
         sums, origins = stack(size, tile), stack(rows, a_rows)
         for row in range(rows):
             put(origins, row, get(a_rows, first_row + row))
             for vector in range(vectors):
                 store(sums, (row * vectors + vector) * LANES, splat(scalar_like(tile, 0)))
-        k, end = 0, min(runs.first, depth)
+        k, end = 0, min(first_run, depth)
         while k < depth:
             a_at, b_at = get(a_depths, k), b_base + left + get(b_depths, k)
             for _ in range(end - k):

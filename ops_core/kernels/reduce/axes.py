@@ -5,16 +5,19 @@ of one vector each. Lanes run either along a slice, with a slot for each output,
 across the outputs.
 """
 
-from collections.abc import Callable
+import functools
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ops_core.control import MAX_RANK
 from ops_core.dtypes import BOOL, FLOAT64, INT32, Array, DType, bits_of
 from ops_core.kernels.alignment import LINE_ELEMENTS
 from ops_core.kernels.kernel import kernel_family
-from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, lane_numbers, select, shuffle
+from ops_core.kernels.lanes.expr import Expr, bitcast, cast, lane_numbers, select
 from ops_core.kernels.lanes.formula import Formula
 from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.lanes.shuffles import interleaved, unzipped
 from ops_core.kernels.maps import widest_bytes
 from ops_core.kernels.reduce.reducers import Reducer, State
 from ops_core.kernels.simd import (
@@ -23,6 +26,7 @@ from ops_core.kernels.simd import (
     load_burst,
     load_each,
     load_fields,
+    opaque,
     prefetch_each,
     put,
     rows_at,
@@ -36,14 +40,14 @@ from ops_core.kernels.target import HAS_AVX512, LANES
 from ops_core.kernels.walk import advance, seek
 
 MOST_SLOTS = 2048 // LANES
-_FEWEST_STEPS, _LONGEST_REPEATED_STEP = 4, 12
-_WORTH_LEAVING_REGISTERS = 3
+_FEWEST_STEPS, _LONGEST_REPEATED_STEP = 4, 16
+_WORTH_MERGING = 3  # the states of a single burst
 _ITEM_RANK = MAX_RANK + 3
+_States = tuple[State, ...]
 
 
 class Sizes(NamedTuple):
     along: bool
-    stride: int  # values in a step. Were it a constant, short runs would pay for unrolling.
     slice: int  # values in one output
     width: int  # of a tile, in outputs
     height: int  # rows of outputs in a tile, if they are short
@@ -74,11 +78,12 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
     slot_size = parts * LANES
     held_size, tournament_size = (1 + MOST_SLOTS) * slot_size, LANES * slot_size
 
-    # Narrow vectors go through the formula several at a time, as in `map_loop`. The steps, and so
-    # the results, are the same.
+    # Narrow vectors go through the formula several at a time, as in `map_loop`. Each has a state
+    # of its own, so that none waits for the one before.
     has_bursts = not HAS_AVX512 and len(reducer.step.instructions) <= _LONGEST_REPEATED_STEP
-    has_bursts_across = has_bursts and formula.cost >= _WORTH_LEAVING_REGISTERS
-    burst = (4 if widest_bytes(formula, operand_count) < 8 else 2) * LANES
+    abreast = _abreast(widest_bytes(formula, operand_count), parts)
+    burst, burst_fields = abreast * LANES, abreast * parts
+    shortest = burst if formula.cost >= _WORTH_MERGING else 2 * burst
 
     @lanewise
     def packed(state: State) -> State:
@@ -93,35 +98,35 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
 
     begin = lanewise(lambda _: packed(reducer.start()))
     merge = lanewise(lambda a, b: packed(reducer.merge(unpacked(a), unpacked(b))))
-    merge_neighbours = lanewise(lambda a, b: merge(_every_other(a, b, 0), _every_other(a, b, 1)))
+    merge_lanes = lanewise(lambda a, b: merge(*_regrouped(interleaved, a, b)))
+    merge_pairs = lanewise(
+        lambda a, b: merge(*_regrouped(functools.partial(unzipped, run=2), a, b))
+    )
     finish = lanewise(lambda words, count: reducer.finish(unpacked(words), cast(count, FLOAT64)))
 
     @lanewise
-    def step(state: State, terms: State, position: Expr, along: Expr) -> Any:
+    def step(state: State, terms: State, position: Expr, along: Expr, place: int = 0) -> Any:
         counted_in = reducer.step.parameters[-1]
-        positions = cast(position, counted_in) + select(along, cast(lane_numbers(), counted_in), 0)
-        return reducer.step(state, terms, positions)
+        offsets = select(along, cast(lane_numbers() + place * LANES, counted_in), 0)
+        return reducer.step(state, terms, cast(position, counted_in) + offsets)
 
     @lanewise
-    def step_along(state: State, vectors: tuple[State, ...], position: Expr) -> Any:
-        for place, terms in enumerate(vectors):
-            state = step(state, terms, position + place * LANES, constant(True, BOOL))
-        return state
+    def step_each(states: _States, terms: _States, position: Expr, along: Expr) -> Any:
+        return [step(states[k], terms[k], position, along, k) for k in range(abreast)]
+
+    with_fresh = lanewise(lambda state: [state, *[reducer.start()] * (abreast - 1)])
+    merge_all = lanewise(lambda states: functools.reduce(reducer.merge, states))
+    pack_each = lanewise(lambda states: [word for state in states for word in packed(state)])
+    unpack_each = lanewise(
+        lambda words: list(map(unpacked, itertools.batched(words, parts, strict=True)))
+    )
 
     @device
-    def step_across(held: Array, slot: int, filled: int, terms: Any, position: int) -> None:
-        for place in range(burst // LANES):
-            here = slot + place * slot_size
-            state = unpacked(load_fields(held, here & filled, LANES, parts))
-            store_fields(held, here, LANES, packed(step(state, terms[place], position, False)))
-
-    @device
-    def take_burst(rows: tuple[Array, ...], cursors: Array, steps: Array, uniforms: Any) -> Any:
-        """The terms of several vectors, from what `rows_at` gave. The cursors move on."""
+    def terms_at(rows: tuple[Array, ...], cursors: Array, steps: Array, uniforms: Any) -> Any:
+        """Of a burst, from what `rows_at` gave."""
         places = stack(operand_count, cursors)
         for k in range(operand_count):
             put(places, k, get(cursors, k) & -get(steps, k))
-            put(cursors, k, get(cursors, k) + burst * get(steps, k))
         return vectors_of(formula(load_burst(rows, places, burst), uniforms))
 
     @device
@@ -133,11 +138,11 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
                 slot = (1 + group * LANES + 2 * pair) * slot_size
                 left = load_fields(held, slot, LANES, parts)
                 right = load_fields(held, slot + slot_size, LANES, parts)
-                store_fields(rounds, pair * slot_size, LANES, merge_neighbours(left, right))
+                store_fields(rounds, pair * slot_size, LANES, merge_lanes(left, right))
             for pair in range(LANES // 2 - 1):
                 left = load_fields(rounds, 2 * pair * slot_size, LANES, parts)
                 right = load_fields(rounds, (2 * pair + 1) * slot_size, LANES, parts)
-                winner = merge_neighbours(left, right)
+                winner = merge_pairs(left, right)
                 store_fields(rounds, (LANES // 2 + pair) * slot_size, LANES, winner)
             winner = load_fields(rounds, (LANES - 2) * slot_size, LANES, parts)
             store_fields(held, (1 + group) * slot_size, LANES, winner)
@@ -168,12 +173,13 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
         is_dense = along or is_flat
         for k in range(operand_count):
             across, down = get(items, 1 + k), get(inner, 1 + k)
-            is_dense &= 0 <= (down if along else across) <= 1
+            is_dense &= 0 <= down <= 1 if along else across == 1 or across == down == 0
             put(lane_steps, k, down if along else across)
             put(turns, k, down * LANES if along else down)
             pitch = across if along else across * LANES
             put(pitches, k, pitch if is_flat else row_pitches[k])
-        row_length, stride = get(inner, 0), sizes.stride
+        row_length, together = get(inner, 0), abreast if along else 1
+        stride = opaque(LANES if along else 1)  # short runs would pay for unrolling
         seek(items, start, item_counters, item)
         while start < stop:
             width = min(sizes.width, get(items, 0) - get(item, operand_count))
@@ -187,9 +193,8 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
             while position < end:
                 run, first, slot = min(row_length - column, end - position, sizes.run), 0, slot_size
                 long_run = run & -stride if run >= _FEWEST_STEPS * stride else 0
-                bursts_across = has_bursts_across and is_dense and not along and width >= burst
-                if bursts_across:
-                    long_run = 0
+                if has_bursts and is_dense and not along and width >= burst:
+                    long_run = run
                 while first < width:
                     slots, outputs = _group(along, is_flat, width - first, height)
                     count, last = LANES if along else width - first, slot + slots * slot_size
@@ -206,18 +211,29 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
                             put(cursors, k, get(origins, k) + number * get(pitches, k))
                         state = unpacked(load_fields(held, here & written, LANES, parts))
                         wanted, done = asked + number * sizes.pitch, 0
-                        if has_bursts and is_dense and along:
+                        fits = long_run >= shortest if along else here + burst * parts <= last
+                        if has_bursts and is_dense and fits:
+                            states = with_fresh(state)
+                            if written and not along:
+                                states = unpack_each(load_fields(held, here, LANES, burst_fields))
                             rows = rows_at(operands, cursors, lane_steps, burst)
-                            while done + burst <= long_run:
-                                terms = take_burst(rows, cursors, lane_steps, uniforms)
-                                state = step_along(state, terms, position + done)
+                            while done + together * stride <= long_run:
+                                terms = terms_at(rows, cursors, lane_steps, uniforms)
+                                states = step_each(states, terms, position + done, along)
                                 _ask_for(streamed, wanted, burst)
-                                wanted, done = wanted + burst, done + burst
+                                _move(cursors, turns, together)
+                                wanted += together * sizes.turn
+                                done += together * stride
+                            if not along:
+                                store_fields(held, here, LANES, pack_each(states))
+                                here, filled, number = here + burst * parts, -1, number + abreast
+                                continue
+                            state = merge_all(states)
                         while done < long_run:
                             values = load_each(operands, cursors, lane_steps, 0, count)
                             state = step(state, formula(values, uniforms), position + done, along)
                             prefetch_each(streamed, wanted)
-                            _move(cursors, turns)
+                            _move(cursors, turns, 1)
                             wanted, done = wanted + sizes.turn, done + stride
                         store_fields(held, here, LANES, packed(state))
                         here, filled, number = here + slot_size, -1, number + 1
@@ -228,13 +244,6 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
                             put(cursors, k, get(origins, k) + done * get(inner, 1 + k))
                         here, wanted = slot, asked + done * get(inner, 1 + leader)
                         count = run - done if along else count
-                        if has_bursts_across and bursts_across:
-                            rows = rows_at(operands, cursors, lane_steps, burst)
-                            while here + burst * parts <= last:
-                                terms = take_burst(rows, cursors, lane_steps, uniforms)
-                                step_across(held, here, filled, terms, position + done)
-                                _ask_for(streamed, wanted, burst)
-                                here, wanted = here + burst * parts, wanted + burst
                         while here < last:
                             values = load_each(operands, cursors, lane_steps, 0, count)
                             state = unpacked(load_fields(held, here & filled, LANES, parts))
@@ -242,7 +251,7 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
                             state = _in_first_lanes(count, stepped, state)
                             store_fields(held, here, LANES, packed(state))
                             prefetch_each(streamed, wanted)
-                            _move(cursors, pitches)
+                            _move(cursors, pitches, 1)
                             here, wanted = here + slot_size, wanted + sizes.pitch
                         done, filled = done + stride, -1
                     first, slot = first + outputs, last
@@ -277,6 +286,11 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
     return body
 
 
+def _abreast(widest: int, parts: int) -> int:
+    """As many vectors as leave room in the registers for their states."""
+    return (4 if widest < 8 else 2) // min(parts, 2)
+
+
 @device
 def _group(along: bool, is_flat: bool, width: int, height: int) -> tuple[int, int]:
     """The next slots that have one count of lanes and one pitch, and the columns that they take."""
@@ -293,14 +307,13 @@ def _ask_for(arrays: tuple[Array, ...], first: int, length: int) -> None:
 
 
 @device
-def _move(cursors: Array, steps: Array) -> None:
+def _move(cursors: Array, steps: Array, count: int) -> None:
     for k in range(len(cursors)):
-        put(cursors, k, get(cursors, k) + get(steps, k))
+        put(cursors, k, get(cursors, k) + count * get(steps, k))
 
 
-def _every_other(a: State, b: State, first: int) -> list[Expr]:
-    lanes = range(first, 2 * LANES, 2)
-    return [shuffle(left, right, lanes) for left, right in zip(a, b, strict=True)]
+def _regrouped(move: Callable[[Expr, Expr], State], a: State, b: State) -> Iterator[State]:
+    return zip(*map(move, a, b, strict=True), strict=True)
 
 
 @lanewise

@@ -10,7 +10,7 @@ import numpy as np
 
 from ops_core.dtypes import BOOL, FLOAT64, INT64, DType, is_float, widened
 from ops_core.kernels.lanes.basic import clamp, copysign, fma, sqrt
-from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, rarely, select
+from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, rarely, select, unfolded
 from ops_core.kernels.lanes.floats import bits, exponent, scale, significand
 from ops_core.kernels.lanes.formula import Formula, parameter
 
@@ -20,8 +20,6 @@ _ROOM_OF_A_MEAN = 2.0**40  # its float64 sum is held this much smaller, so that 
 _FAR_OUT = 1500.0  # an exponent beyond float64 that `scale` still takes
 EXPONENT_BITS, ONE_BITS = 0x7FF << 52, 0x3FF << 52
 _LEAST_UNIT, _GREATEST_UNIT = 2.0**-1022, 2.0**1022
-# Of a product. Two such still fit, and `_FAR_OUT` still takes one out of range.
-_WIDEST_DIGITS = 2.0**300
 _FEW_FACTORS = 1022 // 149  # the least exponents: of a normal float64, and of any float32
 
 
@@ -97,7 +95,8 @@ def _add_exactly(state: State, x: Expr, shrunk: Expr, room: float) -> State:
     """Knuth's two-sum of `x / room`. The second part gathers, at full size, all that is lost."""
     total = state[0] + shrunk
     taken = total - state[0]
-    lost = fma(state[0] - (total - taken), room, fma(taken, -room, x))
+    minus_one, minus_room = (unfolded(constant(-factor, FLOAT64)) for factor in (1, room))
+    lost = fma(fma(taken, minus_one, total) - state[0], minus_room, fma(taken, minus_room, x))
     return [total, state[1] + lost]
 
 
@@ -146,20 +145,32 @@ def product(dtype: DType, result: DType) -> Reducer:
 
     def step(state: State, x: Expr, _: Expr) -> State:
         plain = [state[0] * cast(x, FLOAT64), state[1]]
-        return rarely(_strays(plain[0]), _multiply_parts(state, split(x)), plain)
+        is_special = _strays(plain[0])
+        if x.dtype.itemsize == 8:
+            x = cast(x, FLOAT64)
+            is_special |= (_band(x) != 2) & (x != 0)  # idle lanes hold 0 at every step
+        return rarely(is_special, _multiply_parts(state, split(x)), plain)
 
     def merge(a: State, b: State) -> State:
         plain = [a[0] * b[0], a[1] + b[1]]
         return rarely(_strays(plain[0]), _multiply_parts(a, b), plain)
 
     def finish(state: State, _: Expr) -> State:
-        return [cast(rarely(state[1] != 0, [joined(*state)], state[:1])[0], result)]
+        whole = joined(*_multiply_parts(state, one))
+        return [cast(rarely(state[1] != 0, [whole], state[:1])[0], result)]
 
-    return traced(dtype, [constant(1, FLOAT64), constant(0, FLOAT64)], step, merge, finish)
+    one = [constant(1, FLOAT64), constant(0, FLOAT64)]
+    return traced(dtype, one, step, merge, finish)
+
+
+def _band(x: Expr) -> Expr:
+    """Which quarter of float64's exponents: 2 within 2^±256 or so, and 0 for 0, infinity or NaN."""
+    return (bits(x) + (256 << 52)) >> 61 & 3
 
 
 def _strays(digits: Expr) -> Expr:
-    return ~((abs(digits) > 1 / _WIDEST_DIGITS) & (abs(digits) < _WIDEST_DIGITS))
+    """Of a product of two values from the middle band, which can reach only the odd ones."""
+    return _band(digits) & 1 != 0
 
 
 def product_of(count: int, dtype: DType, result: DType) -> Reducer:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ops_core.dtypes import INT32, Array
+from ops_core.kernels.alignment import prefetch_vector
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lane_runs import collect_from_lanes, spread_over_lanes
 from ops_core.kernels.lanes.expr import Expr, cast, constant, lane_numbers, select, shuffle
@@ -14,7 +15,7 @@ from ops_core.kernels.simd import (
     get,
     load,
     load_each,
-    prefetch_each,
+    load_strided,
     put,
     splat,
     stack,
@@ -77,6 +78,13 @@ def scan_loop(reducer: Reducer) -> Callable[..., None]:
     backwards = lanewise(lambda carry, states: _running(reducer, carry, states, 1))
 
     @device
+    def ask_for(first: Array, second: Array, out: Array, at: int) -> None:
+        prefetch_vector(first, at)
+        prefetch_vector(out, at)
+        if takes_two:
+            prefetch_vector(second, at)
+
+    @device
     def side_by_side(
         scan: Scan, outer: int, end: int, first: Array, second: Array, out: Array
     ) -> None:
@@ -101,9 +109,7 @@ def scan_loop(reducer: Reducer) -> Callable[..., None]:
                     for _ in range(steps):
                         after = step(state, load(firsts, place), load(seconds, place))
                         store(firsts, place, finish(state if scan.shift else after))
-                        wanted = at + _to_ask_for(visited, run, scan.stride)
-                        prefetch_each((first, second, out), wanted)
-                        prefetch_each((first, second, out), wanted + LANES // 2)
+                        ask_for(first, second, out, at + _to_ask_for(visited, run, scan.stride))
                         state, place, visited = after, place + stride, visited + 1
                     column += 1
                     if column == scan.inner:
@@ -136,9 +142,10 @@ def scan_loop(reducer: Reducer) -> Callable[..., None]:
                     here, count = at + column, width - column
                     state = load_each(held, zeros, ones, column, LANES)
                     while here != at + column + rows * scan.stride:
-                        state = step(state, load(first, here, count), load(second, here, count))
+                        values = load_strided(first, here, 1, count)
+                        state = step(state, values, load_strided(second, here, 1, count))
                         store(out, here + scan.shift, finish(state), count)
-                        prefetch_each((first, second, out), here + ahead)
+                        ask_for(first, second, out, here + ahead)
                         here += scan.stride
                     store_each(held, column, state, LANES, False)
                 at, done = at + rows * scan.stride, done + rows
@@ -163,7 +170,7 @@ def scan_loop(reducer: Reducer) -> Callable[..., None]:
             state = lifted(load(first, here, count), load(second, here, count), count)
             state, carry = backwards(carry, state) if scan.stride < 0 else forwards(carry, state)
             store(out, here + scan.shift, finish(state), count)
-            prefetch_each((first, second, out), here + _AHEAD * scan.stride)
+            ask_for(first, second, out, here + _AHEAD * scan.stride)
 
     def body(start: int, stop: int, scan: Scan, first: Array, second: Array, out: Array) -> None:
         if scan.way == ACROSS:

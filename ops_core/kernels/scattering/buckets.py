@@ -6,7 +6,8 @@ Each chunk of a list is grouped apart, within its own places, and keeps its orde
 from typing import NamedTuple
 
 from ops_core.dtypes import Array
-from ops_core.kernels.gathering import Lookup, index_at, indices_at, prefetch_vector, wrapped_at
+from ops_core.kernels.alignment import prefetch_vector
+from ops_core.kernels.gathering import Lookup, index_at, indices_at, wrapped_at
 from ops_core.kernels.kernel import kernel
 from ops_core.kernels.scattering.updates import STRETCH
 from ops_core.kernels.simd import device, get, load_strided, mask_bits, prefetch, put, stack, store

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ops_core.dtypes import Array, DType
-from ops_core.kernels.gathering import Lookup, index_at, is_below, prefetch_vector
+from ops_core.kernels.alignment import prefetch_vector
+from ops_core.kernels.gathering import Lookup, index_at, is_below
 from ops_core.kernels.kernel import kernel_family
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.scattering.totals import FAULT, GAVE_UP, Rule, Total, total_of

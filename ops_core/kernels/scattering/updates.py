@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ops_core.dtypes import UINT64, Array, DType, widened
-from ops_core.kernels.gathering import Lookup, int_at, is_below, prefetch_vector, wrapped_at
+from ops_core.kernels.alignment import prefetch_vector
+from ops_core.kernels.gathering import Lookup, int_at, is_below, wrapped_at
 from ops_core.kernels.lanes.basic import maximum, minimum
 from ops_core.kernels.lanes.expr import Expr, bitcast, constant, lane_numbers, select
 from ops_core.kernels.lanes.function import lanewise

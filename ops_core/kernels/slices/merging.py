@@ -1,12 +1,13 @@
 """The totals of `LANES` vectors at once, which takes far fewer shuffles than one at a time."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable
 
-from ops_core.kernels.lanes.expr import Expr, select, shuffle
+from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.kernels.lanes.function import lanewise
-from ops_core.kernels.target import LANES
+from ops_core.kernels.lanes.shuffles import exchanged
 
 
 def larger(a: Expr, b: Expr) -> Expr:
@@ -17,10 +18,8 @@ def _each_across(combine: Callable[[Expr, Expr], Expr], vectors: tuple[Expr, ...
     """Lane i holds all lanes of vector i, combined."""
     distance = 1
     while len(vectors) > 1:
-        low = [k + LANES - distance if k & distance else k for k in range(LANES)]
-        high = [k + distance for k in low]
-        pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        vectors = tuple(combine(shuffle(a, b, low), shuffle(a, b, high)) for a, b in pairs)
+        pairs = itertools.batched(vectors, 2, strict=True)
+        vectors = tuple(combine(*exchanged(a, b, distance)) for a, b in pairs)
         distance *= 2
     return vectors[0]
 
