@@ -45,8 +45,7 @@ _TINY_SLAB, _JOINED_SLABS, _VISIT = 32, 1024, 128
 _BUSY, _LONG_RUN, _CROWDED = 3, 4, 32
 _SMALLEST_SHARE, _MOST_SHARES, _LARGEST_SHARED_TABLE = 2**14, 16, 2**22
 _MOST_BANDS, _LONGEST_BAND = 8, 2**22  # each one reads every index
-# Bytes from which grouping pays: twice that for short rows, since those move with their indices.
-_LARGEST_TABLE = 2**23
+_LARGEST_TABLE = 12 * 10**6  # bytes from which grouping pays
 _SHORTEST_CHUNK, _MEAN_RUN = 4096, 512
 # A link that misses the cache costs as much as a row of this length.
 _CHAINED_ROW, _LONG_ROW, _CACHED_LINKS, _FEWEST_CHAINS = 2 * LANES, 256, 2**15, 4
@@ -250,7 +249,7 @@ def _bands(job: _Job, row_bytes: int, is_sparse: bool, ungrouped: Buckets) -> tu
     whole = extent * row_bytes
     # Short rows move with their indices, which slabs may share.
     can_group = not is_sparse and (outer == 1 or not job.lanes())
-    if can_group and (job.are_sorted or whole > _LARGEST_TABLE * (2 if job.lanes() else 1)):
+    if can_group and (job.are_sorted or whole > _LARGEST_TABLE):
         bucket_bytes = min(_NEAR, max(min(_NEAREST, whole // 16), whole // 64))
         shift = min(16, max(1, bucket_bytes // row_bytes).bit_length() - 1)
         number = -(-extent >> shift)

@@ -9,7 +9,7 @@ from ops_core.families.indexing import take_known
 from ops_core.kernels import memory, pool
 from ops_core.kernels.lanes.expr import Expr
 from ops_core.kernels.reduce import selection
-from ops_core.kernels.reduce.ordering import rank_largest
+from ops_core.kernels.reduce.ordering import integer_rank
 from ops_core.trace import Tensor, apply, compute, full
 from ops_core.trace.elementwise import copy
 
@@ -50,7 +50,7 @@ def best_positions(x: Tensor, k: int, largest: bool, by_value: bool) -> Tensor:
         256, length * (32 if x.dtype.itemsize == 8 else 4)
     ):
         return compute(by_kernel, [x], spec, work=2 * x.size + sorting_work)
-    ranks = apply(_rank_smallest_last if largest else rank_largest, x)
+    ranks = apply(_rank_smallest_last if largest else integer_rank, x)
     in_hand = min(x.size, pool.thread_count() * max(length, _TASK_SIZE))
     return compute(
         by_partition, [ranks], spec, work=8 * x.size + sorting_work, scratch_bytes=32 * in_hand
@@ -58,7 +58,7 @@ def best_positions(x: Tensor, k: int, largest: bool, by_value: bool) -> Tensor:
 
 
 def _rank_smallest_last(x: Expr) -> Expr:
-    return ~rank_largest(x)
+    return ~integer_rank(x)
 
 
 def _lowest_packed(ranks: Array, k: int) -> Array:

@@ -21,7 +21,7 @@ def progression(
 ) -> Tensor:
     """`first + i * step` of two scalars, computed in 64 bits and then rounded to `dtype`.
 
-    `last` is the final term, where it is known better than that. `exact_in` is a narrower
+    `last` is the final term, where it is known better than that. `exact_in` is a quicker
     dtype in which nothing would be rounded.
     """
     wide = FLOAT64 if is_float(first.dtype) or is_float(step.dtype) else INT64

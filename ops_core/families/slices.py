@@ -15,6 +15,7 @@ from ops_core.kernels.kernel import scratch
 from ops_core.kernels.slices.loop import (
     ADD_UP,
     EVERY_PHASE,
+    RETRY,
     SETTLE,
     WRITE,
     slice_loop,
@@ -32,6 +33,7 @@ from ops_core.trace.shapes import dense_strides, without
 
 _SHORTEST_STREAMED_RUN = 512
 _FEWEST_FOR_SHORT_LOOP = 4096  # fewer elements do not repay a kernel of their own
+_LARGEST_LONE_RETRY = 2**20
 
 Arrays = tuple[Array, ...]
 
@@ -88,7 +90,7 @@ def _in_one_step(
     else:
         layout = layout_of(program, x.shape, axes, [*strides, strides[0]])
         run, scratch_size = _tiled(call, layout)
-        may_retry = layout.tiling.parts > 1 and bool(program.first_guesses)
+        may_retry = layout.tiling.parts > 1 and call.shares_retries()
     results = compute_many(
         run,
         stored,
@@ -109,6 +111,10 @@ class _Call(NamedTuple):
     numbers: tuple[float, ...]
     work: int
     full_count: int  # of the leading operands that are not broadcast
+
+    def shares_retries(self) -> bool:
+        """Among threads. That takes Python between the launches, which a small step would feel."""
+        return bool(self.program.first_guesses) and self.operands[0].size > _LARGEST_LONE_RETRY
 
     def grouping(self) -> Callable[[Arrays], tuple[Arrays, Arrays, Arrays]]:
         """From a step's arrays to its operands, results and reports, all flat."""
@@ -158,7 +164,7 @@ def _tiled(call: _Call, layout: Layout) -> tuple[Callable[..., None], int]:
 
     shared_size = tiles * tiling.board_size + CACHE_LINE
     add_up, write = bound(ADD_UP, items, cost // 2 + 1), bound(WRITE, items, cost // 2 + 1)
-    settle = bound(SETTLE, tiles, tiling.board_size)
+    settle = bound(SETTLE if call.shares_retries() else SETTLE | RETRY, tiles, tiling.board_size)
 
     def run_in_parts(*arrays: Array) -> None:
         shared = memory.empty((shared_size,), working)

@@ -92,6 +92,23 @@ def indices_at(indices: Array, place: int, count: int, lookup: Lookup) -> tuple[
     return index, mask_bits(~is_below(index, lookup.extent)) != 0
 
 
+@device
+def _copy_short_rows(table: Array, origins: Array, out: Array, at: int, length: int) -> int:
+    """With no test of the length for each. It gives how many it took."""
+    if LANES < length <= 2 * LANES:
+        for origin in origins:
+            store(out, at, load(table, origin))
+            store(out, at + length - LANES, load(table, origin + length - LANES))
+            at += length
+        return len(origins)
+    # A whole vector is quicker than part of one, and the rows that follow overwrite the excess.
+    count = max(len(origins) - LANES, 0) if length < LANES else 0
+    for origin in origins[:count]:
+        store(out, at, load_strided(table, origin, 1, table.size - origin))
+        at += length
+    return count
+
+
 @kernel
 def gather_rows(
     start: int, stop: int, lookup: Lookup, table: Array, indices: Array, out: Array, fault: Array
@@ -112,7 +129,8 @@ def gather_rows(
                 return
             store(origins, step, origin + index * inner)
         length, at = min(SPAN, inner - left), row * inner + left
-        for step in range(count):
+        done = 0 if is_far else _copy_short_rows(table, origins[:count], out, at, inner)
+        for step in range(done, count):
             if is_far:
                 coming = get(origins, min(step + _ROWS_AHEAD, count - 1))
                 prefetch(table, coming)
@@ -219,9 +237,9 @@ def permute_slabs(
         put(lanes, lane, (lane // after * before + index * inner + lane % inner) % LANES)
     wanted = load(lanes, 0)
     while start < stop:
-        count = min(together, stop - start)
-        picked = permute(load(table, start * before, count * before), wanted)
-        store(out, start * after, picked, count * after)
+        # Whole vectors while they fit: the slabs that follow overwrite the excess.
+        cells = load_strided(table, start * before, 1, (stop - start) * before)
+        store(out, start * after, permute(cells, wanted), (stop - start) * after)
         prefetch(table, start * before + _STRETCH)
         prefetch(out, start * after + _STRETCH)
         start += together

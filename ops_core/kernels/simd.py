@@ -132,16 +132,19 @@ def array_among(arrays: Reference, place: int, model: Array) -> Any:
     """From an `Opaque` tuple, an array as flat and of `model`'s dtype."""
 
 
-def load_fields(array: Array, index: int, pitch: int, size: int) -> Any:
-    """A tuple of `size` (a constant) whole vectors, which lie `pitch` elements apart."""
+def load_fields(array: Array, index: int, pitch: int, size: int, lanes: int = ...) -> Any:
+    """A tuple of `size` (a constant) vectors, which lie `pitch` elements apart.
+
+    With `lanes` (a constant), narrow loads read just so many, and the other lanes hold 0.
+    """
 
 
 def get_fields(array: Array, index: int, pitch: int, size: int) -> Any:
     """As `load_fields`, for scalars."""
 
 
-def store_fields(array: Array, index: int, pitch: int, values: Any) -> None:
-    """Write each of a tuple of vectors, whole, `pitch` elements apart."""
+def store_fields(array: Array, index: int, pitch: int, values: Any, lanes: int = ...) -> None:
+    """Write each of a tuple of vectors, or its first `lanes`, `pitch` elements apart."""
 
 
 def prefetch(array: Array, index: int) -> None:

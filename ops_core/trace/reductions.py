@@ -109,7 +109,7 @@ def first_best(rank: Callable[[Expr], Expr], x: Tensor, over: Shape) -> Tensor:
             f"The shape {brief(x.shape)} is empty along the axes {brief(over)}, so there is no "
             "position to give; each of them needs an extent of at least 1."
         )
-    ranks = elementwise.apply(rank, x)
+    ranks = elementwise.apply(rank, x.astype(widened(x.dtype)))
     counted_in = INT32 if length < 2**31 else INT64
     return fold(reducers.first_largest(ranks.dtype, counted_in), ranks, over)[0]
 

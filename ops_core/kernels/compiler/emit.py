@@ -85,6 +85,14 @@ def pieces(builder: Any, vector: Any, lanes: int) -> list[Any]:
     return [builder.shuffle_vector(vector, vector, each) for each in numbers]
 
 
+def resized(builder: Any, vector: Any, lanes: int) -> Any:
+    """Cut short, or filled up with zeros."""
+    if lanes == lanes_of(vector):
+        return vector
+    numbers = [min(lane, lanes_of(vector)) for lane in range(lanes)]
+    return builder.shuffle_vector(vector, vector.type(None), ir.VectorType(I32, lanes)(numbers))
+
+
 def _by_registers(builder: Any, lanes: int, emit: Callable[..., Any], *vectors: Any) -> Any:
     """For an instruction that LLVM cannot spread over several registers by itself."""
     parts = list(map(emit, *(pieces(builder, vector, lanes) for vector in vectors), strict=True))

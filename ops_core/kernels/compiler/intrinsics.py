@@ -19,6 +19,7 @@ from ops_core.kernels.compiler.emit import (
     lanes_of,
     opaque,
     pieces,
+    resized,
     scalar_type,
     splat,
 )
@@ -346,27 +347,50 @@ def _field_places(builder: Any, index: Value, pitch: Value, size: int) -> list[A
     return [builder.add(index.integer, builder.mul(pitch.integer, I64(k))) for k in range(size)]
 
 
+def _lane_count(lanes: Value | None) -> int:
+    return int(lanes.kind.literal_value) if lanes else LANES
+
+
 def _define_field_reader(declaration: Any, item_type: _Code, read: _Code) -> None:
-    def returns(array: Any, index: Any, pitch: Any, size: Any) -> Any:
+    def returns(array: Any, index: Any, pitch: Any, size: Any, *_: Any) -> Any:
         return types.BaseTuple.from_types([item_type(array)] * size.literal_value)
 
     @_defines(declaration, returns)
-    def code(builder: Any, array: Value, index: Value, pitch: Value, size: Value) -> Any:
-        elements = Elements(array)
+    def code(
+        builder: Any,
+        array: Value,
+        index: Value,
+        pitch: Value,
+        size: Value,
+        lanes: Value | None = None,
+    ) -> Any:
+        elements = Elements(array, _lane_count(lanes))
         places = _field_places(builder, index, pitch, size.kind.literal_value)
         items = [_widen(elements, read(elements, place)) for place in places]
         return array.context.make_tuple(builder, returns(array.kind, 0, 0, size.kind), items)
 
 
-_define_field_reader(simd.load_fields, _vector_like_first, Elements.load)
+def _padded_load(elements: Elements, index: Any) -> Any:
+    return resized(elements.builder, elements.load(index), LANES)
+
+
+_define_field_reader(simd.load_fields, _vector_like_first, _padded_load)
 _define_field_reader(simd.get_fields, _scalar_like_first, Elements.get)
 
 
 @_defines(simd.store_fields, _nothing)
-def _store_fields(builder: Any, array: Value, index: Value, pitch: Value, values: Value) -> None:
-    elements, items = Elements(array), values.items()
+def _store_fields(
+    builder: Any,
+    array: Value,
+    index: Value,
+    pitch: Value,
+    values: Value,
+    lanes: Value | None = None,
+) -> None:
+    count, items = _lane_count(lanes), values.items()
+    elements = Elements(array, count)
     for place, value in zip(_field_places(builder, index, pitch, len(items)), items, strict=True):
-        elements.store(place, value.vector(elements.dtype))
+        elements.store(place, resized(builder, value.vector(elements.dtype), count))
 
 
 @_defines(simd.prefetch, _nothing)

@@ -5,19 +5,15 @@ import math
 from ops_core.dtypes import Array
 from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import as_int32, where
-from ops_core.kernels.lanes.expr import Expr
 from ops_core.kernels.lanes.function import lanewise
+from ops_core.kernels.reduce.ordering import beats
 from ops_core.kernels.simd import get, load, prefetch, put, splat, stack, store
 from ops_core.kernels.target import LANES
 
 WIDEST = 1024  # elements that keep a maximum each
 _AHEAD = 1024
 
-
-@lanewise
-def _beats(x: Expr, best: Expr) -> Expr:
-    """The first NaN beats everything."""
-    return ~(x <= best) & (best == best)
+_beats = lanewise(beats)
 
 
 @kernel

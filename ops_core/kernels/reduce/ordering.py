@@ -1,10 +1,14 @@
-"""Integers that sort as values do, with NaN first whichever end is sought and both zeros equal."""
+"""Ranks that sort as values do, with NaN first whichever end is sought and both zeros equal."""
 
 from ops_core.dtypes import INT32, INT64, UINT32, UINT64, is_float
 from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, select
 
 
-def rank_largest(x: Expr) -> Expr:
+def beats(rank: Expr, best: Expr) -> Expr:
+    return ~(rank <= best) & (best == best) if is_float(rank.dtype) else rank > best
+
+
+def integer_rank(x: Expr) -> Expr:
     """An int32, or for a 64-bit value an int64, that is larger where `x` is."""
     signed = INT64 if x.dtype.itemsize == 8 else INT32
     highest = 2 ** (8 * signed.itemsize - 1) - 1
@@ -16,8 +20,12 @@ def rank_largest(x: Expr) -> Expr:
     return cast(x, signed)
 
 
+def rank_largest(x: Expr) -> Expr:
+    return x if is_float(x.dtype) else integer_rank(x)
+
+
 def rank_smallest(x: Expr) -> Expr:
-    return rank_largest(-x) if is_float(x.dtype) else ~rank_largest(x)
+    return -x if is_float(x.dtype) else ~integer_rank(x)
 
 
 def _magnitude(x: Expr) -> Expr:

@@ -13,6 +13,7 @@ from ops_core.kernels.lanes.basic import clamp, copysign, fma, sqrt
 from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, rarely, select, unfolded
 from ops_core.kernels.lanes.floats import bits, exponent, scale, significand
 from ops_core.kernels.lanes.formula import Formula, parameter
+from ops_core.kernels.reduce.ordering import beats
 
 State = Sequence[Expr]
 
@@ -210,10 +211,10 @@ def limits(dtype: DType) -> tuple[float, float]:
 
 
 def _extreme(
-    beats: Callable[[Expr, Expr], Expr], dtype: DType, worst: float, result: DType
+    is_better: Callable[[Expr, Expr], Expr], dtype: DType, worst: float, result: DType
 ) -> Reducer:
     def better(best: Expr, x: Expr) -> Expr:
-        chosen = select(beats(x, best), x, best)  # nothing beats a NaN
+        chosen = select(is_better(x, best), x, best)  # nothing beats a NaN
         return select(x == x, chosen, x) if is_float(dtype) else chosen
 
     start = constant(worst, widened(dtype))
@@ -232,14 +233,14 @@ def smallest(dtype: DType, result: DType) -> Reducer:
 
 @functools.cache
 def first_largest(dtype: DType, counted_in: DType) -> Reducer:
-    """The position, as int64, of the first largest of integers."""
+    """The position, as int64, of the first of the highest rank."""
 
     def step(state: State, x: Expr, position: Expr) -> State:
-        wins = x > state[0]
+        wins = beats(x, state[0])
         return [select(wins, x, state[0]), select(wins, position, state[1])]
 
     def merge(a: State, b: State) -> State:
-        wins = (b[0] > a[0]) | ((b[0] == a[0]) & (b[1] < a[1]))
+        wins = beats(b[0], a[0]) | (~beats(a[0], b[0]) & (b[1] < a[1]))
         return [select(wins, b[0], a[0]), select(wins, b[1], a[1])]
 
     start = [constant(limits(dtype)[0], dtype), constant(0, counted_in)]

@@ -7,7 +7,7 @@ from ops_core.kernels.kernel import kernel
 from ops_core.kernels.lanes.basic import cast_like, max_across, maximum, where
 from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, lane_numbers, select
 from ops_core.kernels.lanes.function import lanewise
-from ops_core.kernels.reduce.ordering import rank_largest
+from ops_core.kernels.reduce.ordering import integer_rank
 from ops_core.kernels.reduce.reducers import limits
 from ops_core.kernels.simd import device, get, lane, load, mask_bits, put, splat, stack, store
 from ops_core.kernels.target import LANES
@@ -18,12 +18,12 @@ _LONGEST_SURVEY = 2**16
 _PAIRS_A_PLACE = 24 * LANES  # compared in the time that one insertion takes
 
 _lowest = lanewise(lambda model: constant(limits(model.dtype)[0], model.dtype))
-_rank = lanewise(rank_largest)
+_rank = lanewise(integer_rank)
 
 
 @lanewise
 def _signed_rank(x: Expr, flip: Expr) -> Expr:
-    rank = rank_largest(x)
+    rank = integer_rank(x)
     return rank ^ cast(flip, rank.dtype)
 
 
@@ -40,7 +40,7 @@ def lowest_bit(bits: Expr) -> Expr:
 
 
 @device
-def _floor(x: Array, origin: int, length: int, flip: int, k: int, peaks: Array) -> Any:
+def _floor(row: Array, length: int, flip: int, k: int, peaks: Array) -> Any:
     """A rank that `k` values reach: the k-th best of the peaks of about `2 * k` groups."""
     floor = _lowest(load(peaks, 0))
     groups = min(2 * k + LANES - 1, length + LANES - 1) // LANES * LANES
@@ -48,7 +48,7 @@ def _floor(x: Array, origin: int, length: int, flip: int, k: int, peaks: Array) 
         peak = floor
         for at in range(group, length, groups):
             count = min(LANES, length - at)
-            peak = maximum(peak, _live_rank(load(x, origin + at, count), flip, count))
+            peak = maximum(peak, _live_rank(load(row, at, count), flip, count))
         store(peaks, group, peak)
     for group in range(0, groups, LANES):
         peak = load(peaks, group)
@@ -67,22 +67,63 @@ def _behind(places: Expr, own: Expr, other: Expr, distance: Expr) -> Expr:
 
 
 @device
-def _by_counting(x: Array, row: int, flip: int, ranks: Array, positions: Array) -> None:
+def _by_counting(ranks: Array, found: Array, count: int, best: Array) -> None:
     """A value's place is the count of those that beat it, which takes no branch to guess."""
-    length = x.shape[1]
-    places, order = stack(MOST_KEPT, ranks), stack(MOST_KEPT, positions)
-    for at in range(0, length, LANES):
-        store(ranks, at, _signed_rank(load(x, row * length + at, length - at), flip))
-    for at in range(0, length, LANES):
+    places, order = stack(MOST_KEPT, ranks), stack(MOST_KEPT, best)
+    for at in range(0, count, LANES):
         own = load(ranks, at)
         beaten = own & 0
-        for other in range(length):
+        for other in range(at):
+            beaten = where(own <= get(ranks, other), beaten + 1, beaten)
+        for other in range(at, min(at + LANES, count)):
             beaten = _behind(beaten, own, get(ranks, other), other - at)
+        for other in range(at + LANES, count):
+            beaten = where(own < get(ranks, other), beaten + 1, beaten)
         store(places, at, beaten)
-    for position in range(length):
-        put(order, get(places, position), position)
-    for place in range(positions.shape[1]):
-        positions[row, place] = get(order, place)
+    for number in range(count):
+        put(order, get(places, number), get(found, number))
+    for place in range(len(best)):
+        put(best, place, get(order, place))
+
+
+@device
+def _list_reaching(row: Array, flip: int, floor: Any, ranks: Array, found: Array) -> int:
+    """Gives their count, but stops once that is more than `MOST_KEPT`."""
+    count = 0
+    for at in range(0, len(row), LANES):
+        live = min(LANES, len(row) - at)
+        bits = mask_bits(_signed_rank(load(row, at, live), flip) >= floor) & ((1 << live) - 1)
+        while bits:
+            if count == MOST_KEPT:
+                return count + 1
+            position = at + lowest_bit(bits)
+            put(found, count, position)
+            put(ranks, count, _signed_rank(get(row, position), flip))
+            bits, count = bits & (bits - 1), count + 1
+    return count
+
+
+@device
+def _by_inserting(row: Array, flip: int, floor: Any, ranks: Array, best: Array) -> None:
+    k, held = len(best), 0
+    for at in range(0, len(row), LANES):
+        count = min(LANES, len(row) - at)
+        found = _signed_rank(load(row, at, count), flip)
+        bits = mask_bits(found > floor if held == k else found >= floor) & ((1 << count) - 1)
+        while bits:
+            position = at + lowest_bit(bits)
+            bits &= bits - 1
+            rank = _signed_rank(get(row, position), flip)
+            if held == k and rank <= ranks[k - 1]:
+                continue
+            held = min(held + 1, k)
+            place = held - 1
+            while place and ranks[place - 1] < rank:
+                ranks[place], best[place] = ranks[place - 1], best[place - 1]
+                place -= 1
+            ranks[place], best[place] = rank, position
+            if held == k:
+                floor = splat(ranks[k - 1])
 
 
 @kernel
@@ -91,34 +132,23 @@ def best_of_rows(start: int, stop: int, x: Array, flip: int, positions: Array) -
     length, k = x.shape[1], positions.shape[1]
     model = _rank(get(x, 0))
     peaks, ranks = stack(_MOST_GROUPS, model), stack(MOST_KEPT, model)
+    found = stack(MOST_KEPT, positions)
     is_short = length <= MOST_KEPT and length * length <= _PAIRS_A_PLACE * (k + 2)
-    for row in range(start, stop):
+    for at in range(length if is_short else 0):
+        put(found, at, at)
+    for number in range(start, stop):
+        row, count = x[number], length
         if is_short:
-            _by_counting(x, row, flip, ranks, positions)
-            continue
-        origin, held = row * length, 0
-        floor = splat(_floor(x, origin, min(length, _LONGEST_SURVEY), flip, k, peaks))
-        for at in range(0, length, LANES):
-            count = min(LANES, length - at)
-            found = _signed_rank(load(x, origin + at, count), flip)
-            bits = mask_bits(found > floor if held == k else found >= floor) & ((1 << count) - 1)
-            while bits:
-                position = at + lowest_bit(bits)
-                bits &= bits - 1
-                rank = _signed_rank(get(x, origin + position), flip)
-                if held == k and rank <= ranks[k - 1]:
-                    continue
-                held = min(held + 1, k)
-                place = held - 1
-                while place and ranks[place - 1] < rank:
-                    ranks[place], positions[row, place] = (
-                        ranks[place - 1],
-                        positions[row, place - 1],
-                    )
-                    place -= 1
-                ranks[place], positions[row, place] = rank, position
-                if held == k:
-                    floor = splat(ranks[k - 1])
+            for at in range(0, length, LANES):
+                store(ranks, at, _signed_rank(load(row, at, length - at), flip))
+        else:
+            floor = splat(_floor(row, min(length, _LONGEST_SURVEY), flip, k, peaks))
+            is_surveyed = k > 1 and length <= _LONGEST_SURVEY
+            count = _list_reaching(row, flip, floor, ranks, found) if is_surveyed else length
+            if count > MOST_KEPT or not is_surveyed:
+                _by_inserting(row, flip, floor, ranks, positions[number])
+                continue
+        _by_counting(ranks, found, count, positions[number])
 
 
 @device

@@ -12,7 +12,7 @@ from ops_core.dtypes import UINT64, Array, DType, widened
 from ops_core.kernels.alignment import prefetch_vector
 from ops_core.kernels.gathering import Lookup, int_at, is_below, wrapped_at
 from ops_core.kernels.lanes.basic import maximum, minimum
-from ops_core.kernels.lanes.expr import Expr, bitcast, constant, lane_numbers, select
+from ops_core.kernels.lanes.expr import bitcast, constant
 from ops_core.kernels.lanes.function import lanewise
 from ops_core.kernels.scattering.totals import Parts, Total
 from ops_core.kernels.simd import (
@@ -20,7 +20,6 @@ from ops_core.kernels.simd import (
     device,
     get,
     get_fields,
-    lane,
     load,
     load_fields,
     load_strided,
@@ -219,12 +218,6 @@ def _of_elements(total: Total, dtype: DType) -> Callable[..., None]:
     return combine
 
 
-@lanewise
-def _with_lane(vectors: Parts, number: Expr, scalars: Parts) -> Parts:
-    is_chosen = lane_numbers() == number
-    return [select(is_chosen, new, old) for old, new in zip(vectors, scalars, strict=True)]
-
-
 @device
 def _rows_ahead(width: int) -> int:
     return min(1 + _ELEMENTS_AHEAD // width, _MOST_ROWS_AHEAD)
@@ -233,20 +226,13 @@ def _rows_ahead(width: int) -> int:
 def _of_rows(total: Total, lanes: int) -> Callable[..., None]:
     parts = len(total.blank)
     step = lanewise(lambda state, x: total.step(state, total.term(x)))
-    zeros = lanewise(lambda _: [constant(0, part.dtype) for part in total.blank])
-
     few = lanes or HALF_VECTOR
 
     @device
     def step_few(table: Table, cell: int, new: Vector) -> None:
-        """LLVM joins these lanes into narrow accesses, which unlike a mask spare the neighbours."""
-        state = zeros(splat(0))
-        for k in range(few):
-            state = _with_lane(state, k, get_fields(table.cells, cell + k, table.plane, parts))
-        state = step(state, new)
-        for part in range(parts):
-            for k in range(few):
-                put(table.cells, cell + part * table.plane + k, lane(state[part], k))
+        """By narrow accesses, which unlike a mask spare the neighbours."""
+        state = load_fields(table.cells, cell, table.plane, parts, few)
+        store_fields(table.cells, cell, table.plane, step(state, new), few)
 
     @device
     def short_rows(table: Table, updates: Updates, run: Run, stretch: _Stretch) -> None:
@@ -254,7 +240,8 @@ def _of_rows(total: Total, lanes: int) -> Callable[..., None]:
         for number in range(stretch.taken):
             at = int_at(stretch.picked, number) if stretch.is_picked else number
             prefetch(values, origin + at * lanes + _ELEMENTS_AHEAD)
-            step_few(table, get(stretch.rows, at) * lanes, load(values, origin + at * lanes, lanes))
+            (new,) = load_fields(values, origin + at * lanes, 0, 1, few)
+            step_few(table, get(stretch.rows, at) * lanes, new)
 
     @device
     def step_rows(

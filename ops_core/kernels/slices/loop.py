@@ -27,8 +27,9 @@ from ops_core.kernels.slices.program import LAST_ATTEMPT, Program
 from ops_core.kernels.target import LANES
 from ops_core.kernels.walk import advance, seek
 
-ADD_UP, SETTLE, WRITE = 1, 2, 4
-EVERY_PHASE = ADD_UP | SETTLE | WRITE
+# With RETRY, the item that settles a tile adds all of it up again if it has to.
+ADD_UP, SETTLE, RETRY, WRITE = 1, 2, 4, 8
+EVERY_PHASE = ADD_UP | SETTLE | RETRY | WRITE
 # A block is added up on its own before it joins the totals, which keeps long sums from drifting.
 _BLOCK_LENGTH, _BLOCK_ROWS = 128 * LANES, 8
 
@@ -155,7 +156,7 @@ def slice_loop(
         own = scratch[aligned(scratch) :]
         is_whole, pitch, extent = phases == EVERY_PHASE, tiling.pitch, slices_walk[0, 0]
         board = own if is_whole else shared[aligned(shared) :]
-        items_a_tile = 1 if phases == SETTLE else tiling.parts
+        items_a_tile = 1 if phases & SETTLE else tiling.parts
         for item in range(start, stop):
             number, part = divmod(item, items_a_tile)
             row, first = number // tiling.across, number % tiling.across * tiling.width
@@ -170,7 +171,7 @@ def slice_loop(
                 else number * tiling.board_size
             )
             settled = guessed + guess_count * pitch
-            added = settled + (settled_count + part * total_count) * pitch
+            added = settled + settled_count * pitch
             tile = Tile(
                 operands,
                 operands[:full_count],
@@ -180,23 +181,25 @@ def slice_loop(
                 board,
                 guessed,
                 settled,
-                added,
                 pitch,
                 is_whole,
                 tiling.jump,
                 streams,
+                added,
             )
             if first_attempt == 0 and phases & ADD_UP:
                 for column in range(0, pitch, LANES):
                     store_fields(board, guessed + column, pitch, first_guesses)
+            fresh_parts = range(part, part + (phases & ADD_UP))
             for attempt in range(first_attempt, LAST_ATTEMPT + 1):
-                if phases & ADD_UP:
+                for fresh in fresh_parts:
+                    own_totals = added + fresh * total_count * pitch
                     if tiling.last_copies < tiling.copies:  # a part may begin on a short row
                         for column in range(0, pitch, LANES):
-                            store_fields(board, added + column, pitch, begin(load(own, 0)))
-                    add_up(tile, tiling, places_walk, base, part, slices)
+                            store_fields(board, own_totals + column, pitch, begin(load(own, 0)))
+                    add_up(Tile(*tile[:-1], own_totals), tiling, places_walk, base, fresh, slices)
                     for total in range(total_count if in_rows else 0):
-                        source, target = total * ROWS_PITCH, added + total * pitch
+                        source, target = total * ROWS_PITCH, own_totals + total * pitch
                         _merge_lanes(own, source, board, target, slices, total < sum_count)
                 if not phases & SETTLE:
                     break
@@ -216,10 +219,11 @@ def slice_loop(
                         again = True
                         better = revise(totals, guesses, numbers)
                         store_fields(board, guessed + column, pitch, better)
-                if again and not is_whole:
+                if again and not phases & RETRY:
                     shared[len(shared) - 1] = 1  # asks for another attempt
-                if not (again and is_whole):
+                if not (again and phases & RETRY):
                     break
+                fresh_parts = range(tiling.parts)
             if report_count > 0:
                 for report in range(report_count if phases & SETTLE else 0):
                     values, source = reports[report], settled + report * pitch

@@ -42,11 +42,11 @@ class Tile(NamedTuple):
     board: Array
     guesses: int  # places on the board
     settled: int
-    totals: int
     pitch: int
     is_whole: bool  # not cut into parts, so that values can be kept
     jump: int
     streams: bool  # only in rows, and only if no values are kept
+    totals: int  # the place on the board of the part that is being added up
 
 
 @lanewise

@@ -103,13 +103,13 @@ def range_(
 
 
 def _exact_dtype(first: float, step: float, count: int, dtype: DType) -> DType | None:
-    """One of 32 bits that holds every term, for an output that is no wider."""
-    if dtype.itemsize > 4 or not (float(first).is_integer() and float(step).is_integer()):
+    """One that holds every term, and is quicker to count in or to convert than int64."""
+    if not (float(first).is_integer() and float(step).is_integer()):
         return None
-    reach = abs(first) + max(count, 1) * max(abs(step), 1)
+    reach, is_narrow = abs(first) + max(count, 1) * max(abs(step), 1), dtype.itemsize <= 4
     if is_float(dtype):
-        return FLOAT32 if reach <= 2**24 else None
-    return INT32 if reach < 2**31 else None
+        return FLOAT32 if is_narrow and reach <= 2**24 else FLOAT64 if reach <= 2**53 else None
+    return INT32 if is_narrow and reach < 2**31 else None
 
 
 def _bounds_layout(count: int) -> list[int]:
