@@ -15,6 +15,7 @@ from ops_core.trace.elementwise import copy
 
 # Unknown to callers, so that none can choose values that collide. No result depends on it.
 _SALT = secrets.randbits(63) | 1
+_FEW = 80
 _TASK_SIZE = 2**16
 _NUMBERED_TWICE = 2**15
 
@@ -45,10 +46,9 @@ def best_positions(x: Tensor, k: int, largest: bool, by_value: bool) -> Tensor:
 
         pool.split(task, -(-rows // block))
 
-    # Insertions cost about k * k a row, against a few passes over it.
-    if k <= selection.MOST_KEPT and k * k <= max(
-        256, length * (32 if x.dtype.itemsize == 8 else 4)
-    ):
+    # Beyond a few, insertions cost about k * k a row, against some passes over it.
+    is_quick = k <= _FEW or k * k <= length * (128 if x.dtype.itemsize == 8 else 4)
+    if is_quick and k <= selection.MOST_KEPT:
         return compute(by_kernel, [x], spec, work=2 * x.size + sorting_work)
     ranks = apply(_rank_smallest_last if largest else integer_rank, x)
     in_hand = min(x.size, pool.thread_count() * max(length, _TASK_SIZE))

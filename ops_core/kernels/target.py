@@ -42,9 +42,10 @@ HAS_AVX512 = CPU == "x86-64-v4"
 # The element widths in bytes that one instruction loads under a mask.
 QUICK_MASKED_LOADS = {"x86-64-v4": (1, 2, 4, 8), "x86-64-v3": (4, 8)}.get(CPU, ())
 # By element width in bytes, the instruction that permutes a vector by lane numbers in another.
+_BYTES = "ssse3.pshuf.b.128"
 PERMUTES = {
-    "x86-64-v4": {1: "ssse3.pshuf.b.128", 2: "avx512.permvar.hi.256", 4: "avx512.permvar.si.512"},
-    "x86-64-v3": dict.fromkeys((1, 2, 4), "avx2.permd"),  # narrower elements are widened for it
+    "x86-64-v4": {1: _BYTES, 2: "avx512.permvar.hi.256", 4: "avx512.permvar.si.512"},
+    "x86-64-v3": {1: _BYTES, 2: _BYTES, 4: "avx2.permd"},
 }.get(CPU, {})
 # Up to this step, a strided load permutes the vectors that it spans. Beyond it, it gathers.
 WIDEST_PICKED_STEP = LANES if PERMUTES else 1

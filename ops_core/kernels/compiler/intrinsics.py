@@ -316,16 +316,29 @@ def _store_rows(
     builder.position_at_end(done)
 
 
+def _permute_bytes(builder: Any, name: str, vector: Any, lanes: Any) -> Any:
+    """Of eight lanes, with one or two bytes each."""
+    kind, register = vector.type, ir.VectorType(ir.IntType(8), 16)
+    places = builder.and_(lanes, kind([LANES - 1] * LANES))
+    if kind.element.width == 8:
+        operands = (resized(builder, each, 16) for each in (vector, places))
+        return resized(builder, call(builder, name, register, *operands), LANES)
+    places = builder.add(builder.mul(places, kind([0x0202] * LANES)), kind([0x0100] * LANES))
+    operands = (builder.bitcast(each, register) for each in (vector, places))
+    return builder.bitcast(call(builder, name, register, *operands), kind)
+
+
 @_defines(simd.permute, lambda vector, _: vector)
 def _permute(builder: Any, vector: Value, lanes: Value) -> Any:
     if isinstance(vector.kind, types.BaseTuple):
         each = [_permute(builder, item, lanes) for item in vector.items()]
         return vector.context.make_tuple(builder, vector.kind, each)
     if not is_float(dtype_of(vector.kind)):
-        name = f"llvm.x86.{PERMUTES[dtype_of(vector.kind).itemsize]}"
-        kind = vector.llvm.type if HAS_AVX512 else ir.VectorType(I32, LANES)
-        operands = (builder.zext(each.llvm, kind) for each in (vector, lanes))
-        return builder.trunc(call(builder, name, kind, *operands), vector.llvm.type)
+        itemsize = dtype_of(vector.kind).itemsize
+        name, kind = f"llvm.x86.{PERMUTES[itemsize]}", vector.llvm.type
+        if itemsize < 4 and not HAS_AVX512:
+            return _permute_bytes(builder, name, vector.llvm, lanes.llvm)
+        return call(builder, name, kind, vector.llvm, lanes.llvm)
     # LLVM knows this pattern as one instruction, where the processor has it.
     numbers = builder.and_(lanes.llvm, lanes.llvm.type([LANES - 1] * LANES))
     result = vector.llvm
