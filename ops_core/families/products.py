@@ -201,11 +201,13 @@ def contract(
         last_ahead = ahead + (group - 1) * panel_step * pack
     else:
         ahead = last_ahead = group * panel_step if panels > group else batch_axes[-1][2]
+    is_far = b.view.buffer.spec.nbytes > _MOST_STAGED_BYTES and columns >= _SWEPT_WIDTH
+    beside = _GROUP_WIDTH * (is_far and not (pack or staged))
     # Not a multiple of a page, which would crowd the panels into a few sets of the cache.
     staged_step = (chunk | 1) * tile.width * staged
     blocking = Blocking(
         *(rows, depth, columns, block, group, chunk, part, size, panel_step, pack, staged_step),
-        *(ahead, last_ahead, bias_by_row, terms // run * (run // WEAVE), -run % WEAVE),
+        *(ahead, last_ahead, beside, bias_by_row, terms // run * (run // WEAVE), -run % WEAVE),
     )
     items = items_a_block * -(-rows // block)
     cost = block * group * tile.width * (part // PRODUCTS_A_COST + 2)

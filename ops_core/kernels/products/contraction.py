@@ -47,6 +47,7 @@ class Blocking(NamedTuple):
     staged_step: int  # between panels, if each thread packs the chunks of b for itself; else 0
     ahead: int  # from a chunk of b to the one that is read next,
     last_ahead: int  # and from the last chunk of a sum
+    beside: int  # if the rows of b lie far apart: how far along each one to ask for; else 0
     bias_by_row: bool
     whole: int  # of a woven depth, and
     overlap: int  # as `woven_product` has them
@@ -207,6 +208,9 @@ def contraction(tile_rows: int, vectors: int, is_woven: bool) -> Callable[..., N
                             at = out_base + get(out_rows, row) + column + out_ahead
                             for lane in range(0, panel_width, LANES):
                                 prefetch_result(out, at + lane, finish)
+                        for k in range(depth if blocking.beside and top == 0 else 0):
+                            for lane in range(0, panel_width, LINE_ELEMENTS):
+                                prefetch(b, origin + get(depths, k) + blocking.beside + lane)
                         width = min(panel_width, left + span - column)
                         operands = Operands(
                             a, a_rows, top, a_depths, source, origin, depths, depth, runs, first_run
