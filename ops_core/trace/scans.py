@@ -19,13 +19,14 @@ from ops_core.kernels.reduce.scans import (
 )
 from ops_core.kernels.target import LANES
 from ops_core.trace.autodiff import differentiable
+from ops_core.trace.reduction_lowering import NEAR_BYTES
 from ops_core.trace.routines import compute
 from ops_core.trace.tensor import Tensor
 
 _SHORTEST_VECTOR_ROW = 6
 _NARROWEST_TILE = 96
 _ENOUGH_ITEMS = 4
-_FEWEST_BAND_ROWS, _BAND_SIZE = 4, 512
+_FEWEST_BAND_ROWS, _NEAR_BAND_ROWS, _BAND_SIZE = 4, 12, 512
 _ENOUGH_ROWS, _FULL_ENOUGH = 2 * LANES, LANES * 3 // 4
 
 
@@ -97,7 +98,8 @@ def _scan(
         return slices.restored(scanned.transpose((0, 2, 1)))
     way, tile, items = _way(outer, length, inner, in_order)
     size = outer * length * inner
-    band = max(_FEWEST_BAND_ROWS, _BAND_SIZE // min(tile, inner))
+    is_near = operands[0].spec.nbytes <= NEAR_BYTES and operands[0].dtype != FLOAT64
+    band = max(_NEAR_BAND_ROWS if is_near else _FEWEST_BAND_ROWS, _BAND_SIZE // min(tile, inner))
     band = length if length <= 3 * band else band
     head, stride = ((length - 1) * inner, -inner) if reverse else (0, inner)
     taken, shift = length - exclusive, exclusive * stride

@@ -384,14 +384,15 @@ def test_refusals(pattern, name, shapes, args):
 @pytest.mark.parametrize(
     "args", [{"padding": 1}, {"stride": [2, 3], "dilation": [2, 1], "padding": [0, 2]}]
 )
-def test_columns(args):
-    [x] = normal((2, 3, 9, 41))
+@pytest.mark.parametrize("size", [(9, 41), (47, 300)])
+def test_columns(size, args):
+    [x] = normal((2, 3, *size))
     y, grad, [x_grad] = with_gradients(lambda x: functional.unfold(x, (3, 2), **args), [x])
     columns = run("im2col", x, kernel=[3, 2], **args)
     assert_close(columns.reshape(y.shape), y)
     grad = grad.reshape(columns.shape)
     assert_close(run("im2col_bp", x, grad, kernel=[3, 2], **args), x_grad)
-    assert_close(run("col2im", grad, size=[9, 41], **args), x_grad)
+    assert_close(run("col2im", grad, size=list(size), **args), x_grad)
 
 
 def test_columns_of_integers():

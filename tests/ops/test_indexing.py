@@ -329,3 +329,13 @@ def test_rows_with_chains_of_every_length(how, dtype, rows, width, in_place):
     out = x if in_place else None
     (result,) = ops_core.execute(f"scatter_{how}", [x, indices, updates], out=out)
     np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("width", [3, 7, 9, 12, 15, 17, 31])
+def test_many_rows_of_a_few_bytes(width):
+    random = np.random.default_rng(width)
+    x, indices = (
+        random.integers(256, size=(50, width), dtype="uint8"),
+        random.integers(50, size=9001),
+    )
+    np.testing.assert_array_equal(run("gather", x, indices), x[indices], strict=True)

@@ -202,3 +202,10 @@ def test_a_log_probability_near_zero_keeps_its_digits(dtype):
 @pytest.mark.parametrize("scale", [1e-25, 1e20])
 def test_lrn_whose_squares_leave_float32(scale):
     assert_close(run("lrn", np.float32([3, 4]) * np.float32(scale), bias=0, depth=1), [0.6, 0.8])
+
+
+@pytest.mark.parametrize("length", [100_003, 1_100_003])
+def test_a_long_slice_is_added_up_again_by_one_thread_or_by_all(length):
+    x = drawn((length,))[0] + 1000
+    for _ in range(3):  # a later run plays a tape
+        assert_close(run("softmax", x), torch.softmax(torch.tensor(x, dtype=torch.float64), 0))

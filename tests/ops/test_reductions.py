@@ -341,3 +341,32 @@ def test_products_come_back_from_far_out_of_range(rows, dtype, step):
     np.testing.assert_array_equal(run("cumprod", x, dimensions=[1]), expected)
     np.testing.assert_array_equal(run("cumprod", x.T.copy(), dimensions=[0]), expected.T)
     np.testing.assert_array_equal(run("reduce_prod", x, dimensions=[1]), np.ones(rows))
+
+
+@pytest.mark.parametrize(("dtype", "far"), [("float32", 2.0**120), ("float64", 2.0**1000)])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_zero_and_infinity_outlast_any_other_factors(axis, dtype, far):
+    ends = [0, -0.0, INF, NAN, 1]
+    pairs = np.array(list(itertools.product(ends, ends)))
+    for middle in (far, 1 / far):
+        x = np.c_[pairs[:, 0], np.full((25, 70), middle), pairs[:, 1]].astype(dtype)
+        with np.errstate(invalid="ignore"):
+            expected = pairs.prod(1).astype(dtype)
+        expected[-1] = INF if middle > 1 else 0
+        x = x if axis else x.T.copy()
+        for product in (
+            run("reduce_prod", x, dimensions=[axis]),
+            run("cumprod", x, dimensions=[axis]).take(-1, axis),
+        ):
+            np.testing.assert_array_equal(product, expected)
+            assert (
+                np.signbit(product[expected == 0]).tolist()
+                == np.signbit(expected[expected == 0]).tolist()
+            )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_ties_go_to_the_first_wherever_they_lie(axis, dtype):
+    x = np.random.default_rng(0).choice([-INF, 1, NAN], (150, 203), p=[0.985, 0.01, 0.005])
+    np.testing.assert_array_equal(run("argmax", x.astype(dtype), dimensions=[axis]), x.argmax(axis))

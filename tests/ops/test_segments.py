@@ -60,7 +60,7 @@ def test_segments(kind, row, dtype):
 @given(
     dtype=st.sampled_from([FLOAT32, FLOAT64, INT8, UINT64]),
     length=st.sampled_from([1, 7, 16, 45, 300, 70000]),
-    k=st.sampled_from([0, 1, 2, 8, 17, 128, 129, 300]),
+    k=st.sampled_from([0, 1, 2, 8, 17, 70, 128, 129, 300]),
     kinds=st.sampled_from([2, 100]),
     largest=st.booleans(),
     by_value=st.booleans(),

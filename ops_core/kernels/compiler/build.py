@@ -7,9 +7,11 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Flags, compile_extra
+from numba.core.compiler import CompilerBase, DefaultPassBuilder, Flags, compile_extra
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+from numba.core.typed_passes import NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import typeof_impl
 
 from ops_core.kernels.compiler import intrinsics, vectors
@@ -36,6 +38,17 @@ class _HelperLibrary(_BodyLibrary):
         pass
 
 
+class _Pipeline(CompilerBase):  # type: ignore[misc]
+    """Without two slow passes, for array expressions and inner functions: kernels have none."""
+
+    def define_pipelines(self) -> list[Any]:
+        manager = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        unused = (InlineClosureLikes, NopythonRewrites)
+        manager.passes = [each for each in manager.passes if each[0] not in unused]
+        manager.finalize()
+        return [manager]
+
+
 def _compiled(function: Any, kinds: tuple[Any, ...], helper: Device | None = None) -> Any:
     # No wrappers and no allocator: the code must run in a process that has not loaded Numba.
     flags, context = Flags(), cpu_target.target_context
@@ -44,7 +57,7 @@ def _compiled(function: Any, kinds: tuple[Any, ...], helper: Device | None = Non
     flags.forceinline = bool(helper and helper.inline)
     library = (_HelperLibrary if helper else _BodyLibrary)(context.codegen(), function.__name__)
     return compile_extra(
-        cpu_target.typing_context, context, function, kinds, None, flags, {}, library
+        cpu_target.typing_context, context, function, kinds, None, flags, {}, library, _Pipeline
     )
 
 

@@ -4,8 +4,16 @@ from ops_core.dtypes import Array
 from ops_core.kernels.copying.tiles import copy_run
 from ops_core.kernels.gathering import is_below
 from ops_core.kernels.kernel import kernel
-from ops_core.kernels.simd import Reference, array_among, get, put, store
+from ops_core.kernels.simd import Reference, array_among, device, get, put, store
 from ops_core.kernels.target import LANES
+
+
+@device
+def _copy_row(source: Array, origin: int, target: Array, at: int, width: int) -> None:
+    if width == 1:
+        put(target, at, get(source, origin))
+    else:
+        copy_run(source, origin, target, at, width)
 
 
 @kernel
@@ -15,12 +23,13 @@ def deal_rows(
     count: int,
     chunk: int,
     width: int,
+    takes_back: bool,
     x: Array,
     indices: Array,
     parts: Reference,
     filled: Array,
 ) -> None:
-    """An item is a chunk of the rows. Each part has room for those that name it.
+    """An item is a chunk of the rows. Each part holds, or has room for, those that name it.
 
     The indices were checked as they were counted; any that has changed since is passed over.
     """
@@ -38,10 +47,10 @@ def deal_rows(
         put(filled, number, at + width)
         if at + width > len(part):
             continue
-        if width == 1:
-            put(part, at, get(x, place))
+        if takes_back:
+            _copy_row(part, at, x, place * width, width)
         else:
-            copy_run(x, place * width, part, at, width)
+            _copy_row(x, place * width, part, at, width)
 
 
 @kernel

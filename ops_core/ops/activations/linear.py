@@ -25,7 +25,7 @@ from ops_core.kernels.lanes.basic import clamp, isnan
 from ops_core.kernels.lanes.expr import Expr, select
 from ops_core.ops.activations.rectifiers import Cutoff, relu
 from ops_core.ops.mathematics.algebraic import SPREAD
-from ops_core.trace import Tensor, apply, constant, detached
+from ops_core.trace import Tensor, apply, constant, detached, differentiable, where
 
 
 @op(
@@ -156,8 +156,12 @@ prelu_bp = backward(
 def crelu(x: Real) -> Tensor:
     """relu(x) and relu(-x), joined along the last axis. A scalar gives a pair."""
     *outer, width = x.shape or (1,)
-    both_signs = x.reshape((math.prod(outer), 1, width)) * constant([[1], [-1]], x.dtype)
-    rectified: Tensor = relu(both_signs)
+    rows = x.reshape((math.prod(outer), 1, width))
+
+    def pullback(grad: Tensor) -> list[Tensor]:
+        return [where(rows > 0, grad[:, :1], where(rows < 0, 0 - grad[:, 1:], 0))]
+
+    rectified = differentiable(relu(rows * constant([[1], [-1]], x.dtype)), [rows], pullback)
     return rectified.reshape((*outer, 2 * width))
 
 

@@ -1,6 +1,5 @@
 """Dealing the slices of a tensor out to several, and merging them again."""
 
-from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
@@ -11,9 +10,8 @@ from ops_core.declare.op import MAX_INPUTS
 from ops_core.errors import InvalidCallError, brief
 from ops_core.families.indexing import occurrences, stitch
 from ops_core.families.lookups import spanned
-from ops_core.families.partitions import dealt
-from ops_core.families.sequences import arange
-from ops_core.trace import Tensor, concat, differentiable_many
+from ops_core.families.partitions import dealt, rejoined
+from ops_core.trace import Tensor, concat
 
 _MANY = 4096  # indices, which cost more to join than to search
 
@@ -32,11 +30,6 @@ def _rows(x: Tensor, indices: Tensor) -> Tensor:
     return x.reshape([indices.size, *x.shape[indices.ndim :]])
 
 
-def _rejoined(parts: Sequence[Tensor], indices: Tensor) -> Tensor:
-    sizes = [part.shape[0] for part in parts]
-    return stitch(dealt(arange(indices.size), indices, sizes), parts, indices.size)
-
-
 @op(
     java="DynamicPartition",
     tensorflow="DynamicPartition",
@@ -49,8 +42,7 @@ def dynamic_partition(x: Anything, indices: Index, args: PartitionArgs) -> list[
     An index out of range is refused, where ND4J drops the slice.
     """
     rows = _rows(x, indices)
-    parts = dealt(rows, indices, occurrences(indices, args.count).ints())
-    return differentiable_many(parts, [rows], lambda *grads: [_rejoined(grads, indices)])
+    return dealt(rows, indices, occurrences(indices, args.count).ints())
 
 
 @op(
@@ -70,7 +62,7 @@ def dynamic_partition_bp(
     rows = _rows(x, indices)
     for grad, size in zip(grads, occurrences(indices, args.count).ints(), strict=True):
         check_grad_shape(grad, rows[:size])
-    return [_rejoined(grads, indices).reshape(x.shape), indices]
+    return [rejoined(grads, indices).reshape(x.shape), indices]
 
 
 class StitchArgs(Args):
