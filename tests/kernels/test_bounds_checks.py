@@ -18,7 +18,26 @@ for _ in range(3):
 """
 
 
-def test_reversed_and_broadcast_operands_pass():
+REDUCTIONS = """
+import numpy as np
+import ops_core
+
+for dtype in ("float32", "float64"):
+    for width in (25, 37, 70):
+        for axis in (0, 1):
+            x = np.ones((7, width), dtype)
+            print(ops_core.execute("reduce_sum", [x], args={"dimensions": [axis]})[0].sum())
+"""
+
+
+def checked(program):
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
-    printed = subprocess.check_output([sys.executable, "-c", PROGRAM], env=environment, text=True)
-    assert printed == "[400. 399.]\n" * 3
+    return subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+
+
+def test_reversed_and_broadcast_operands_pass():
+    assert checked(PROGRAM) == "[400. 399.]\n" * 3
+
+
+def test_reductions_end_with_their_last_row():
+    assert checked(REDUCTIONS).split() == ["175.0", "175.0", "259.0", "259.0", "490.0", "490.0"] * 2

@@ -78,8 +78,8 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
     slot_size = parts * LANES
     held_size, tournament_size = (1 + MOST_SLOTS) * slot_size, LANES * slot_size
 
-    # Narrow vectors go through the formula several at a time, as in `map_loop`. Each has a state
-    # of its own, so that none waits for the one before.
+    # Dense operands have a lean loop over bursts of whole vectors, as in `map_loop`. Each vector
+    # has a state of its own, so that none waits for the one before.
     has_bursts = not HAS_AVX512 and len(reducer.step.instructions) <= _LONGEST_REPEATED_STEP
     abreast = _abreast(widest_bytes(formula, operand_count), parts)
     burst, burst_fields = abreast * LANES, abreast * parts
@@ -211,7 +211,8 @@ def reduce_loop(formula: Formula, operand_count: int, reducer: Reducer) -> Calla
                             put(cursors, k, get(origins, k) + number * get(pitches, k))
                         state = unpacked(load_fields(held, here & written, LANES, parts))
                         wanted, done = asked + number * sizes.pitch, 0
-                        fits = long_run >= shortest if along else here + burst * parts <= last
+                        has_slots = count >= LANES and here + burst * parts <= last
+                        fits = long_run >= shortest if along else has_slots
                         if has_bursts and is_dense and fits:
                             states = with_fresh(state)
                             if written and not along:

@@ -1,10 +1,11 @@
-"""Ranks that sort as values do, with NaN first whichever end is sought and both zeros equal."""
+"""Ranks, which `beats` compares: NaN wins whichever end is sought, and both zeros are equal."""
 
 from ops_core.dtypes import INT32, INT64, UINT32, UINT64, is_float
 from ops_core.kernels.lanes.expr import Expr, bitcast, cast, constant, select
 
 
 def beats(rank: Expr, best: Expr) -> Expr:
+    """The first NaN beats everything."""
     return ~(rank <= best) & (best == best) if is_float(rank.dtype) else rank > best
 
 

@@ -140,7 +140,10 @@ def mean(dtype: DType, result: DType) -> Reducer:
 
 @functools.cache
 def product(dtype: DType, result: DType) -> Reducer:
-    """Floats set their exponent apart when it grows, so only the result can leave the range."""
+    """Floats set their exponent apart when it grows, so only the result can leave the range.
+
+    0, infinity and NaN may stand in the digits or in the power; `finish` unites the two.
+    """
     if not is_float(result):
         return _folding(operator.mul, dtype, constant(1, result), lambda state, _: state)
 
@@ -165,7 +168,7 @@ def product(dtype: DType, result: DType) -> Reducer:
 
 
 def _band(x: Expr) -> Expr:
-    """Which quarter of float64's exponents: 2 within 2^±256 or so, and 0 for 0, infinity or NaN."""
+    """By size: 2 within about 2^±256, 1 and 3 out to 2^±768, and 0 beyond that or for NaN."""
     return (bits(x) + (256 << 52)) >> 61 & 3
 
 

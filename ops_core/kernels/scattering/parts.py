@@ -74,7 +74,7 @@ def stitch_rows(
             row = get(indices, place)
             if low <= row < high:
                 put(is_written, row, True)
-                copy_run(values, place * width, out, row * width, width)
+                _copy_row(values, place * width, out, row * width, width)
             elif not 0 <= row < extent:
                 fault[0] = 1
     for row in range(low, high):

@@ -1,4 +1,4 @@
-"""The slice loop. A whole tile goes through every phase at once; tiles in parts, one a launch."""
+"""The slice loop. A whole tile takes all phases in one launch; one in parts takes several."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -190,7 +190,7 @@ def slice_loop(
             if first_attempt == 0 and phases & ADD_UP:
                 for column in range(0, pitch, LANES):
                     store_fields(board, guessed + column, pitch, first_guesses)
-            fresh_parts = range(part, part + (phases & ADD_UP))
+            fresh_parts = range(part, part + 1 if phases & ADD_UP else part)
             for attempt in range(first_attempt, LAST_ATTEMPT + 1):
                 for fresh in fresh_parts:
                     own_totals = added + fresh * total_count * pitch

@@ -46,7 +46,7 @@ class Tile(NamedTuple):
     is_whole: bool  # not cut into parts, so that values can be kept
     jump: int
     streams: bool  # only in rows, and only if no values are kept
-    totals: int  # the place on the board of the part that is being added up
+    totals: int  # where the part being added up has them; last, since each part replaces it
 
 
 @lanewise
