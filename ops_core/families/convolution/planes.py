@@ -73,10 +73,7 @@ def along_planes(x: Tensor, weights: Tensor, axes: Sequence[Axis]) -> Tensor:
     )
     filters = weights.transpose([-2, -1, -3, *range(rank)])
     filters = filters.broadcast_to([images, *filters.shape])
-    cells = Tensor(shifted)
-    if inputs > taps[-1]:  # the innermost axis of the sum had better be long
-        filters, cells = filters.moveaxis(3, -1), cells.moveaxis(2, -2)
-    sums = contract(filters, cells, 2, pack=False, bias_by_row=True)
+    sums = contract(filters, Tensor(shifted), 2, pack=False, bias_by_row=True)
     kept = sums.view._replace(
         shape=(images, *(axis.output for axis in axes), groups * outputs),
         strides=(groups * outputs * length, *steps, length),
