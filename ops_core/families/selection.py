@@ -46,8 +46,9 @@ def best_positions(x: Tensor, k: int, largest: bool, by_value: bool) -> Tensor:
 
         pool.split(task, -(-rows // block))
 
-    # Beyond a few, insertions cost about k * k a row, against some passes over it.
-    is_quick = k <= _FEW or k * k <= length * (128 if x.dtype.itemsize == 8 else 4)
+    # Beyond a few, insertions cost about k * k a row, against some passes over it. Those are
+    # always slower for 64-bit ranks, which leave no room for the position.
+    is_quick = k <= _FEW or k * k <= 4 * length or x.dtype.itemsize == 8
     if is_quick and k <= selection.MOST_KEPT:
         return compute(by_kernel, [x], spec, work=2 * x.size + sorting_work)
     ranks = apply(_rank_smallest_last if largest else integer_rank, x)
